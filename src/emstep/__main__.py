@@ -1,0 +1,3 @@
+from emstep.cli.main import main
+
+main(prog_name="emstep")

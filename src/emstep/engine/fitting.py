@@ -1,0 +1,87 @@
+"""Fit any model: choose a start, by a race if need be, and climb to the top."""
+
+from contextlib import nullcontext
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from emstep.engine.climb import Climb
+from emstep.engine.problem import Problem
+from emstep.engine.progress import ProgressBar
+from emstep.engine.race import Race
+from emstep.engine.results import Fit, Starts
+from emstep.engine.settings import Settings
+from emstep.engine.workers import Workers, single_threaded_blas
+
+
+def fit(model: Any, data: Any, start: Any = None, **settings: Any) -> Fit:
+    """Maximise the likelihood of `model` (see `Model`) on `data` by EM.
+
+    Without `start`, several starts race. The keywords are the fields of `Settings`.
+    """
+    return solve(model, data, Settings(**settings), start)
+
+
+def solve(model: Any, data: Any, settings: Settings, start: Any = None) -> Fit:
+    """`fit`, for callers that already hold their `Settings`."""
+    blas = single_threaded_blas() if hasattr(model, "split") else nullcontext()
+    with Workers(settings.n_jobs) as workers, blas, ProgressBar(settings.progress) as bar:
+        problem = Problem(model, data, workers)
+        if start is None:
+            climb, starts = _choose_climb(problem, settings, bar)
+        else:
+            climb, starts = Climb(problem, start, settings), Starts()
+        _finish(climb, bar)
+        params, collapsed = climb.point.params, climb.collapsed()
+        if start is None:
+            params = problem.hooks.arrange(params)
+            if collapsed:  # the message names a component, which may have moved
+                collapsed = problem.hooks.collapsed(params, problem.evaluate(params).stats)
+    return Fit(
+        params=params,
+        log_likelihood=climb.point.log_likelihood,
+        objective=climb.point.objective,
+        converged=climb.converged(settings.tol),
+        trace=np.array(climb.trace),
+        n_expect=climb.n_expect,
+        starts=starts,
+        collapsed=collapsed,
+    )
+
+
+def _choose_climb(problem: Problem, settings: Settings, bar: ProgressBar) -> tuple[Climb, Starts]:
+    hooks, rng = problem.hooks, np.random.default_rng(settings.seed)
+    sample = hooks.subsample(problem.data, rng)
+    n_starts = settings.n_init or hooks.n_starts(sample)
+    starts = islice(hooks.starts(sample, rng), n_starts)
+    if n_starts == 1:
+        return Climb(problem, next(starts), settings), Starts()
+    race = Race(settings, (lambda _: bar.show(f"racing {race.n_tried} starts")) if bar.active else None)
+    if sample is problem.data:
+        leaders = race.run(problem, starts, rng)
+        return _first_sound(leaders), race.summary(leaders[0].point.objective)
+    leaders = race.run(Problem(problem.model, sample, problem.workers), starts, rng)
+    return race.play_off(problem, leaders), race.summary(leaders[0].point.objective)
+
+
+def _first_sound(leaders: list[Climb]) -> Climb:
+    """A leader can still collapse in its last steps; the runner-up then takes over."""
+    for climb in leaders:
+        climb.advance(climb.settings.tol)
+        if not climb.collapsed():
+            return climb
+    return leaders[0]
+
+
+def _finish(climb: Climb, bar: ProgressBar) -> None:
+    callback = climb.settings.callback
+
+    def report(climb: Climb) -> None:
+        while callback and climb.unseen and not climb.stopped:
+            climb.stopped = callback(climb.unseen.pop(0)) is True
+        bar.show(f"update {len(climb.trace) - 1}, log-likelihood {climb.trace[-1]:.4f}")
+
+    report(climb)
+    climb.on_update = report if callback or bar.active else None
+    climb.advance(climb.settings.tol)

@@ -1,0 +1,104 @@
+"""Standard errors from the observed information, for any model.
+
+Two optional methods of a model serve here:
+
+- `free_parameters(params) -> Chart` gives its constraints. Without it every number in `params` is free.
+- `gradient(params, stats)` gives the derivative of the log-likelihood, shaped like `params`. By Fisher's identity that
+  is the derivative of the expected complete-data log-likelihood. It cuts the E-steps for p parameters from p^2 to 2p.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from emstep.engine.charts import Chart, free
+from emstep.engine.problem import Problem
+from emstep.engine.values import Array, flatten, unflatten
+from emstep.engine.workers import Workers, single_threaded_blas
+from emstep.errors import InputError, InvalidParameters
+
+MOST_FREE_PARAMETERS = 5000
+FIRST_DIFFERENCE = 1e-5
+SECOND_DIFFERENCE = 1e-3
+SINGULAR = 1e-6  # smallest eigenvalue of the information once it is scaled to a unit diagonal
+
+ON_BOUNDARY = "Estimates on the boundary have no standard error; the other errors treat them as known."
+NOT_IDENTIFIED = "No standard errors: the information matrix is singular, so the data do not identify the parameters."
+NEXT_TO_INVALID = "No standard errors: the estimate lies on the boundary of the valid parameters."
+
+
+@dataclass(frozen=True)
+class StandardErrors:
+    errors: Any
+    """Shaped like the parameters: NaN where there is none (see `note`), and 0 for a parameter held fixed."""
+    note: str | None = None
+    identified: bool = True
+    root: Array | None = field(default=None, repr=False)
+    """R such that R R' is the covariance of the flattened parameters."""
+
+
+def standard_errors(model: Any, data: Any, params: Any, n_jobs: int | None = None) -> StandardErrors:
+    """The standard errors of maximum-likelihood estimates `params`."""
+    chart = model.free_parameters(params) if hasattr(model, "free_parameters") else _all_free(params)
+    if chart.size > MOST_FREE_PARAMETERS:
+        raise InputError(f"standard errors are limited to {MOST_FREE_PARAMETERS} free parameters, not {chart.size}")
+    unknown = unflatten(np.full(chart.boundary.size, np.nan), params)
+    jacobian = _derivatives(lambda step: flatten(chart.move(step)), chart.size, chart.boundary.size)
+    with Workers(n_jobs) as workers, single_threaded_blas():
+        try:
+            information = -_hessian(Problem(model, data, workers), chart, jacobian)
+        except InvalidParameters:
+            return StandardErrors(unknown, NEXT_TO_INVALID)
+    diagonal = information.diagonal()
+    if not (diagonal > 1e-12 * diagonal.max(initial=1.0)).all():
+        return StandardErrors(unknown, NOT_IDENTIFIED, identified=False)
+    scale = np.sqrt(diagonal)
+    eigenvalues, vectors = np.linalg.eigh(information / np.outer(scale, scale))
+    if eigenvalues.min(initial=1.0) < SINGULAR:
+        return StandardErrors(unknown, NOT_IDENTIFIED, identified=False)
+    root = jacobian @ (vectors / np.sqrt(eigenvalues) / scale[:, None])
+    errors = np.where(chart.boundary, np.nan, np.linalg.norm(root, axis=1))
+    return StandardErrors(unflatten(errors, params), ON_BOUNDARY if chart.boundary.any() else None, root=root)
+
+
+def _all_free(params: Any) -> Chart:
+    vector = flatten(params)
+    chart = free(vector, np.where(np.abs(vector) > 1e-2, np.abs(vector), 1e-2))
+    return chart._replace(move=lambda step: unflatten(chart.move(step), params))
+
+
+def _hessian(problem: Problem, chart: Chart, jacobian: Array) -> Array:
+    if not hasattr(problem.model, "gradient"):
+        return _second_derivatives(lambda step: problem.evaluate(chart.move(step)).log_likelihood, chart.size)
+
+    def gradient(step: Array) -> Array:
+        point = problem.evaluate(chart.move(step))
+        return np.where(chart.boundary, 0.0, flatten(problem.model.gradient(point.params, point.stats)))
+
+    hessian = jacobian.T @ _derivatives(gradient, chart.size, len(jacobian))
+    if chart.curved:  # the chain rule's second term: against a constraint the gradient is not zero
+        origin = np.zeros(chart.size)
+        slope, centre = gradient(origin), flatten(chart.move(origin))
+        hessian += _second_derivatives(lambda step: slope @ (flatten(chart.move(step)) - centre), chart.size)
+    return (hessian + hessian.T) / 2
+
+
+def _derivatives(function: Callable[[Array], Array], size: int, length: int) -> Array:
+    columns = np.empty((length, size))
+    for column, step in zip(columns.T, FIRST_DIFFERENCE * np.eye(size), strict=True):
+        column[:] = (function(step) - function(-step)) / (2 * FIRST_DIFFERENCE)
+    return columns
+
+
+def _second_derivatives(function: Callable[[Array], float], size: int) -> Array:
+    centre, steps = function(np.zeros(size)), SECOND_DIFFERENCE * np.eye(size)
+
+    def curvature(step: Array) -> float:
+        return (function(step) + function(-step) - 2 * centre) / SECOND_DIFFERENCE**2
+
+    hessian = np.diag([curvature(step) for step in steps])
+    for i, j in zip(*np.triu_indices(size, 1), strict=True):
+        hessian[i, j] = hessian[j, i] = (curvature(steps[i] + steps[j]) - hessian[i, i] - hessian[j, j]) / 2
+    return hessian

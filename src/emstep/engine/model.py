@@ -1,0 +1,79 @@
+"""What the engine asks of a model."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any, Protocol
+
+import numpy as np
+
+from emstep.engine.values import Array
+
+
+class Model(Protocol):
+    """The three methods every model has. Parameters and statistics are values (see `values`), never mutated."""
+
+    def start(self, data: Any, rng: np.random.Generator, /) -> Any:
+        """Parameters to begin from. Not needed by a model that has `starts`, or when `fit` is given a start."""
+
+    def expect(self, params: Any, data: Any, /) -> tuple[Any, float]:
+        """The expected statistics of `data`, which add over chunks, and its log-likelihood under `params`."""
+
+    def maximize(self, params: Any, stats: Any, /) -> Any:
+        """Parameters that raise the expected complete-data log-likelihood (plus any log prior)."""
+
+
+class Hooks:
+    """A model's optional methods. Each default below is replaced by the model's method of the same name."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        for name in vars(Hooks):
+            if not name.startswith("_") and hasattr(model, name):
+                setattr(self, name, getattr(model, name))
+
+    def split(self, data: Any) -> Sequence[Any]:
+        """Chunks whose statistics add up to the whole. They must not depend on the thread count."""
+        return [data]
+
+    def prepare(self, params: Any) -> Any:
+        """What `expect` receives in place of `params`: work shared by all chunks. May raise `InvalidParameters`."""
+        return params
+
+    def valid(self, params: Any) -> bool:
+        """Whether extrapolated parameters may be tried."""
+        return True
+
+    def log_prior(self, params: Any) -> float:
+        return 0.0
+
+    def slack(self, params: Any) -> float:
+        """How far a step to `params` may lower the objective through rounding; infinite for an inexact M-step."""
+        return 0.0
+
+    def units(self, params: Any) -> Array | float:
+        """The natural size of each flattened parameter, so that acceleration does not depend on the data's units."""
+        return 1.0
+
+    def collapsed(self, params: Any, stats: Any) -> str | None:
+        """What is degenerate about these parameters, if anything."""
+        return None
+
+    def n_starts(self, data: Any) -> int:
+        """How many starts to race by default."""
+        return 10
+
+    def starts(self, data: Any, rng: np.random.Generator) -> Iterator[Any]:
+        """Starts of several kinds, the most dependable first."""
+        return (self.model.start(data, rng) for _ in count())
+
+    def revisions(self, params: Any, data: Any, rng: np.random.Generator) -> Iterator[Any]:
+        """A few rearrangements of a race's winner that may climb higher, such as split-and-merge moves."""
+        return iter(())
+
+    def subsample(self, data: Any, rng: np.random.Generator) -> Any:
+        """A part of large data to race the starts on, or `data` itself."""
+        return data
+
+    def arrange(self, params: Any) -> Any:
+        """The same fit with its components in a canonical order."""
+        return params

@@ -1,0 +1,37 @@
+"""The options of a fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+
+from emstep.engine.results import Step
+from emstep.errors import InputError
+
+
+@dataclass(frozen=True)
+class Settings:
+    tol: float = 1e-8
+    """Stop when the projected remaining gain in the total objective is below this. Zero runs `max_iter` updates."""
+    max_iter: int = 10_000
+    accelerate: bool = True
+    n_init: int | None = None
+    """Starts to race. None lets the model choose; 1 turns racing off."""
+    race_tol: float = 1e-3
+    """The looser `tol` to which starts are run while they are only being compared."""
+    seed: int | None = 0
+    n_jobs: int | None = None
+    """Threads. None or -1 is every core, -2 all but one. The answer does not depend on it."""
+    callback: Callable[[Step], object] | None = None
+    """Sees the start and each update of the climb that is returned. Returning True stops the fit."""
+    progress: bool = True
+    """Whether a long fit shows a bar when stderr is a terminal."""
+
+    def __post_init__(self) -> None:
+        if not self.tol >= 0:
+            raise InputError(f"tol must be zero or more, not {self.tol!r}")
+        if not isinstance(self.max_iter, Integral) or self.max_iter < 0:
+            raise InputError(f"max_iter must be a whole number, zero or more, not {self.max_iter!r}")
+        if self.n_init is not None and (not isinstance(self.n_init, Integral) or self.n_init < 1):
+            raise InputError(f"n_init must be a whole number, 1 or more, not {self.n_init!r}")
+        if self.n_jobs == 0:
+            raise InputError("n_jobs must not be 0: give a number of threads, or -1 for every core")

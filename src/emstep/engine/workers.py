@@ -1,0 +1,112 @@
+"""Threads that share out a list of tasks and hand the results back in order."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from threading import Lock
+from typing import Any, Self, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Stopped(Exception):
+    """Unwinds a task because another one failed or the user pressed Ctrl-C."""
+
+
+class Workers:
+    """A pool in which the calling thread works too. A task that asks for the pool again runs its tasks in turn."""
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.n_threads = cores if n_jobs is None else min(n_jobs, cores) if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+        self._pool: ThreadPoolExecutor | None = None
+        self._busy = False
+        self._stopping = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._pool is not None:
+            self._pool.shutdown()
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        results: list[Result] = []
+        self.feed(function, items, results.append)
+        return results
+
+    def feed(
+        self, function: Callable[[Item], Result], items: Sequence[Item], consume: Callable[[Result], None]
+    ) -> None:
+        """Pass each `function(item)` to `consume` in the order of `items`, so sums round alike on any thread count."""
+        n_helpers = 0 if self._busy else min(self.n_threads, len(items)) - 1
+        if n_helpers < 1:
+            for item in items:
+                if self._stopping:
+                    raise Stopped
+                consume(function(item))
+            return
+        waiting = iter(range(len(items)))
+        done: dict[int, Result] = {}
+        failures: dict[int, BaseException] = {}
+        lock = Lock()
+        consumed = 0
+
+        def work() -> None:
+            nonlocal consumed
+            index = -1
+            try:
+                while not self._stopping and (index := next(waiting, -1)) >= 0:
+                    done[index] = function(items[index])
+                    with lock:
+                        while consumed in done:
+                            consume(done.pop(consumed))
+                            consumed += 1
+            except Stopped:
+                pass
+            except BaseException as error:
+                failures[index if isinstance(error, Exception) else -1] = error
+                self._stopping = True
+
+        self._pool = self._pool or ThreadPoolExecutor(self.n_threads - 1, "emstep")
+        self._busy = True
+        helpers = [self._pool.submit(work) for _ in range(n_helpers)]
+        try:
+            work()
+            wait(helpers)
+        except BaseException:
+            self._stopping = True
+            wait(helpers)
+            raise
+        finally:
+            self._busy = self._stopping = False
+        if failures:
+            raise failures[min(failures)]
+
+
+@cache
+def _blas_controller() -> Any:
+    import scipy.linalg  # noqa: F401  # SciPy ships its own BLAS, and a limit misses a library loaded later
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+_blas_lock = Lock()
+_blas_limits: list[Any] = []
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """BLAS threads fight the pool for cores. Overlapping callers share one limit, which the last one lifts."""
+    with _blas_lock:
+        _blas_limits.append(None if _blas_limits else _blas_controller().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            if (limit := _blas_limits.pop()) is not None:
+                limit.restore_original_limits()
