@@ -1,0 +1,1 @@
+"""Finding and scanning for sequence motifs."""
