@@ -1,0 +1,149 @@
+"""What one cell of a table means: a number, a gap or a word.
+
+Each rule is a pattern or a list of spellings. Python applies them to the few rows that settle a file's layout, and
+DuckDB to every cell. `CellRules.sql` needs only the cell, so it serves a batch of a stream as well as a whole table.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, isfinite, nan
+
+# Read as a float, a cell is its number, NaN when missing, or one of these two. No model accepts an infinity.
+WORD = inf
+DOUBTFUL = -inf  # a number only under another decimal mark
+
+MISSING = frozenset({"", "?", ".", "NA", "na", "NaN", "nan", "NAN", "NULL", "null", "Null", "\\N"}) | {
+    spelling for word in ("n/a", "n.a.", "#n/a", "<na>") for spelling in (word, word.upper())
+}
+# Among labels these are real answers, or sodium. Compared in lower case.
+MISSING_AMONG_NUMBERS = {word.lower() for word in MISSING} | {"none", "nil", "missing", "-", "--", "\u2013", "\u2014"}
+
+SPACES = " \t\r\n\u00a0\u202f"
+MINUS = "\u2212"
+GROUPERS = " '\u2019\u00a0\u202f"
+OTHER_MARK = {".": ",", ",": "."}
+# A spreadsheet takes these for a formula, and our reader the last for a comment. An apostrophe before them keeps them
+# text; apostrophes already there are counted in, so that reading can take off exactly one.
+NEEDS_APOSTROPHE = "'*(?:[ \t\r\n]*[=+@-][ \t\r\n]*[^ \t\r\n]|# )"
+HAS_APOSTROPHE = re.compile(f"'{NEEDS_APOSTROPHE}")
+
+
+def numeral_pattern(decimal: str, groupers: str) -> str:
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{groupers}][0-9]{{3}})+)"
+    return f"[+-]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?"
+
+
+NUMERAL = {mark: re.compile(numeral_pattern(mark, GROUPERS + other)) for mark, other in OTHER_MARK.items()}
+
+
+def quoted(text: str) -> str:
+    """An SQL string literal."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def plain_text(cell: str) -> str:
+    cell = cell.strip(SPACES)
+    return cell[1:].strip(SPACES) if cell[:1] == "'" and HAS_APOSTROPHE.match(cell) else cell
+
+
+def label_key(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def is_numeral(cell: str) -> bool:
+    """Whether the cell is a number under either decimal mark."""
+    cell = cell.strip(SPACES).replace(MINUS, "-")
+    return bool(NUMERAL["."].fullmatch(cell) or NUMERAL[","].fullmatch(cell))
+
+
+@dataclass(frozen=True)
+class CellRules:
+    decimal: str = "."
+    settled: bool = False  # whether the mark is known, so that the other one can be taken to group thousands
+    na: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, cells: Iterable[str], decimal: str | None, na: Iterable[str]) -> "CellRules":
+        """The rules for a file, from a sample of its cells. 1,5 and 0,125 show a decimal comma; 1,234 shows nothing."""
+        na = tuple(word.strip(SPACES).lower() for word in na)
+        if decimal is not None:
+            return cls(decimal, True, na)
+        sure, unsure = {".": 0, ",": 0}, {".": 0, ",": 0}
+        for cell in cells:
+            if "," in cell or "." in cell:
+                cell = cell.strip(SPACES).replace(MINUS, "-")
+                marks = [mark for mark, numeral in NUMERAL.items() if numeral.fullmatch(cell)]
+                if len(marks) == 2:
+                    unsure["," if "," in cell else "."] += 1
+                elif marks:
+                    sure[marks[0]] += 1
+        # One slip of the finger must not turn every 1.234 or 1,234 into thousands.
+        if sure[","] > sure["."] and 5 * sure[","] >= unsure["."]:
+            return cls(",", True, na)
+        return cls(".", sure["."] > sure[","] and 5 * sure["."] >= unsure[","], na)
+
+    @cached_property
+    def _groupers(self) -> str:
+        return GROUPERS + (OTHER_MARK[self.decimal] if self.settled else "")
+
+    @cached_property
+    def _numeral(self) -> re.Pattern[str]:
+        return re.compile(numeral_pattern(self.decimal, self._groupers))
+
+    @cached_property
+    def _to_python(self) -> dict[int, int | None]:
+        return str.maketrans(self.decimal, ".", self._groupers)
+
+    @cached_property
+    def na_numbers(self) -> list[float]:
+        """Codes such as -999, which also stand for -999.0."""
+        return [float(word.translate(self._to_python)) for word in self.na if self._numeral.fullmatch(word)]
+
+    def is_missing_label(self, text: str) -> bool:
+        return text in MISSING or text.lower() in self.na
+
+    def number(self, cell: str) -> float:
+        cell = cell.strip(SPACES).replace(MINUS, "-")
+        if self._numeral.fullmatch(cell):
+            value = float(cell.translate(self._to_python))
+            return nan if value in self.na_numbers else value
+        if cell.lower() in MISSING_AMONG_NUMBERS or cell.lower() in self.na:
+            return nan
+        return DOUBTFUL if is_numeral(cell) else WORD
+
+    def sql(self, cell: str) -> str:
+        """`number` as a DuckDB expression. A plain number costs one cast; only other cells meet the patterns."""
+        # DuckDB would read the label 1_2 as 12.
+        plain, cast = f"NOT contains({cell}, '_')", cell
+        if self.decimal == ",":
+            plain, cast = f"{plain} AND NOT contains({cell}, '.')", f"replace({cell}, ',', '.')"
+        text = f"replace(trim({cell}, {quoted(SPACES)}), '{MINUS}', '-')"
+        missing = ", ".join(map(quoted, sorted({*MISSING_AMONG_NUMBERS, *self.na})))
+        digits = f"replace(regexp_replace({text}, {quoted(f'[{self._groupers}]')}, '', 'g'), ',', '.')"
+        value = f"""coalesce(
+            CASE WHEN {plain} THEN TRY_CAST({cast} AS DOUBLE) END,
+            CASE WHEN lower({text}) IN ({missing}) THEN 'nan'::DOUBLE
+                 WHEN NOT regexp_full_match({text}, {quoted("|".join(each.pattern for each in NUMERAL.values()))})
+                 THEN '{WORD}'::DOUBLE
+                 WHEN regexp_full_match({text}, {quoted(self._numeral.pattern)}) THEN TRY_CAST({digits} AS DOUBLE) END,
+            '{DOUBTFUL}'::DOUBLE)"""
+        if words := [word for word in self.na if word and not self._numeral.fullmatch(word)]:
+            value = f"CASE WHEN lower({text}) IN ({', '.join(map(quoted, words))}) THEN 'nan'::DOUBLE ELSE {value} END"
+        return value
+
+    def complaint(self, cell: str) -> str:
+        """Why a cell is not a usable number, and what to try."""
+        shown = repr(shorten(cell))
+        if cell.lower().lstrip("+-") in ("inf", "infinity") or self._numeral.fullmatch(cell):
+            return f"{shown} is infinite. Correct it, or pass --na {cell[:40]} to treat it as missing"
+        if not is_numeral(cell):
+            return f"{shown} is not a number. Correct it, or name it with --na if it means missing"
+        if isfinite(CellRules(".", True).number(cell)) and isfinite(CellRules(",", True).number(cell)):
+            return f"the comma in {shown} may mark decimals or thousands. Pass --decimal , or --decimal . to say which"
+        return f"{shown} does not use the decimal mark {self.decimal!r}. Correct it, or set the mark with --decimal"
+
+
+def shorten(text: str, longest: int = 40) -> str:
+    return text if len(text) <= longest else text[: longest - 3] + "..."

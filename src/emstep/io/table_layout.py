@@ -1,0 +1,230 @@
+"""Where a table starts among the first rows of a file, and whether a row names its columns."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from math import isfinite, isnan
+from typing import NamedTuple
+
+from emstep.errors import InputError
+from emstep.io.cells import MISSING, SPACES, WORD, CellRules, label_key, plain_text
+from emstep.io.table_options import TableOptions
+
+MOST_COLUMNS = 100_000
+LONGEST_TITLE = 100  # rows
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: list[str] | None  # one cell per column; R's missing first name is filled in as ""
+    width: int
+    first_line: int  # rows from here on are data
+    titles: list[Row]
+    numeric: list[int]  # the columns that hold mostly numbers in the first rows
+    rules: CellRules
+    guessed: bool = False  # whether the lack of a header is our own finding
+
+
+def filled(cells: Sequence[str]) -> int:
+    return sum(1 for cell in cells if cell.strip(SPACES))
+
+
+def reach(cells: Sequence[str]) -> int:
+    """The number of cells up to the last one that is filled."""
+    count = len(cells)
+    while count and not cells[count - 1].strip(SPACES):
+        count -= 1
+    return count
+
+
+def is_hashed(cells: Sequence[str]) -> bool:
+    """Whether a row may be a comment. It may also start with a colour, a rank or a spreadsheet's error value."""
+    first = cells[0].strip(SPACES) if cells else ""
+    return first[:1] == "#" and first not in MISSING and not (first.isupper() and first[-1] in "!?")
+
+
+def find_layout(head: Sequence[Row], options: TableOptions, source: str, rules: CellRules | None = None) -> Layout:
+    rows = [row for row in head if filled(row.cells)]
+    if not rows:
+        raise InputError(f"{source} is empty" + (f" after --skip {options.skip}" if options.skip else ""))
+    rules = rules or CellRules.of((cell for row in rows for cell in row.cells), options.decimal, options.na)
+    plain = [row for row in rows if not is_hashed(row.cells)] or rows
+    top = _Top(plain, rules)
+    start = top.first_row() if options.skip is None else 0
+    if (hashed := top.hashed_header(rows, start, options)) is not None:
+        first, named = hashed, True
+    else:
+        first = plain[start]
+        named = top.is_header(start, source) if options.header is None else options.header
+    titles = [row for row in rows if row.line < first.line]
+    body = [row.cells for row in plain if row.line > first.line]
+    if not named:
+        first_line = titles[-1].line + 1 if titles else first.line if "" not in rules.na else head[0].line
+        width = max(top.width, reach(first.cells)) if len(first.cells) == top.length else top.width
+        return Layout(None, width, first_line, titles, top.numeric, rules, options.header is None)
+    header = list(first.cells)
+    if len(header) == top.width - 1 and all(cells and cells[0].strip() for cells in body) and _row_names(body):
+        header.insert(0, "")
+    header = header[: max(reach(header), top.width)]
+    return Layout(header, len(header), first.line + 1, titles, [j for j in top.numeric if j < len(header)], rules)
+
+
+def _row_names(body: Sequence[Sequence[str]]) -> bool:
+    """R's write.table leaves the header one field short. Its row names are distinct, and are not decimals."""
+    names = [cells[0] for cells in body]
+    fractions = sum(
+        name.replace(".", "", 1).replace(",", "", 1).lstrip("-").isdigit() != name.isdigit() for name in names
+    )
+    return len(set(names)) == len(names) and 2 * fractions < len(names)
+
+
+class _Top:
+    """The first rows that are neither blank nor comments, with each cell read as a number."""
+
+    def __init__(self, rows: Sequence[Row], rules: CellRules) -> None:
+        self.rows, self.rules = rows, rules
+        lower = range(len(rows) // 2, len(rows))  # below any title
+        self.length = Counter(len(rows[i].cells) for i in reversed(range(len(rows) // 4, len(rows)))).most_common(1)[0][
+            0
+        ]
+        self.width = max(reach(row.cells) for row in rows if len(row.cells) == self.length)
+        self.values = [self.read(row.cells) for row in rows]
+        columns = zip(*(self.values[i] for i in lower), strict=True)
+        self.numeric = [j for j, column in enumerate(columns) if _mostly_numbers(column)]
+
+    def read(self, cells: Sequence[str]) -> list[float]:
+        return [self.rules.number(cell) for cell in [*cells, *[""] * (self.width - len(cells))][: self.width]]
+
+    def words_and_numbers(self, values: Sequence[float]) -> tuple[int, int]:
+        """How many of each stand in the numeric columns."""
+        words = sum(values[j] == WORD for j in self.numeric)
+        return words, sum(not isnan(values[j]) for j in self.numeric) - words
+
+    def first_row(self) -> int:
+        """The first row below any title."""
+        start = 0
+        while start < min(len(self.rows) - 1, LONGEST_TITLE) and self._is_sparse(start):
+            start += 1
+        # A title with as many delimiters as the table shows itself by a better header further down.
+        for i in range(start + 1, min(len(self.rows) - 1, LONGEST_TITLE)):
+            if self._is_data(i - 1):
+                break
+            words, numbers = self.words_and_numbers(self.values[i])
+            if words and not numbers and self._outranks(i, start):
+                start = i
+        return start
+
+    def _is_sparse(self, i: int) -> bool:
+        cells = self.rows[i].cells
+        count = filled(cells)
+        if self.width == 1:
+            return reach(cells) > 1 and WORD in self.values[i]
+        if all(self.rules.number(cell) != WORD for cell in cells):
+            return False
+        if self.width == 2 and count == 1:  # a title, or the header of row names and one column
+            below = [row.cells for row in self.rows[i + 1 :]]
+            counted = all(row[0].strip() == str(number) for number, row in enumerate(below, 1))
+            return reach(cells) == 1 and not (len(cells) == 1 and counted)
+        if len(cells) < self.width - 1:
+            return not self._is_data(i) or not self.words_and_numbers(self.values[i])[1]
+        return count == 1 or (2 * count <= self.width and reach(cells) < self.width - 1 and not self._is_data(i))
+
+    def _is_data(self, i: int) -> bool:
+        words, numbers = self.words_and_numbers(self.values[i])
+        return len(self.rows[i].cells) >= self.width and not words and 2 * numbers > len(self.numeric)
+
+    def _outranks(self, i: int, start: int) -> bool:
+        upper, lower = self.rows[start].cells, self.rows[i].cells
+        if filled(lower) < max(1, self.width - 1) or reach(lower) > self.width:
+            return False
+        set_apart = self.rows[i].line > self.rows[i - 1].line + 1
+        sentence = len(upper[0].split()) > 2 and self.width == 1
+        return (
+            set_apart or sentence or reach(upper) > self.width or filled(lower) > filled(upper) + (not upper[0].strip())
+        )
+
+    def hashed_header(self, rows: Sequence[Row], start: int, options: TableOptions) -> Row | None:
+        """A header such as `# x y`, as NumPy writes it, or `#CHROM`."""
+        above = [row for row in rows if row.line < self.rows[start].line]
+        if options.header is False or not above or not is_hashed(above[-1].cells):
+            return None
+        line, (first, *rest) = above[-1]
+        first = first.strip(SPACES)
+        cells = rest if first == "#" and len(rest) >= self.width else [first.removeprefix("# "), *rest]
+        if reach(cells) != self.width or self.words_and_numbers(self.read(cells))[1]:
+            return None
+        if self.numeric:
+            return None if self.words_and_numbers(self.values[start])[0] else Row(line, cells)
+        return Row(line, cells) if self.width > 1 and first[1:2].strip() else None
+
+    def is_header(self, start: int, source: str) -> bool:
+        line, cells = self.rows[start]
+        values, below = self.values[start], self.values[start + 1 :]
+        if not below:
+            return WORD in values
+        words, numbers = self.words_and_numbers(values)
+        if not words and not numbers:
+            return not self._recurs(start) and (WORD in values or len(cells) < self.width)
+        shown = {j: values[j] for j in self.numeric if isfinite(values[j])}
+        rising = all(a < b for a, b in pairwise(shown.values()))
+        if words:  # with numbers beside the words, they are years or wavelengths, or else the word is a stray
+            return words > numbers or (rising and (numbers > 1 or all(v.is_integer() for v in shown.values())))
+        if len(cells) == self.width - 1:
+            return True
+        if not shown or not rising or len(below) < 5:
+            return False
+        columns = {j: [row[j] for row in below if isfinite(row[j])] or [shown[j]] for j in shown}
+        bare = all(cells[j].strip().isdigit() for j in shown)
+        fractions = bare and all(
+            sum(v.is_integer() for v in column) < 0.05 * len(column) for column in columns.values()
+        )
+        counting = list(shown.values()) == list(range(len(shown)))
+        if len(shown) > 1 and counting and (fractions or len(shown) > 4 or not cells[0].strip()):
+            return True  # pandas' default names
+        far = all(
+            abs(shown[j] - sum(column) / len(column)) > 2 * (max(column) - min(column)) > 0
+            for j, column in columns.items()
+        )
+        if (len(shown) > 1 and (fractions or far)) or (counting and fractions and self.width == 1):
+            raise InputError(
+                f"{source}, line {line}: these numbers are unlike the ones below and may be column names. "
+                "Pass --header or --no-header"
+            )
+        return False
+
+    def _recurs(self, start: int) -> bool:
+        """Among labels alone, a first row is data when most of its cells come again in their own columns."""
+        first = [label_key(plain_text(cell)) for cell in self.rows[start].cells[: self.width]]
+        below = [row.cells for row in self.rows[start + 1 :] if len(row.cells) >= len(first)]
+        again = [any(label_key(cells[j]) == key for cells in below) for j, key in enumerate(first) if key]
+        return 2 * sum(again) > len(again)
+
+
+def _mostly_numbers(column: Sequence[float]) -> bool:
+    words = column.count(WORD)
+    return sum(not isnan(value) for value in column) - words >= max(words, 1)
+
+
+def column_names(layout_header: Sequence[str] | None, width: int) -> list[str]:
+    """Distinct names: V3 for a third column that has none, and x.1 for a second x."""
+    given = [" ".join(plain_text(cell).splitlines()) for cell in layout_header or [""] * width]
+    return distinct([name or f"V{j}" for j, name in enumerate(given, 1)])
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    reserved, repeats, result = set(names), Counter[str](), []
+    for name in names:
+        renamed = name
+        while repeats[name] and renamed in reserved:
+            renamed = f"{name}.{repeats[name]}"
+            repeats[name] += renamed in reserved
+        repeats[name] += 1
+        reserved.add(renamed)
+        result.append(renamed)
+    return result

@@ -1,0 +1,240 @@
+"""Tables as people save them: CSV and its relatives, Parquet, workbooks and NumPy arrays. See docs/tables.md."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from math import isfinite, isnan
+from typing import Any, Literal
+
+import numpy as np
+
+from emstep.errors import InputError
+from emstep.io.cells import label_key, plain_text, shorten
+from emstep.io.output import PathLike
+from emstep.io.table_kinds import CODE, ID_NAME, ROW_NAMES, Profile, is_counter, is_whole
+from emstep.io.table_layout import column_names
+from emstep.io.table_options import TableOptions
+from emstep.io.table_sources import Sheet, open_sheet
+from emstep.io.table_writing import Writer, cells_writer, columns_writer
+
+__all__ = ["Table", "TableOptions", "choose_columns", "columns_writer", "read_table"]
+
+Kind = Literal["number", "text", "id", "constant", "empty"]
+AUTOMATIC = TableOptions()
+
+
+def read_table(path: PathLike, options: TableOptions = AUTOMATIC) -> "Table":
+    """Read a local file, or standard input for "-"."""
+    return Table(open_sheet(path, options))
+
+
+class Table:
+    """Named columns, each available as numbers, text or labels. Rows count from 0."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet, self._store, self._rules = sheet, sheet.store, sheet.rules
+        self.source = sheet.source
+        self.n_rows, width = sheet.store.values.shape
+        self.has_header = sheet.header is not None
+        self.names = column_names(sheet.header, width)
+        if not self.n_rows:
+            raise InputError(f"{self.source} has a header but no rows of data. If that row is data, pass --no-header")
+        for code in self._rules.na_numbers:
+            self._store.values = np.where(self._store.values == code, np.nan, self._store.values)
+        self._index = {name: j for j, name in enumerate(self.names)}
+        self.notes: list[str] = []
+        self.on_note: Callable[[str], None] | None = None  # hears the notes that come up after reading
+        for text in sheet.notes:
+            self._note(text)
+        if self._rules.decimal == ",":
+            self._note("read decimal commas")
+        given = [plain_text(cell) for cell in sheet.header or ()]
+        if repeated := [name for name, count in Counter(given).items() if name and count > 1]:
+            self._note(f"repeated column names got a suffix, as in {repeated[0]}.1: {listing(repeated)}")
+
+    def _note(self, text: str) -> None:
+        if (text := f"{self.source}: {text}") not in self.notes[-100:]:
+            self.notes.append(text)
+            if self.on_note:
+                self.on_note(text)
+
+    @cached_property
+    def _loose_names(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.names:
+            names.setdefault(label_key(name), []).append(name)
+        return names
+
+    def find(self, name: str) -> str:
+        """The column of this name, or else the one that differs only in case or spaces."""
+        if name in self._index:
+            return name
+        matches = self._loose_names.get(label_key(name), [])
+        if len(matches) > 1:
+            raise InputError(f"{self.source}: {name!r} could be any of the columns {listing(matches)}")
+        if not matches:
+            raise InputError(f"{self.source} has no column {name!r}; it has {listing(self.names, 30)}")
+        return matches[0]
+
+    def _at(self, name: str) -> int:
+        return self._index[self.find(name)]
+
+    def place(self, row: int, column: str | None = None) -> str:
+        where = f"{self.source}, {self._sheet.unit} {self._sheet.lines[row]}"
+        return where if column is None else f"{where}, column {column!r}"
+
+    def numbers(self, names: Sequence[str]) -> np.ndarray:
+        """A new float64 array (rows, columns), with NaN where a cell is missing."""
+        columns = [self._at(name) for name in names]
+        if strays := [j for j in columns if self._profile.words[j] or self._profile.doubtful[j]]:
+            row, j = min((int(np.isinf(self._store.values[:, j]).argmax()), j) for j in strays)
+            cell = plain_text(self._store.cell(row, j))
+            advice = ". If the real header is this row, pass --skip" if row == 0 and len(strays) == len(columns) else ""
+            raise InputError(f"{self.place(row, self.names[j])}: {self._rules.complaint(cell)}{advice}")
+        return self._store.take(columns)
+
+    def _distinct(self, j: int) -> tuple[list[str | None], np.ndarray]:
+        """The text of each distinct cell, None if it is missing, and which of them each row holds."""
+        cells = self._store.column(j).tolist()
+        index = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+        codes = np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
+        rules = self._rules
+        # Beside 0 and 1, or 1 to 5, "None" and "-" are gaps. Beside words they are answers.
+        numeric = self._profile.numbers[j] > 0 and not self._profile.words[j]
+        texts = map(plain_text, index)
+        return [None if rules.is_missing_label(t) or (numeric and isnan(rules.number(t))) else t for t in texts], codes
+
+    def text(self, name: str) -> np.ndarray:
+        """An object array of each cell without its surrounding spaces, None where it is missing."""
+        texts, codes = self._distinct(self._at(name))
+        return np.array(texts, dtype=object)[codes]
+
+    def labels(self, name: str) -> tuple[list[str], np.ndarray]:
+        """The sorted levels and each row's code, -1 where missing. Case and spaces do not tell levels apart."""
+        texts, codes = self._distinct(self._at(name))
+        spellings: dict[str, Counter[str]] = {}
+        for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
+            if text is not None:
+                spellings.setdefault(label_key(text), Counter())[text] += count
+        if mixed := next((sorted(forms) for forms in spellings.values() if len(forms) > 1), None):
+            self._note(f"in column {self.find(name)!r}, labels such as {mixed[0]!r} and {mixed[1]!r} count as one")
+        keys = sorted(spellings)
+        if all(isfinite(self._rules.number(key)) for key in keys):
+            keys.sort(key=self._rules.number)
+        level = {key: code for code, key in enumerate(keys)}
+        recode = np.array([-1 if text is None else level[label_key(text)] for text in texts])
+        return [max(sorted(spellings[key]), key=spellings[key].__getitem__) for key in keys], recode[codes]
+
+    @cached_property
+    def _profile(self) -> Profile:
+        return Profile(self._store.values)
+
+    @cached_property
+    def _top(self) -> list[list[str]]:
+        return self._store.top()
+
+    def kind(self, name: str) -> Kind:
+        """A column that is mostly numbers is a number, so that `numbers` reports the words in it."""
+        j = self._at(name)
+        profile, values = self._profile, self._store.values[:, j]
+        given = plain_text(self._sheet.header[j]) if self._sheet.header else None
+        row_names = given is not None and (j == 0 or given.startswith("__")) and bool(ROW_NAMES.fullmatch(given))
+        named = len(self.names) > 1 and (row_names or bool(given and ID_NAME.fullmatch(given)))
+        if not profile.numbers[j] or (profile.numbers[j] < profile.words[j] and self._store.holds_text(j)):
+            return self._text_kind(j, named)
+        if profile.words[j] or profile.doubtful[j]:
+            return "number"
+        if named and self.n_rows > 1 and is_whole(values) and (row_names or len(np.unique(values)) == self.n_rows):
+            return "id"
+        if not profile.varies[j]:
+            return "constant"
+        if len(self.names) > 1 and is_counter(values):
+            return "id"
+        return "text" if self._is_coded(j) else "number"
+
+    def _is_coded(self, j: int) -> bool:
+        cells = [cells[j].strip() for cells in self._top]
+        return any(map(CODE.fullmatch, cells)) and not any("." in cell or "," in cell for cell in cells)
+
+    def _text_kind(self, j: int, named: bool) -> Kind:
+        if not named:
+            first = {plain_text(cells[j]) for cells in self._top}
+            if len({label_key(text) for text in first if not self._rules.is_missing_label(text)}) > 1:
+                return "text"
+        texts, _ = self._distinct(j)
+        levels = {label_key(text) for text in texts if text is not None}
+        if len(levels) < 2:
+            return "constant" if levels else "empty"
+        return "id" if named and len(texts) == self.n_rows else "text"
+
+    def writer(self, added: Mapping[str, Any] | None = None, filled: Mapping[str, np.ndarray] | None = None) -> Writer:
+        """A CSV of the original cells, with `added` columns beside them and the gaps of `filled` columns filled."""
+        added = added or {}
+        given = self._sheet.header or self.names
+        # A blank name stays blank, so that row names are still row names when read back.
+        names = [name if plain_text(cell) else "" for name, cell in zip(self.names, given, strict=True)]
+        taken = set(self._loose_names)
+        for name in added:
+            while label_key(name) in taken:
+                name = f"emstep_{name}"
+            taken.add(label_key(name))
+            names.append(name)
+        columns = {self._at(name): values for name, values in (filled or {}).items()}
+        fills = {
+            j: np.where(np.isnan(self._store.values[:, j]), values, np.nan)
+            for j, values in columns.items()
+            if self._profile.missing[j]
+        }
+        return cells_writer(self._store, names, self._rules.decimal, added, fills)
+
+
+def listing(names: Sequence[str], most: int = 10) -> str:
+    shown = ", ".join(repr(shorten(name)) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def choose_columns(
+    table: Table, wanted: Sequence[str] | None, exclude: Sequence[str] = (), text: bool = False
+) -> tuple[list[str], dict[str, str]]:
+    """The `wanted` columns, or else every usable one; and the kind of each column that was left out unasked.
+
+    `exclude` names the columns that have another job, such as weights.
+    """
+    excluded = {table.find(name) for name in exclude}
+    if wanted is not None:
+        names = [table.find(name) for name in _rejoined(table, wanted)]
+        if not names:
+            raise InputError("--columns names no column")
+        if twice := [name for name, count in Counter(names).items() if count > 1 or name in excluded]:
+            raise InputError(f"column {twice[0]!r} is named twice")
+        return names, {}
+    kinds = {name: table.kind(name) for name in table.names if name not in excluded}
+    names = [name for name, kind in kinds.items() if kind == "number" or (text and kind == "text")]
+    if not names and excluded:  # 0, 1, 2, ... beside weights are the values of a frequency table
+        names = [name for name, kind in kinds.items() if kind == "id" and not _names_rows(table, name)]
+    used = set(names)
+    left_out: dict[str, str] = {name: kind for name, kind in kinds.items() if name not in used}
+    if not names:
+        found = ", ".join(f"{shorten(name)!r} is {kind}" for name, kind in list(left_out.items())[:10])
+        raise InputError(
+            f"{table.source} has no usable column{'' if text else ' of numbers'}{': ' if found else ''}{found}. "
+            "Name columns with --columns, or check --delimiter and --skip"
+        )
+    return names, left_out
+
+
+def _names_rows(table: Table, name: str) -> bool:
+    return bool(ID_NAME.fullmatch(name) or ROW_NAMES.fullmatch(name) or (table.has_header and name == "V1"))
+
+
+def _rejoined(table: Table, parts: Sequence[str]) -> list[str]:
+    """Puts together again a name such as "length, cm" that --columns split at its comma."""
+    commas = {tuple(map(label_key, name.split(","))): name for name in table.names if "," in name}
+    sizes = sorted({len(key) for key in commas}, reverse=True)
+    names, at = [], 0
+    while at < len(parts):
+        keys = (tuple(map(label_key, parts[at : at + size])) for size in sizes)
+        key = next((key for key in keys if key in commas), None)
+        names.append(parts[at] if key is None else commas[key])
+        at += len(key) if key else 1
+    return names
