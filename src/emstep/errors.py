@@ -1,5 +1,8 @@
 """The exceptions that emstep raises on purpose."""
 
+from collections.abc import Iterable, Sequence
+from typing import SupportsInt
+
 
 class InputError(ValueError):
     """The data or an option cannot be used. The message says what was found, where, and what to try."""
@@ -11,3 +14,29 @@ class InvalidParameters(InputError):
 
 class ObjectiveFell(RuntimeError):
     """A plain EM step lowered the objective, so the model's E-step and M-step do not match."""
+
+
+class BadCell(InputError):
+    """A value that a model cannot take. Whoever knows the table's names and lines restates the place."""
+
+    def __init__(self, row: SupportsInt, column: SupportsInt, problem: str) -> None:
+        super().__init__(row, column, problem)
+        self.row, self.column, self.problem = int(row), int(column), problem
+
+    def __str__(self) -> str:
+        return f"row {self.row}, column {self.column}: {self.problem}"
+
+
+class BadColumn(InputError):
+    """Columns that a model cannot take, by position until `named` is used."""
+
+    def __init__(self, columns: Iterable[SupportsInt], problem: str) -> None:
+        self.columns, self.problem = [int(column) for column in columns], problem
+        super().__init__(self.columns, problem)
+
+    def named(self, names: Sequence[str] | None) -> str:
+        listed = ", ".join(repr(names[column]) if names is not None else str(column) for column in self.columns)
+        return f"{'column' if len(self.columns) == 1 else 'columns'} {listed} {self.problem}"
+
+    def __str__(self) -> str:
+        return self.named(None)

@@ -15,6 +15,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from emstep.kernels.jit import helper
+
 WIDTH = 8
 FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
 INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
@@ -207,3 +209,15 @@ def ln(typing: Any, x: Any) -> Any:
         return _multiply_add(builder, n, _floats(log(2)), builder.fmul(ratio, series))
 
     return Lanes(Lanes), _elementwise(emit)
+
+
+@helper
+def add_square(matrix: Any, corners: Any, sums: Any) -> None:
+    """Add the totals of four lanes to rows i0, i1 and columns j0, j1. At an edge an index repeats, and counts once."""
+    i0, i1, j0, j1 = corners
+    new00, new01 = at(matrix, (i0, j0)) + total(sums[0]), at(matrix, (i0, j1)) + total(sums[1])
+    new10, new11 = at(matrix, (i1, j0)) + total(sums[2]), at(matrix, (i1, j1)) + total(sums[3])
+    put(matrix, (i0, j0), new00)
+    put(matrix, (i0, j1), new01)
+    put(matrix, (i1, j0), new10)
+    put(matrix, (i1, j1), new11)

@@ -1,0 +1,146 @@
+"""Categorical columns, independent within a component: the latent class model."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emstep.engine import charts
+from emstep.engine.charts import Chart
+from emstep.engine.values import Array
+from emstep.errors import BadColumn, InputError, InvalidParameters
+from emstep.families import lookup
+from emstep.families.family import NEGLIGIBLE_COUNT, Collect, Family, ratio, read_probabilities, refuse_cells
+
+MOST_CATEGORIES = 1_000_000
+MOST_EMBEDDED = 32  # per column, the commonest
+
+
+class CategoricalParams(NamedTuple):
+    probabilities: Array
+    """(k, all categories): the columns' distributions side by side."""
+
+
+class Categorical(Family):
+    """Cells are codes 0, 1, 2, ... into each column's `categories`, which by default are the codes themselves."""
+
+    name = "categorical"
+    Params = CategoricalParams
+
+    def __init__(self, categories: Sequence[Sequence[Any]] | None = None) -> None:
+        self.categories: list[list[Any]] = []
+        if categories is not None:
+            self._set_categories(categories)
+
+    def _set_categories(self, categories: Sequence[Sequence[Any]]) -> None:
+        self.categories = [list(levels) for levels in categories]
+        self.n_levels = np.array([len(levels) for levels in self.categories], np.intp)
+        self.edges = np.concatenate([[0], np.cumsum(self.n_levels)])
+        self.spans = [slice(*pair) for pair in pairwise(self.edges)]
+
+    def options(self) -> dict[str, Any]:
+        return {"categories": self.categories or None}
+
+    def check(self, values: Array) -> None:
+        if self.categories and len(self.categories) != values.shape[1]:
+            raise InputError(f"there are categories for {len(self.categories)} columns, not {values.shape[1]}")
+        bad = (values < 0) | (values >= (self.n_levels if self.categories else MOST_CATEGORIES))
+        refuse_cells(bad | (np.floor(values) < values), values, "is not the code of a category")
+
+    def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
+        if not self.categories:
+            self.check(values)
+            self._set_categories([range(int(largest) + 1) for largest in np.fmax.reduce(values)])
+        if self.n_levels.max() > MOST_CATEGORIES:
+            raise BadColumn([self.n_levels.argmax()], f"has more than the limit of {MOST_CATEGORIES} categories")
+        weights = sample_weights.repeat(self.n_columns)
+        tallies = np.bincount(self._positions(sample).ravel(), weights, self.edges[-1] + 1)[None, :-1]
+        self.overall = self._normalise(tallies + 0.1 * sample_weights.mean(), tallies)
+
+    def _positions(self, values: Array) -> Array:
+        return np.fmin(values + self.edges[:-1], self.edges[-1]).astype(np.int32)
+
+    def _normalise(self, tallies: Array, otherwise: Array) -> Array:
+        return ratio(tallies, np.add.reduceat(tallies, self.edges[:-1], axis=1).repeat(self.n_levels, 1), otherwise)
+
+    def encode(self, values: Array) -> Array:
+        self.check(values)
+        return lookup.pad_rows(self._positions(values))
+
+    def embed(self, values: Array) -> Array:
+        blocks = []
+        for codes, span in zip(values.T, self.spans, strict=True):
+            common = np.argsort(-self.overall[0, span], kind="stable")[:MOST_EMBEDDED]
+            blocks.append(
+                np.where(np.isnan(codes)[:, None], 0, (codes[:, None] == common) - self.overall[0, span][common])
+            )
+        return np.sqrt(2) * np.hstack(blocks)
+
+    def pooled(self, k: int) -> Any:
+        return CategoricalParams(self.overall.repeat(k, 0))
+
+    def prepare(self, params: Any) -> Any:
+        p = params.probabilities
+        if not p.min() >= 0:
+            raise InvalidParameters("probabilities must not be negative")
+        return lookup.as_table(np.log(p, out=np.full(p.shape, -np.inf), where=p > 0)), len(p)
+
+    def evaluate(self, prepared: Any, cells: Array) -> tuple[Array, Collect]:
+        return lookup.look_up(cells, *prepared), lambda weights: lookup.tally(cells, weights, self.edges[-1])
+
+    def maximize(self, params: Any, stats: Array) -> Any:
+        return self.hold_fixed(params, CategoricalParams(self._normalise(stats, params.probabilities)))
+
+    def centres(self, params: Any) -> Array:
+        codes = np.arange(self.edges[-1]) - self.edges[:-1].repeat(self.n_levels)
+        return np.add.reduceat(params.probabilities * codes, self.edges[:-1], axis=1)
+
+    def sizes(self, k: int) -> list[int]:
+        return [k * int((self.n_levels - 1).sum())]
+
+    def n_distinguishable(self) -> float:
+        return prod(map(float, self.n_levels)) - 1
+
+    def charts(self, params: Any, counts: Array) -> list[Chart]:
+        p, negligible = params.probabilities, NEGLIGIBLE_COUNT / np.maximum(counts, 1e-300)
+        parts = [charts.simplex(p[c, span], negligible[c]) for c in range(len(p)) for span in self.spans]
+        return [charts.combine(lambda *pieces: np.concatenate(pieces).reshape(p.shape), *parts)]
+
+    def gradient(self, params: Any, stats: Array) -> Any:
+        return CategoricalParams(ratio(stats, params.probabilities, np.zeros_like(stats)))
+
+    def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
+        codes = np.empty((len(components), self.n_columns), np.intp)
+        for component, p in enumerate(params.probabilities):
+            rows = np.flatnonzero(components == component)
+            for column, span in enumerate(self.spans):
+                codes[rows, column] = rng.choice(len(p[span]), len(rows), p=p[span])
+        return codes
+
+    def read(self, name: str, value: Any, k: int) -> Array:
+        """A (k, levels) matrix per column; or all the numbers, component by component."""
+        if not isinstance(value, np.ndarray) and len(value) == self.n_columns and np.ndim(value[0]) == 2:
+            per_column = value
+        elif np.size(value) == k * self.edges[-1]:
+            per_column = value if np.ndim(value) == 3 else [np.reshape(value, (k, -1))[:, span] for span in self.spans]
+        else:
+            raise InputError(
+                f"{name} must hold a matrix per column, with shapes {[(k, int(n)) for n in self.n_levels]}"
+            )
+        return np.hstack(
+            [read_probabilities(name, p, (k, int(n))) for p, n in zip(per_column, self.n_levels, strict=True)]
+        )
+
+    def export(self, params: Any) -> dict[str, Any]:
+        return {"probabilities": [params.probabilities[:, span] for span in self.spans]}
+
+    def describe(self, params: Any) -> dict[str, Any]:
+        return {"categories": self.categories} | self.export(params)
+
+    def table(self, params: Any, columns: list[str]) -> list[tuple[str, str, Array]]:
+        labels = [
+            f"{column} = {level}" for column, levels in zip(columns, self.categories, strict=True) for level in levels
+        ]
+        return [("probability", label, values) for label, values in zip(labels, params.probabilities.T, strict=True)]

@@ -1,0 +1,118 @@
+"""The geometry that normal and t components share: rows measured against k ellipsoids, with or without holes."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from emstep.engine.values import Array
+from emstep.errors import InvalidParameters
+from emstep.families import conditionals, gaussian_kernels
+from emstep.families.conditionals import HALF_LOG_2PI
+from emstep.kernels.lanes import WIDTH
+from emstep.kernels.tiles import add_products, empty_tiles, to_tiles, weighted_sums
+
+NO_ROWS = np.empty(0, np.intp)
+
+
+class Cells(NamedTuple):
+    tiles: Array
+    incomplete: Array
+    """The rows with holes, grouped by pattern."""
+
+
+class Moments(NamedTuple):
+    """Weighted sums about the current means."""
+
+    masses: Array
+    sums: Array
+    """Per component, d rows of products and then the deviations; or, if diagonal, deviations and then squares."""
+
+
+class Measured(NamedTuple):
+    exponents: Array
+    """Tiles of offset - (squared distance over the present cells) / 2."""
+    corrections: Array | None
+    """Tiles of what a row's holes add to its log normaliser."""
+    moments: Callable[[Array, Array], Moments]
+    """From the weights of the rows, and the weights of their holes' conditional covariances."""
+
+
+def encode(values: Array) -> Cells:
+    tiles = to_tiles(values)
+    if not np.isnan(tiles.max()):
+        return Cells(tiles, NO_ROWS)
+    return Cells(tiles, conditionals.rows_by_pattern(np.isnan(tiles).transpose(0, 2, 1).reshape(-1, values.shape[1])))
+
+
+class AlignedEllipsoids:
+    def __init__(self, means: Array, variances: Array) -> None:
+        if not variances.min() > 0:
+            raise InvalidParameters("variances must be positive")
+        self.means, self.variances, self.precisions = means, variances, 1 / variances
+        self.log_scales = 0.5 * np.log(variances) + HALF_LOG_2PI
+        self.log_normalisers = -self.log_scales.sum(1)
+
+    def measure(self, cells: Cells, offsets: Array) -> Measured:
+        tiles, has_holes, (k, d) = cells.tiles, len(cells.incomplete) > 0, self.means.shape
+        exponents, corrections = empty_tiles(len(tiles), k), None
+        gaussian_kernels.diagonal_exponents(tiles, self.means, self.precisions, offsets, has_holes, exponents)
+        if has_holes:
+            holes, corrections = np.isnan(tiles).astype(float), np.zeros_like(exponents)
+            add_products(holes, self.log_scales, corrections)
+
+        def moments(weights: Array, hole_weights: Array) -> Moments:
+            masses, sums, active = np.zeros(k), np.zeros((2 * k, d)), np.empty(2 * gaussian_kernels.BLOCK, np.intp)
+            gaussian_kernels.diagonal_moments(tiles, self.means, weights, has_holes, active, masses, sums)
+            if has_holes:
+                sums[1::2] += weighted_sums(hole_weights, holes) * self.variances
+            return Moments(masses, sums)
+
+        return Measured(exponents, corrections, moments)
+
+
+class RotatedEllipsoids:
+    def __init__(self, means: Array, covariances: Array) -> None:
+        self.means, self.whiteners, log_determinants = means, np.zeros(covariances.shape), np.empty(len(means))
+        if not gaussian_kernels.whiten(covariances, np.zeros(means.shape[1]), 0.0, self.whiteners, log_determinants):
+            raise InvalidParameters("covariances must be positive definite")
+        self.log_normalisers = -0.5 * log_determinants - means.shape[1] * HALF_LOG_2PI
+
+    def precision(self, component: int) -> Array:
+        return self.whiteners[component].T @ self.whiteners[component]
+
+    def measure(self, cells: Cells, offsets: Array) -> Measured:
+        if len(cells.incomplete):
+            return self._measure_with_holes(cells, offsets)
+        exponents = _exponents(cells.tiles, self.means, self.whiteners, offsets)
+        return Measured(exponents, None, lambda weights, _: _moments(cells.tiles, self.means, weights))
+
+    def _measure_with_holes(self, cells: Cells, offsets: Array) -> Measured:
+        alone = [slice(c, c + 1) for c in range(len(self.means))]
+        precisions = [self.precision(c) for c in range(len(alone))]
+        filled, corrections = zip(
+            *(conditionals.fill(*cells, mean, p) for mean, p in zip(self.means, precisions, strict=True)), strict=True
+        )
+        exponents = [_exponents(filled[c.start], self.means[c], self.whiteners[c], offsets[c]) for c in alone]
+
+        def moments(weights: Array, hole_weights: Array) -> Moments:
+            parts = [_moments(filled[c.start], self.means[c], weights[:, c].copy()) for c in alone]
+            for c, part in enumerate(parts):
+                part.sums[:-1] += conditionals.conditional_scatter(*cells, precisions[c], hole_weights[:, c].copy())
+            return Moments(*map(np.concatenate, zip(*parts, strict=True)))
+
+        return Measured(np.concatenate(exponents, axis=1), np.stack(corrections, axis=1), moments)
+
+
+def _exponents(tiles: Array, means: Array, whiteners: Array, offsets: Array) -> Array:
+    exponents = empty_tiles(len(tiles), len(means))
+    gaussian_kernels.full_exponents(tiles, means, whiteners, offsets, empty_tiles(1, means.shape[1]), exponents)
+    return exponents
+
+
+def _moments(tiles: Array, means: Array, weights: Array) -> Moments:
+    k, d = means.shape
+    masses, sums = np.zeros(k), np.zeros((k * (d + 1), d))
+    panel = empty_tiles(2 * d + 1, min(gaussian_kernels.BLOCK, len(tiles)) + 1)
+    gaussian_kernels.full_moments(tiles, means, weights, panel, np.empty(WIDTH * len(tiles), np.intp), masses, sums)
+    return Moments(masses, sums)

@@ -1,0 +1,232 @@
+"""The multivariate normal distribution."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from emstep.engine import charts
+from emstep.engine.charts import Chart
+from emstep.engine.values import Array
+from emstep.errors import BadColumn, InputError
+from emstep.families import ellipsoids, gaussian_kernels
+from emstep.families.ellipsoids import AlignedEllipsoids, Cells, Moments, RotatedEllipsoids
+from emstep.families.family import Collect, Family, read_array, refuse_cells, standardized, table_lines
+from emstep.families.floors import CONDITION, FLOOR, Floors
+from emstep.families.forms import Form
+
+LARGEST_VALUE = 1e140
+SMALLEST_SPREAD = 1e-140
+MOST_COLUMNS = 5000  # for forms with a full matrix
+FLOOR_ROUNDING = 1e-4  # per row and column: a floored eigenvalue keeps few digits beside the large ones
+
+
+class GaussianParams(NamedTuple):
+    means: Array
+    covariances: Array
+    """(k, d) variances for a diagonal form or a single column, else (k, d, d)."""
+
+
+class Gaussian(Family):
+    """`covariance` is full, tied, diag, spherical or one of mclust's 14 codes.
+
+    `ridge` is added to every variance at each step, as scikit-learn's `reg_covar` is; `min_variance` is a floor.
+    Both are in the data's units, and neither is needed to keep a fit finite.
+    """
+
+    name = "gaussian"
+    Params: ClassVar[Any] = GaussianParams
+    discrete = False
+
+    def __init__(self, covariance: str = "full", ridge: float = 0.0, min_variance: float = 0.0) -> None:
+        self.requested = Form.named(covariance)
+        self.ridge, self.min_variance = float(ridge), float(min_variance)
+        if not (0 <= self.ridge < np.inf and 0 <= self.min_variance < np.inf):
+            raise InputError("a ridge or a minimum variance must be zero or more")
+
+    @property
+    def form(self) -> Form:
+        return self.requested.in_one_dimension if self.n_columns == 1 else self.requested
+
+    def options(self) -> dict[str, Any]:
+        extras = {"ridge": self.ridge, "min_variance": self.min_variance}
+        return {"covariance": self.requested.name} | {name: value for name, value in extras.items() if value}
+
+    def check(self, values: Array) -> None:
+        if max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) > np.float64(LARGEST_VALUE):
+            refuse_cells(np.abs(values) > np.float64(LARGEST_VALUE), values, "is too large to square; rescale it")
+
+    def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
+        if not self.form.diagonal and self.n_columns > MOST_COLUMNS:
+            raise InputError(f"full covariances are limited to {MOST_COLUMNS} columns; use diag or spherical")
+        ranges = np.fmax.reduce(sample) - np.fmin.reduce(sample)
+        if (tiny := (ranges > 0) & (ranges < SMALLEST_SPREAD)).any():
+            raise BadColumn(np.flatnonzero(tiny), "must be rescaled: differences this small cannot be squared")
+        self.floors = Floors(sample, sample_weights, self.form.spherical, self.min_variance)
+        if not self.form.diagonal:
+            self.floors.count_flat_directions(sample)
+
+    def encode(self, values: Array) -> Cells:
+        self.check(values)
+        return ellipsoids.encode(values)
+
+    def embed(self, values: Array) -> Array:
+        if self.form.spherical:
+            return np.nan_to_num(values - self.floors.means) / np.sqrt(self.floors.variances.mean())
+        return standardized(values)
+
+    def pooled(self, k: int) -> Any:
+        variances = self.floors.variances
+        variances = np.full_like(variances, variances.mean()) if self.form.spherical else variances
+        covariance = variances if self.form.diagonal else np.diag(variances)
+        return GaussianParams(self.floors.means[None].repeat(k, 0), self.floors.clip(covariance[None].repeat(k, 0)))
+
+    def prepare(self, params: Any) -> Any:
+        return (AlignedEllipsoids if params[1].ndim == 2 else RotatedEllipsoids)(params[0], params[1])
+
+    def evaluate(self, prepared: Any, cells: Cells) -> tuple[Array, Collect]:
+        log_densities, corrections, moments = prepared.measure(cells, prepared.log_normalisers)
+        if corrections is not None:
+            log_densities += corrections
+        return log_densities, lambda weights: moments(weights, weights)
+
+    def maximize(self, params: Any, stats: Any) -> Any:
+        return GaussianParams(*self.update_ellipsoids(params, stats, stats.masses))
+
+    def update_ellipsoids(self, params: Any, moments: Moments, counts: Array) -> tuple[Array, Array]:
+        means, scatter = self.recentre(params.means, moments, "means" not in self.fixed)
+        if "covariances" in self.fixed:
+            return means, params.covariances
+        form, previous = self.form, params.covariances
+        if not counts.min() > 1e-200:
+            empty = ~(counts > 1e-200)
+            counts = np.where(empty, 1e-200, counts)
+            scatter[empty] = 1e-200 * previous[empty]
+        if not form.linear:  # these forms divide by volumes, which must not be zero
+            scatter = self._plus_diagonal(scatter, 1e-4 * counts[:, None] * self.floors.floors, CONDITION)
+        covariances = form.update(scatter, counts, previous)
+        if self.ridge:
+            covariances = self._plus_diagonal(covariances, self.ridge, 0.0)
+        return means, self.floors.clip(covariances)
+
+    @staticmethod
+    def recentre(means: Array, moments: Moments, moves: bool) -> tuple[Array, Array]:
+        """The weighted means (or the old ones, unless `moves`) and the scatter about them."""
+        (k, d), (masses, sums) = means.shape, moments
+        if len(sums) == k * (d + 1) and d > 1:
+            new_means, scatter = np.empty((k, d)), np.empty((k, d, d))
+            gaussian_kernels.recentre(means, masses, sums, moves, new_means, scatter)
+            return new_means, scatter
+        shifts = sums[::2] * (moves / np.maximum(masses, 1e-300))[:, None]
+        # After a long move nearly all of the squares cancel, and what is left may be rounding alone.
+        return means + shifts, np.maximum(sums[1::2] - shifts * sums[::2], 1e-14 * sums[1::2])
+
+    @staticmethod
+    def _plus_diagonal(matrices: Array, amount: Any, share: float) -> Array:
+        diagonals = matrices if matrices.ndim == 2 else np.einsum("kjj->kj", matrices)
+        diagonals += amount + share * diagonals
+        return matrices
+
+    def slack(self, params: Any) -> float:
+        if self.ridge:
+            return np.inf
+        if self.floors.binds(params.covariances):
+            return FLOOR_ROUNDING * self.n_columns if self.form.linear else np.inf
+        if self.form.diagonal:
+            return 0.0 if self.form.linear else FLOOR
+        # Rounding in a Cholesky factor, or in the axes, grows with the condition number.
+        sds = np.sqrt(params.covariances.diagonal(0, 1, 2))
+        matrices = params.covariances / (sds[:, :, None] * sds[:, None, :]) if self.form.linear else params.covariances
+        return 1e-14 * self.n_columns * float(np.linalg.cond(matrices).max()) + (0 if self.form.linear else FLOOR)
+
+    def collapsed(self, params: Any, counts: Array) -> tuple[int, str] | None:
+        if "covariances" in self.fixed:
+            return None
+        if len(counts) > 1 and counts.min() < self.form.rows_needed(self.n_columns) - 0.5:
+            return int(counts.argmin()), f"has too few rows ({counts.min():.1f}) to estimate its covariance"
+        if self.ridge and (flat := self.floors.flat(self._plus_diagonal(params.covariances.copy(), -self.ridge, 0.0))):
+            return flat
+        return self.floors.spike(params.covariances, counts)
+
+    def units(self, params: Any) -> Any:
+        if params.covariances.ndim == 2:
+            return GaussianParams(np.sqrt(params.covariances), params.covariances)
+        sds = np.sqrt(params.covariances.diagonal(0, 1, 2))
+        return GaussianParams(sds, sds[:, :, None] * sds[:, None, :])
+
+    def sizes(self, k: int) -> list[int]:
+        return [k * self.n_columns, self.form.n_parameters(k, self.n_columns)]
+
+    def charts(self, params: Any, counts: Array) -> list[Chart]:
+        chart = self.form.chart(params.covariances)
+        if self.floors.binds(params.covariances):
+            chart = charts.held(params.covariances)._replace(boundary=~chart.boundary)
+        return [charts.free(params.means, Gaussian.units(self, params).means), chart]
+
+    def gradient(self, params: Any, stats: Any) -> Any:
+        return GaussianParams(*self.ellipsoid_gradient(params, stats, stats.masses))
+
+    def ellipsoid_gradient(self, params: Any, moments: Moments, counts: Array) -> tuple[Array, Array]:
+        scatter, d = self.recentre(params.means, moments, moves=False)[1], self.n_columns
+        if scatter.ndim == 2:
+            precisions = 1 / params.covariances
+            return moments.sums[::2] * precisions, 0.5 * precisions * (scatter * precisions - counts[:, None])
+        precisions = np.linalg.inv(params.covariances)
+        by_means = (precisions @ moments.sums[d :: d + 1, :, None])[:, :, 0]
+        return by_means, 0.5 * (precisions @ scatter @ precisions - counts[:, None, None] * precisions)
+
+    def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
+        return params.means[components] + self.deviations(params.covariances, components, rng)
+
+    @staticmethod
+    def deviations(covariances: Array, components: Array, rng: np.random.Generator) -> Array:
+        noise = rng.standard_normal((len(components), covariances.shape[1]))
+        if covariances.ndim == 2:
+            return noise * np.sqrt(covariances)[components]
+        for component, root in enumerate(np.linalg.cholesky(covariances)):
+            rows = np.flatnonzero(components == component)
+            noise[rows] = noise[rows] @ root.T
+        return noise
+
+    def compact_shape(self, k: int) -> tuple[int, ...]:
+        form, d = self.requested, self.n_columns
+        return (() if form.shared else (k,)) + (() if form.spherical else (d,) if form.diagonal else (d, d))
+
+    def compact(self, covariances: Array) -> Array:
+        """Without repeats: (k, d, d) if full, (d, d) tied, (k, d) diag, (k,) spherical."""
+        kept = covariances[:, 0] if self.requested.spherical else covariances
+        return (kept[0] if self.requested.shared else kept).reshape(self.compact_shape(len(covariances)))
+
+    def read(self, name: str, value: Any, k: int) -> Array:
+        d = self.n_columns
+        if name == "means":
+            return read_array(name, value, (k, d), -LARGEST_VALUE, LARGEST_VALUE)
+        working = (k, d) if self.form.diagonal else (k, d, d)
+        if np.isscalar(value) or (len(np.shape(value)) == 1 and len(value) == 1):
+            compact = read_array(name, value, ()) * (1 if self.form.diagonal else np.eye(d))
+        else:
+            compact = read_array(name, value, self.compact_shape(k))
+            compact = compact.reshape(-1, 1) if self.form.spherical else compact
+        covariances = np.array(np.broadcast_to(compact, working), order="C")
+        Gaussian.prepare(self, (np.zeros((k, d)), covariances))
+        if covariances.ndim == 3:
+            scales = Gaussian.units(self, GaussianParams(covariances, covariances)).covariances
+            if (np.abs(covariances - covariances.transpose(0, 2, 1)) > 1e-6 * scales).any():
+                raise InputError("covariances must be symmetric")
+        return covariances
+
+    def export(self, params: Any) -> dict[str, Any]:
+        return params._asdict() | {"covariances": self.compact(params.covariances)}
+
+    def describe(self, params: Any) -> dict[str, Any]:
+        return params._asdict() | {"covariances": full_matrices(params.covariances)}
+
+    def table(self, params: Any, columns: list[str]) -> list[tuple[str, str, Array]]:
+        variances = params.covariances if params.covariances.ndim == 2 else params.covariances.diagonal(0, 1, 2)
+        return table_lines(columns, mean=params.means, variance=variances)
+
+
+def full_matrices(covariances: Array) -> Array:
+    """(k, d, d), whichever way the covariances are held."""
+    if covariances.ndim == 3:
+        return covariances
+    return np.where(np.eye(covariances.shape[1], dtype=bool), covariances[:, :, None], 0.0)

@@ -1,0 +1,229 @@
+"""Distances from, and moments about, each component's mean.
+
+Every row is centred on the component before anything is squared. That costs the same as a product over quadratic
+features, but nothing cancels when tight clusters lie far apart.
+"""
+
+from math import log, sqrt
+
+from emstep.engine.values import Array
+from emstep.kernels import lanes
+from emstep.kernels.jit import helper, kernel
+from emstep.kernels.lanes import WIDTH
+
+BLOCK = 32  # groups of rows that stay in the cache while every component visits them
+
+
+@kernel
+def diagonal_exponents(
+    tiles: Array, means: Array, precisions: Array, offsets: Array, has_holes: bool, out: Array
+) -> None:
+    """out[row, c] = offsets[c] - (squared distance over the row's present cells) / 2."""
+    k, d = means.shape
+    for g in range(len(tiles)):
+        for c0 in range(0, k, 2):
+            c1 = min(c0 + 1, k - 1)
+            sum0 = sum1 = lanes.spread(0.0)
+            for j in range(d):
+                x = lanes.load(tiles, (g, j))
+                t0, t1 = x - lanes.at(means, (c0, j)), x - lanes.at(means, (c1, j))
+                t0, t1 = t0 * t0, t1 * t1
+                if has_holes:
+                    t0, t1 = lanes.maximum(t0, 0.0), lanes.maximum(t1, 0.0)
+                sum0 += t0 * lanes.at(precisions, (c0, j))
+                sum1 += t1 * lanes.at(precisions, (c1, j))
+            lanes.store(out, (g, c0), lanes.at(offsets, (c0,)) - 0.5 * sum0)
+            lanes.store(out, (g, c1), lanes.at(offsets, (c1,)) - 0.5 * sum1)
+
+
+@kernel
+def full_exponents(tiles: Array, means: Array, whiteners: Array, offsets: Array, scratch: Array, out: Array) -> None:
+    """out[row, c] = offsets[c] - |whiteners[c] (row - means[c])|^2 / 2, for lower-triangular whiteners."""
+    k, d = means.shape
+    for first in range(0, len(tiles), BLOCK // 2):
+        for c in range(k):
+            for g in range(first, min(first + BLOCK // 2, len(tiles))):
+                squares = lanes.spread(0.0)
+                for i in range(d & 3):
+                    t = lanes.load(tiles, (g, i)) - lanes.at(means, (c, i))
+                    lanes.store(scratch, (0, i), t)
+                    z = t * lanes.at(whiteners, (c, i, i))
+                    for j in range(i):
+                        z += lanes.load(scratch, (0, j)) * lanes.at(whiteners, (c, i, j))
+                    squares += z * z
+                for i in range(d & 3, d, 4):
+                    t0 = lanes.load(tiles, (g, i)) - lanes.at(means, (c, i))
+                    t1 = lanes.load(tiles, (g, i + 1)) - lanes.at(means, (c, i + 1))
+                    t2 = lanes.load(tiles, (g, i + 2)) - lanes.at(means, (c, i + 2))
+                    t3 = lanes.load(tiles, (g, i + 3)) - lanes.at(means, (c, i + 3))
+                    lanes.store(scratch, (0, i), t0)
+                    lanes.store(scratch, (0, i + 1), t1)
+                    lanes.store(scratch, (0, i + 2), t2)
+                    lanes.store(scratch, (0, i + 3), t3)
+                    z0 = t0 * lanes.at(whiteners, (c, i, i))
+                    z1 = t0 * lanes.at(whiteners, (c, i + 1, i)) + t1 * lanes.at(whiteners, (c, i + 1, i + 1))
+                    z2 = t0 * lanes.at(whiteners, (c, i + 2, i)) + t1 * lanes.at(whiteners, (c, i + 2, i + 1))
+                    z3 = t0 * lanes.at(whiteners, (c, i + 3, i)) + t1 * lanes.at(whiteners, (c, i + 3, i + 1))
+                    z2 += t2 * lanes.at(whiteners, (c, i + 2, i + 2))
+                    z3 += t2 * lanes.at(whiteners, (c, i + 3, i + 2))
+                    z3 += t3 * lanes.at(whiteners, (c, i + 3, i + 3))
+                    for j in range(i):
+                        t = lanes.load(scratch, (0, j))
+                        z0 += t * lanes.at(whiteners, (c, i, j))
+                        z1 += t * lanes.at(whiteners, (c, i + 1, j))
+                        z2 += t * lanes.at(whiteners, (c, i + 2, j))
+                        z3 += t * lanes.at(whiteners, (c, i + 3, j))
+                    squares += z0 * z0 + z1 * z1 + z2 * z2 + z3 * z3
+                lanes.store(out, (g, c), lanes.at(offsets, (c,)) - 0.5 * squares)
+
+
+@kernel
+def diagonal_moments(
+    tiles: Array, means: Array, weights: Array, has_holes: bool, active: Array, counts: Array, moments: Array
+) -> None:
+    """Add the weights to counts[c], and the weighted deviations and their squares to moments[2c] and [2c + 1]."""
+    k, d = means.shape
+    for first in range(0, len(tiles), 2 * BLOCK):
+        for c in range(k):
+            n_active, count = 0, lanes.spread(0.0)
+            for g in range(first, min(first + 2 * BLOCK, len(tiles))):
+                w = lanes.load(weights, (g, c))
+                count += w
+                lanes.put(active, (n_active,), g)
+                n_active += lanes.bits_above(w, 0.0) != 0
+            counts[c] += lanes.total(count)
+            for j0 in range(0, d if n_active else 0, 2):
+                j1 = min(j0 + 1, d - 1)
+                mean0, mean1 = lanes.at(means, (c, j0)), lanes.at(means, (c, j1))
+                sum0 = sum1 = square0 = square1 = lanes.spread(0.0)
+                for place in range(n_active):
+                    g = lanes.at(active, (place,))
+                    t0, t1 = lanes.load(tiles, (g, j0)) - mean0, lanes.load(tiles, (g, j1)) - mean1
+                    if has_holes:
+                        t0, t1 = lanes.if_above(t0 * t0, 0.0, t0, 0.0), lanes.if_above(t1 * t1, 0.0, t1, 0.0)
+                    w = lanes.load(weights, (g, c))
+                    u0, u1 = w * t0, w * t1
+                    sum0 += u0
+                    sum1 += u1
+                    square0 += u0 * t0
+                    square1 += u1 * t1
+                lanes.add_square(moments, (2 * c, 2 * c + 1, j0, j1), (sum0, sum1, square0, square1))
+
+
+@kernel
+def full_moments(
+    tiles: Array, means: Array, weights: Array, panel: Array, active: Array, counts: Array, moments: Array
+) -> None:
+    """Add the weights to counts[c]; and to the c-th d + 1 rows of `moments`, weighted products and then deviations.
+
+    Only the lower triangle of the products is complete. `panel` is (2 d + 1, BLOCK + 1, 8): deviations, weighted
+    deviations and weights. Rows of zero weight are left out wherever packing the others costs less than it saves.
+    """
+    k, d = means.shape
+    n_groups = len(tiles)
+    for c in range(k):
+        n_active = _list_active_rows(weights, c, d, active)
+        packed = n_active < WIDTH * n_groups
+        n_filled = (n_active + WIDTH - 1) >> 3
+        for first in range(0, n_filled, BLOCK):
+            size = min(BLOCK, n_filled - first)
+            if packed:
+                for place in range(size * WIDTH):
+                    listed = first * WIDTH + place
+                    row = lanes.at(active, (min(listed, n_active - 1),))
+                    weight = lanes.at(weights, (row >> 3, c, row & 7))
+                    lanes.put(panel, (2 * d, 0, place), weight if listed < n_active else 0.0)
+                    for j in range(d):
+                        lanes.put(panel, (j, 0, place), lanes.at(tiles, (row >> 3, j, row & 7)))
+            count = lanes.spread(0.0)
+            for g in range(size):
+                w = lanes.load(panel, (2 * d, g)) if packed else lanes.load(weights, (first + g, c))
+                lanes.store(panel, (2 * d, g), w)
+                count += w
+            counts[c] += lanes.total(count)
+            for j in range(d):
+                mean, running = lanes.at(means, (c, j)), lanes.spread(0.0)
+                for g in range(size):
+                    t = (lanes.load(panel, (j, g)) if packed else lanes.load(tiles, (first + g, j))) - mean
+                    u = t * lanes.load(panel, (2 * d, g))
+                    lanes.store(panel, (j, g), t)
+                    lanes.store(panel, (d + j, g), u)
+                    running += u
+                moments[c * (d + 1) + d, j] += lanes.total(running)
+            for i0 in range(0, d, 2):
+                i1 = min(i0 + 1, d - 1)
+                for j0 in range(0, i0 + 1, 2):
+                    j1 = min(j0 + 1, d - 1)
+                    sum00 = sum01 = sum10 = sum11 = lanes.spread(0.0)
+                    for g in range(size):
+                        u0, u1 = lanes.load(panel, (d + i0, g)), lanes.load(panel, (d + i1, g))
+                        t0, t1 = lanes.load(panel, (j0, g)), lanes.load(panel, (j1, g))
+                        sum00 += u0 * t0
+                        sum01 += u0 * t1
+                        sum10 += u1 * t0
+                        sum11 += u1 * t1
+                    top = c * (d + 1)
+                    lanes.add_square(moments, (top + i0, top + i1, j0, j1), (sum00, sum01, sum10, sum11))
+
+
+@helper
+def _list_active_rows(weights: Array, c: int, d: int, active: Array) -> int:
+    """The number of rows listed in `active`, or the number of all rows if they are better taken as they lie."""
+    n_rows = WIDTH * len(weights)
+    product_cycles = d * (d + 10) // 14
+    most = n_rows * product_cycles // (product_cycles + d + 4) if d > 4 else 0
+    n_active = 0
+    for g in range(len(weights)):
+        if n_active >= most:
+            return n_rows
+        bits = lanes.bits_above(lanes.load(weights, (g, c)), 0.0)
+        for lane in range(WIDTH):
+            lanes.put(active, (n_active,), WIDTH * g + lane)
+            n_active += (bits >> lane) & 1
+    return n_active
+
+
+@kernel
+def recentre(means: Array, masses: Array, moments: Array, moves: bool, new_means: Array, scatter: Array) -> None:
+    """From `full_moments` about the old means to new means and symmetric scatter matrices about them."""
+    k, d = means.shape
+    for c in range(k):
+        top = c * (d + 1)
+        share = 1 / masses[c] if moves and masses[c] > 0 else 0.0
+        for i in range(d):
+            shift = share * lanes.at(moments, (top + d, i))
+            new_means[c, i] = means[c, i] + shift
+            for j in range(i + 1):
+                value = lanes.at(moments, (top + i, j)) - shift * lanes.at(moments, (top + d, j))
+                lanes.put(scatter, (c, i, j), value)
+                lanes.put(scatter, (c, j, i), value)
+
+
+@kernel
+def whiten(covariances: Array, floors: Array, share: float, whiteners: Array, log_determinants: Array) -> bool:
+    """Fill zeroed `whiteners` with the inverse Cholesky factors. False if a matrix is not positive definite.
+
+    The diagonal is first lowered by `floors` and by a `share` of itself.
+    Each row of the inverse comes from the rows above it, so the factor itself is never stored.
+    """
+    k, d, _ = covariances.shape
+    for c in range(k):
+        log_determinants[c] = 0.0
+        for i in range(d):
+            pivot = (1 - share) * lanes.at(covariances, (c, i, i)) - floors[i]
+            for j in range(i):
+                factor = 0.0
+                for m in range(j + 1):
+                    factor += lanes.at(whiteners, (c, j, m)) * lanes.at(covariances, (c, i, m))
+                pivot -= factor * factor
+                for m in range(j + 1):
+                    value = lanes.at(whiteners, (c, i, m)) - factor * lanes.at(whiteners, (c, j, m))
+                    lanes.put(whiteners, (c, i, m), value)
+            if not 0 < pivot < 1e308:
+                return False
+            log_determinants[c] += log(pivot)
+            lanes.put(whiteners, (c, i, i), 1.0)
+            scale = 1 / sqrt(pivot)
+            for m in range(i + 1):
+                lanes.put(whiteners, (c, i, m), scale * lanes.at(whiteners, (c, i, m)))
+    return True

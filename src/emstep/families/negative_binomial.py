@@ -1,0 +1,173 @@
+"""Overdispersed counts: variance = mean + mean^2 / size, columns independent within a component.
+
+The size has no finite sufficient statistic, so the statistics are a weighted histogram of each column's counts.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from emstep.engine import charts
+from emstep.engine.charts import Chart
+from emstep.engine.values import Array
+from emstep.errors import InvalidParameters
+from emstep.families import lookup
+from emstep.families.counts import LARGEST_COUNT, refuse_non_counts
+from emstep.families.family import (
+    NEGLIGIBLE_COUNT,
+    Collect,
+    Family,
+    column_moments,
+    ratio,
+    read_array,
+    standardized,
+    table_lines,
+)
+
+SMALLEST_SIZE, LARGEST_SIZE = 1e-4, 1e5  # the largest is as good as Poisson
+
+
+class NegativeBinomialParams(NamedTuple):
+    means: Array
+    sizes: Array
+
+
+class Levels(NamedTuple):
+    """The distinct counts of every column, column after column."""
+
+    counts: Array
+    columns: Array
+
+    @staticmethod
+    def of(values: Array) -> "Levels":
+        distinct = [np.unique(column[~np.isnan(column)]).astype(float) for column in values.T]
+        return Levels(np.concatenate(distinct), np.arange(len(distinct)).repeat([len(part) for part in distinct]))
+
+    def keys(self) -> Array:
+        return self.columns + 1j * self.counts  # complex numbers sort by real part, then imaginary
+
+
+class NegativeBinomial(Family):
+    name = "negative-binomial"
+    Params = NegativeBinomialParams
+
+    def check(self, values: Array) -> None:
+        refuse_non_counts(values)
+
+    def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
+        self.overall = column_moments(sample, sample_weights)[0]
+        self.levels = Levels.of(values)
+        self.level_keys = self.levels.keys()
+        self.firsts = np.searchsorted(self.levels.columns, np.arange(self.n_columns))
+
+    def encode(self, values: Array) -> tuple[Array, Levels]:
+        self.check(values)
+        levels = Levels.of(values)
+        edges = np.searchsorted(levels.columns, np.arange(self.n_columns + 1))
+        places = [
+            edges[j] + np.searchsorted(levels.counts[edges[j] : edges[j + 1]], values[:, j])
+            for j in range(self.n_columns)
+        ]
+        return lookup.pad_rows(np.where(np.isnan(values), edges[-1], np.column_stack(places))), levels
+
+    def embed(self, values: Array) -> Array:
+        return standardized(np.log1p(values))
+
+    def pooled(self, k: int) -> Any:
+        return NegativeBinomialParams(self.overall[None].repeat(k, 0), np.full((k, self.n_columns), 5.0))
+
+    def prepare(self, params: Any) -> Any:
+        if not (params.means.min() >= 0 and params.sizes.min() > 0):
+            raise InvalidParameters("means must not be negative, and sizes must be positive")
+        return params
+
+    def evaluate(self, prepared: Any, cells: tuple[Array, Levels]) -> tuple[Array, Collect]:
+        positions, levels = cells
+        k = len(prepared.means)
+
+        def collect(weights: Array) -> Array:
+            histogram = np.zeros((k, len(self.level_keys)))
+            histogram[:, self.level_keys.searchsorted(levels.keys())] = lookup.tally(
+                positions, weights, len(levels.counts)
+            )
+            return histogram
+
+        return lookup.look_up(positions, lookup.as_table(_log_masses(levels, *prepared)), k), collect
+
+    def _by_column(self, terms: Array) -> Array:
+        return np.add.reduceat(terms, self.firsts, axis=1)
+
+    def maximize(self, params: Any, stats: Array) -> Any:
+        means = params.means
+        if "means" not in self.fixed:
+            means = ratio(self._by_column(stats * self.levels.counts), self._by_column(stats), means)
+        return NegativeBinomialParams(
+            means, params.sizes if "sizes" in self.fixed else self._better_sizes(means, params.sizes, stats)
+        )
+
+    def _better_sizes(self, means: Array, sizes: Array, histogram: Array) -> Array:
+        """A Newton step in log(size), halved where it does not raise the expected log-likelihood."""
+
+        def expected(candidate: Array) -> Array:
+            return self._by_column(histogram * np.where(histogram > 0, _log_masses(self.levels, means, candidate), 0))
+
+        slope = sizes * self._size_slope(means, sizes, histogram)
+        nudged = sizes * np.exp(1e-3)
+        bend = (nudged * self._size_slope(means, nudged, histogram) - slope) / 1e-3
+        step = np.clip(ratio(slope, -bend, 2 * np.sign(slope)), -2, 2)
+        before, best, settled = expected(sizes), sizes, step == 0
+        for _ in range(4):
+            candidate = np.clip(sizes * np.exp(step), SMALLEST_SIZE, LARGEST_SIZE)
+            # A short Newton step is safe, and its gain is too small to check.
+            accepted = ~settled & ((np.abs(step) < 1e-4) | (expected(candidate) >= before))
+            best, settled, step = np.where(accepted, candidate, best), settled | accepted, step / 3
+            if settled.all():
+                break
+        return best
+
+    def _size_slope(self, means: Array, sizes: Array, histogram: Array) -> Array:
+        x, mean, size = self.levels.counts, means[:, self.levels.columns], sizes[:, self.levels.columns]
+        terms = special.digamma(x + size) + (mean - x) / (mean + size)
+        return self._by_column(
+            histogram * (terms - (special.digamma(sizes) + np.log1p(means / sizes))[:, self.levels.columns])
+        )
+
+    def slack(self, params: Any) -> float:
+        return 1e-14 * float((params.sizes.max(0) + params.means.max(0)).sum())  # the gamma functions cancel
+
+    def units(self, params: Any) -> Any:
+        return NegativeBinomialParams(np.sqrt(0.1 + params.means * (1 + params.means / params.sizes)), 3 * params.sizes)
+
+    def sizes(self, k: int) -> list[int]:
+        return [k * self.n_columns] * 2
+
+    def charts(self, params: Any, counts: Array) -> list[Chart]:
+        empty = params.means * counts[:, None] < NEGLIGIBLE_COUNT
+        at_limit = empty | (params.sizes <= SMALLEST_SIZE) | (params.sizes >= 0.1 * LARGEST_SIZE)
+        return [charts.free(params.means, params.means, empty), charts.free(params.sizes, params.sizes, at_limit)]
+
+    def gradient(self, params: Any, stats: Array) -> Any:
+        means, sizes = params
+        surplus = self._by_column(stats * self.levels.counts) - means * self._by_column(stats)
+        by_means = ratio(surplus, means * (1 + means / sizes), np.zeros_like(means))
+        return NegativeBinomialParams(by_means, self._size_slope(means, sizes, stats))
+
+    def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
+        return rng.negative_binomial(
+            params.sizes[components], (params.sizes / (params.sizes + params.means))[components]
+        )
+
+    def read(self, name: str, value: Any, k: int) -> Array:
+        limits = (0, LARGEST_COUNT) if name == "means" else (SMALLEST_SIZE, LARGEST_SIZE)
+        return read_array(name, value, (k, self.n_columns), *limits)
+
+    def table(self, params: Any, columns: list[str]) -> list[tuple[str, str, Array]]:
+        return table_lines(columns, mean=params.means, size=params.sizes)
+
+
+def _log_masses(levels: Levels, means: Array, sizes: Array) -> Array:
+    x, columns = levels
+    constants = special.gammaln(sizes) + sizes * np.log1p(means / sizes)
+    ways = special.gammaln(x + sizes[:, columns]) - special.gammaln(x + 1)
+    return ways - constants[:, columns] + special.xlogy(x, (means / (means + sizes))[:, columns])

@@ -1,0 +1,174 @@
+"""Several families side by side, for tables with columns of different kinds."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+
+from emstep.engine import charts
+from emstep.engine.charts import Chart
+from emstep.engine.values import Array
+from emstep.errors import BadCell, BadColumn, InputError
+from emstep.families.family import Collect, Family
+
+
+class Product(Family):
+    """Pairs of a family and the positions of its columns, independent of each other within a component.
+
+    Parameters are a tuple with each part's. By name they are "gaussian.means", "poisson.rates" and so on.
+    """
+
+    name = "product"
+
+    def __init__(self, parts: Iterable[tuple[Family, Sequence[Any]]]) -> None:
+        pairs = list(parts)
+        if not pairs or any(isinstance(family, Product) or not len(columns) for family, columns in pairs):
+            raise InputError("a product needs pairs of a plain family and its columns")
+        self.families = [family for family, _ in pairs]
+        self.columns = [list(columns) for _, columns in pairs]
+        self.discrete = all(family.discrete for family in self.families)
+        names = [family.name for family in self.families]
+        self.prefixes = [
+            f"{name}{names[:i].count(name) + 1 if name in names[:i] else ''}." for i, name in enumerate(names)
+        ]
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        return tuple(prefix + name for prefix, part in self._labelled() for name in part.parameter_names)
+
+    @property
+    def locations(self) -> tuple[str, ...]:
+        return tuple(prefix + name for prefix, part in self._labelled() for name in part.locations)
+
+    def _labelled(self) -> Iterator[tuple[str, Family]]:
+        return zip(self.prefixes, self.families, strict=True)
+
+    def _each(self, method: str, *per_part: Sequence[Any], shared: Sequence[Any] = ()) -> tuple[Any, ...]:
+        return tuple(getattr(part, method)(*own, *shared) for part, *own in zip(self.families, *per_part, strict=True))
+
+    def _on_columns(self, method: str, values: Array, *per_part: Sequence[Any]) -> tuple[Any, ...]:
+        results = []
+        for part, columns, *own in zip(self.families, self.columns, *per_part, strict=True):
+            with _in_whole_table(columns):
+                results.append(getattr(part, method)(values[:, columns], *own))
+        return tuple(results)
+
+    def _merged(self, per_part: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        return {p + name: value for p, own in zip(self.prefixes, per_part, strict=True) for name, value in own.items()}
+
+    def _shared_out(self, by_name: Mapping[str, Any]) -> list[dict[str, Any]]:
+        return [{n.removeprefix(p): value for n, value in by_name.items() if n.startswith(p)} for p in self.prefixes]
+
+    def check_coverage(self, n_columns: int) -> None:
+        if {column for columns in self.columns for column in columns} != set(range(n_columns)):
+            raise InputError(f"the parts of a product must cover columns 0 to {n_columns - 1}, and no others")
+
+    def bind(self, values: Array, weights: Array | None = None, fixed: Iterable[str] = ()) -> Self:
+        self.check_coverage(values.shape[1])
+        bound = copy(self)
+        bound.n_columns, bound.fixed = values.shape[1], frozenset(fixed)
+        own_fixed = self._shared_out(dict.fromkeys(bound.fixed))
+        bound.families = list(self._on_columns("bind", values, [weights] * len(own_fixed), own_fixed))
+        return bound
+
+    def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
+        """The parts survey their own columns in `bind`."""
+
+    def check(self, values: Array) -> None:
+        self._on_columns("check", values)
+
+    def encode(self, values: Array) -> Any:
+        return self._on_columns("encode", values)
+
+    def embed(self, values: Array) -> Array:
+        return np.hstack(self._on_columns("embed", values))
+
+    def pooled(self, k: int) -> Any:
+        return self._each("pooled", shared=[k])
+
+    def prepare(self, params: Any) -> Any:
+        return self._each("prepare", params)
+
+    def evaluate(self, prepared: Any, cells: Any) -> tuple[Array, Collect]:
+        (log_densities, *others), collectors = zip(*self._each("evaluate", prepared, cells), strict=True)
+        for other in others:
+            log_densities += other
+        return log_densities, lambda weights: tuple(collect(weights) for collect in collectors)
+
+    def maximize(self, params: Any, stats: Any) -> Any:
+        return self._each("maximize", params, stats)
+
+    def gradient(self, params: Any, stats: Any) -> Any:
+        return self._each("gradient", params, stats)
+
+    def units(self, params: Any) -> Any:
+        return self._each("units", params)
+
+    def centres(self, params: Any) -> Array:
+        return np.hstack(self._each("centres", params))
+
+    def collapsed(self, params: Any, counts: Array) -> tuple[int, str] | None:
+        return next(filter(None, self._each("collapsed", params, shared=[counts])), None)
+
+    def slack(self, params: Any) -> float:
+        return sum(self._each("slack", params))
+
+    def log_prior(self, params: Any) -> float:
+        return sum(self._each("log_prior", params))
+
+    def n_distinguishable(self) -> float:
+        return prod(n + 1 for n in self._each("n_distinguishable")) - 1
+
+    def sizes(self, k: int) -> list[int]:
+        return [size for sizes in self._each("sizes", shared=[k]) for size in sizes]
+
+    def charts(self, params: Any, counts: Array) -> list[Chart]:
+        return list(self._each("free_parameters", params, shared=[counts]))
+
+    def free_parameters(self, params: Any, counts: Array) -> Chart:
+        return charts.combine(lambda *parts: parts, *self.charts(params, counts))
+
+    def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
+        rows = np.empty((len(components), self.n_columns))
+        for columns, values in zip(self.columns, self._each("sample", params, shared=[components, rng]), strict=True):
+            rows[:, columns] = values
+        return rows
+
+    def read(self, name: str, value: Any, k: int) -> Array:
+        prefix, _, own_name = name.rpartition(".")
+        return self.families[self.prefixes.index(prefix + ".")].read(own_name, value, k)
+
+    def replace(self, params: Any, given: Mapping[str, Array]) -> Any:
+        return self._each("replace", params, self._shared_out(given))
+
+    def restore(self, fields: Mapping[str, Any], k: int) -> Any:
+        return self._each("restore", self._shared_out(fields), shared=[k])
+
+    def named(self, params: Any) -> dict[str, Array]:
+        return self._merged(self._each("named", params))
+
+    def export(self, params: Any) -> dict[str, Any]:
+        return self._merged(self._each("export", params))
+
+    def describe(self, params: Any) -> dict[str, Any]:
+        return self._merged(self._each("describe", params))
+
+    def options(self) -> dict[str, Any]:
+        return {"parts": list(zip(self.families, self.columns, strict=True))}
+
+    def table(self, params: Any, columns: list[str]) -> list[tuple[str, str, Array]]:
+        names = [[columns[position] for position in positions] for positions in self.columns]
+        return [line for lines in self._each("table", params, names) for line in lines]
+
+
+@contextmanager
+def _in_whole_table(columns: Sequence[int]) -> Iterator[None]:
+    try:
+        yield
+    except BadCell as error:
+        raise BadCell(error.row, columns[error.column], error.problem) from None
+    except BadColumn as error:
+        raise BadColumn([columns[column] for column in error.columns], error.problem) from None

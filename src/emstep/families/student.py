@@ -1,0 +1,152 @@
+"""The multivariate t distribution, as a normal whose precision is scaled by a hidden gamma variable.
+
+The steps follow Peel & McLachlan (2000), Robust mixture modelling using the t distribution.
+"""
+
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from emstep.engine import charts
+from emstep.engine.charts import Chart
+from emstep.engine.values import Array
+from emstep.errors import InvalidParameters
+from emstep.families.ellipsoids import Cells, Moments
+from emstep.families.family import Collect, read_array
+from emstep.families.gaussian import Gaussian
+from emstep.kernels import lanes
+from emstep.kernels.jit import kernel
+from emstep.kernels.tiles import column_totals, empty_tiles
+
+FEWEST_DEGREES, MOST_DEGREES = 1.0, 200.0  # Cauchy, and as good as normal
+STARTING_DEGREES = 10.0
+
+
+class StudentParams(NamedTuple):
+    means: Array
+    covariances: Array
+    """The scale matrices. The covariance proper is df / (df - 2) times this."""
+    degrees_of_freedom: Array
+
+
+class StudentStats(NamedTuple):
+    moments: Moments
+    counts: Array
+    excess: Array
+    """The weighted sum of E[u - log u - 1] for the hidden scale u."""
+
+
+class StudentT(Gaussian):
+    """Heavy-tailed components that outliers do not drag. Each has its own degrees of freedom, from 1 to 200."""
+
+    name = "t"
+    Params: ClassVar[Any] = StudentParams
+
+    def pooled(self, k: int) -> Any:
+        return self.Params(*super().pooled(k), np.full(k, STARTING_DEGREES))
+
+    def prepare(self, params: Any) -> Any:
+        degrees = params.degrees_of_freedom
+        if not degrees.min() > 0:
+            raise InvalidParameters("degrees of freedom must be positive")
+        # By component and number of present cells: (df + n) / 2, the constant of the density, and of E[log u].
+        present = np.arange(self.n_columns + 1)
+        half, shapes = degrees[:, None] / 2, (degrees[:, None] + present) / 2
+        constants = special.gammaln(shapes) - special.gammaln(half) - present / 2 * np.log(half)
+        return super().prepare(params), degrees, constants, special.digamma(shapes) - np.log(half)
+
+    def evaluate(self, prepared: Any, cells: Cells) -> tuple[Array, Collect]:
+        shapes, degrees, constants, expected_logs = prepared
+        n_groups, k = len(cells.tiles), len(degrees)
+        log_densities, corrections, moments = shapes.measure(cells, np.zeros(k))
+        if corrections is None:
+            n_present = np.full((1, lanes.WIDTH), float(self.n_columns))
+        else:
+            n_present = (~np.isnan(cells.tiles)).sum(1, dtype=float)
+        scales, excess = empty_tiles(n_groups, k), empty_tiles(n_groups, k)
+        constants = constants + shapes.log_normalisers[:, None]
+        _heavy_tails(degrees, n_present, constants, expected_logs, log_densities, scales, excess)
+        if corrections is not None:
+            log_densities += corrections
+
+        def collect(weights: Array) -> StudentStats:
+            return StudentStats(
+                moments(weights * scales, weights), column_totals(weights), column_totals(weights * excess)
+            )
+
+        return log_densities, collect
+
+    def maximize(self, params: Any, stats: Any) -> Any:
+        degrees = params.degrees_of_freedom
+        if "degrees_of_freedom" not in self.fixed:
+            used = stats.counts > 1e-200
+            degrees = np.where(used, _best_degrees(stats.excess / np.where(used, stats.counts, 1)), degrees)
+        return StudentParams(*self.update_ellipsoids(params, stats.moments, stats.counts), degrees)
+
+    def slack(self, params: Any) -> float:
+        return super().slack(params) + 1e-12  # the gamma functions cancel at high degrees
+
+    def units(self, params: Any) -> Any:
+        return self.Params(*super().units(params), 3 * params.degrees_of_freedom)
+
+    def sizes(self, k: int) -> list[int]:
+        return [*super().sizes(k), k]
+
+    def charts(self, params: Any, counts: Array) -> list[Chart]:
+        degrees = params.degrees_of_freedom
+        at_limit = (degrees <= FEWEST_DEGREES) | (degrees >= 0.99 * MOST_DEGREES)
+        return [*super().charts(params, counts), charts.free(degrees, degrees, at_limit)]
+
+    def gradient(self, params: Any, stats: Any) -> Any:
+        half = params.degrees_of_freedom / 2
+        by_degrees = 0.5 * (stats.counts * (np.log(half) - special.digamma(half)) - stats.excess)
+        return StudentParams(*self.ellipsoid_gradient(params, stats.moments, stats.counts), by_degrees)
+
+    def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
+        degrees = params.degrees_of_freedom[components]
+        stretch = np.sqrt(degrees / rng.chisquare(degrees))[:, None]
+        return params.means[components] + stretch * self.deviations(params.covariances, components, rng)
+
+    def read(self, name: str, value: Any, k: int) -> Array:
+        if name == "degrees_of_freedom":
+            return read_array(name, value, (k,), FEWEST_DEGREES, MOST_DEGREES)
+        return super().read(name, value, k)
+
+    def table(self, params: Any, columns: list[str]) -> list[tuple[str, str, Array]]:
+        lines = [(name.replace("variance", "scale"), *rest) for name, *rest in super().table(params, columns)]
+        return [*lines, ("degrees of freedom", "", params.degrees_of_freedom)]  # type: ignore[list-item]
+
+
+def _best_degrees(excess: Array) -> Array:
+    """Solve log(df / 2) - digamma(df / 2) = excess, from the gamma-shape approximation of Minka (2002)."""
+    excess = np.maximum(excess, 1 / (2 * MOST_DEGREES))
+    half = (3 - excess + np.sqrt((excess - 3) ** 2 + 24 * excess)) / (12 * excess)
+    for _ in range(3):
+        half = half - (np.log(half) - special.digamma(half) - excess) / (1 / half - special.zeta(2, half))
+    return np.clip(2 * half, FEWEST_DEGREES, MOST_DEGREES)
+
+
+@kernel
+def _heavy_tails(
+    degrees: Array, n_present: Array, constants: Array, expected_logs: Array, tiles: Array, scales: Array, excess: Array
+) -> None:
+    """Turn `tiles` from minus half the squared distance into log densities, and fill in E[u] and E[u - log u - 1]."""
+    for g in range(len(tiles)):
+        pattern = min(g, len(n_present) - 1)
+        for c in range(len(degrees)):
+            if len(n_present) > 1 or g == 0:
+                for lane in range(lanes.WIDTH):
+                    n = int(lanes.at(n_present, (pattern, lane)))
+                    lanes.put(scales, (g, c, lane), lanes.at(constants, (c, n)))
+                    lanes.put(excess, (g, c, lane), lanes.at(expected_logs, (c, n)))
+                constant, expected_log = lanes.load(scales, (g, c)), lanes.load(excess, (g, c))
+            else:
+                constant = lanes.spread(lanes.at(constants, (c, constants.shape[1] - 1)))
+                expected_log = lanes.spread(lanes.at(expected_logs, (c, constants.shape[1] - 1)))
+            shape = 0.5 * (lanes.load(n_present, (pattern,)) + degrees[c])
+            stretch = 1.0 - lanes.load(tiles, (g, c)) * (2 / degrees[c])
+            log_stretch, scale = lanes.ln(stretch), shape / (stretch * (0.5 * degrees[c]))
+            lanes.store(tiles, (g, c), constant - shape * log_stretch)
+            lanes.store(scales, (g, c), scale)
+            lanes.store(excess, (g, c), scale - expected_log + log_stretch - 1.0)

@@ -1,0 +1,1 @@
+"""Finite mixtures of any family: the model, its starts, and the choice of k and covariance form."""

@@ -1,0 +1,107 @@
+"""A fitted mixture, and what can be asked of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import log
+from typing import Any
+
+import numpy as np
+
+from emstep.engine import Fit, StandardErrors, standard_errors
+from emstep.engine.values import Array
+from emstep.engine.workers import Workers
+from emstep.errors import InputError
+from emstep.families import Family
+from emstep.kernels.tiles import from_tiles
+from emstep.mixture.model import MixtureModel, MixtureParams
+from emstep.mixture.posterior import NEGLIGIBLE, SMALLEST, normalise
+from emstep.mixture.rows import Blocks, Rows
+
+
+@dataclass(frozen=True)
+class FittedMixture:
+    family: Family
+    params: MixtureParams
+    log_likelihood: float
+    n_rows: float
+    """The total weight of the rows that it was fitted to."""
+    n_parameters: int
+    fixed: frozenset[str] = frozenset()
+    fit: Fit | None = field(default=None, repr=False)
+    """None for a mixture read from a file."""
+    notes: tuple[str, ...] = ()
+    """What a user must know before relying on it."""
+    identified: bool = True
+
+    @property
+    def k(self) -> int:
+        return len(self.params.weights)
+
+    @property
+    def bic(self) -> float:
+        return self.n_parameters * log(self.n_rows) - 2 * self.log_likelihood
+
+    def icl(self, values: Array, weights: Array | None = None, n_jobs: int | None = None) -> float:
+        """BIC plus a penalty for rows whose cluster is uncertain (Biernacki, Celeux & Govaert 2000)."""
+        certainty = self._by_row(values, n_jobs, (), float, lambda tiles, _: tiles.max(1, keepdims=True))
+        logs = np.log(np.maximum(certainty, 1e-300))
+        return self.bic - 2 * float(logs.sum() if weights is None else logs @ weights)
+
+    def labels(self, values: Array, n_jobs: int | None = None) -> Array:
+        return self._by_row(values, n_jobs, (), np.intp, lambda tiles, _: tiles.argmax(1, keepdims=True), cutoff=-1e-9)
+
+    def probabilities(self, values: Array, n_jobs: int | None = None) -> Array:
+        return self._by_row(values, n_jobs, (self.k,), float, lambda tiles, _: tiles, cutoff=SMALLEST)
+
+    def log_densities(self, values: Array, n_jobs: int | None = None) -> Array:
+        return self._by_row(values, n_jobs, (), float, lambda _, by_row: by_row, impossible_ok=True)
+
+    def sample(self, n_rows: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Rows and their components, in the order of the components."""
+        labels = np.arange(self.k).repeat(rng.multinomial(n_rows, self.params.weights))
+        return self.family.sample(self.params.components, labels, rng), labels
+
+    def standard_errors(self, values: Array, weights: Array | None = None, n_jobs: int | None = None) -> StandardErrors:
+        """Given the data that it was fitted to."""
+        family = self.family.bind(values, weights, self.fixed - {"weights"})
+        model = MixtureModel(family, self.k, self.n_rows, hold_weights="weights" in self.fixed or self.k == 1)
+        return standard_errors(model, Rows.encode(family, values, weights, self.k), self.params, n_jobs)
+
+    def _by_row(
+        self,
+        values: Array,
+        n_jobs: int | None,
+        shape: tuple[int, ...],
+        dtype: Any,
+        pick: Callable[[Array, Array], Array],
+        cutoff: float = NEGLIGIBLE,
+        impossible_ok: bool = False,
+    ) -> Array:
+        """`pick(responsibilities, log-likelihoods)`, from tiles to tiles, over the table block by block."""
+        if values.shape[1] != self.family.n_columns:
+            raise InputError(f"the model has {self.family.n_columns} columns, but the data have {values.shape[1]}")
+        log_weights, prepared = MixtureModel(self.family, self.k, self.n_rows).prepare(self.params)
+        blocks, result = Blocks(self.family, values, None, self.k), np.empty((len(values), *shape), dtype)
+
+        def fill(index: int) -> None:
+            block, rows = blocks[index], blocks.rows(index)
+            tiles, _ = self.family.evaluate(prepared, block.cells)
+            log_likelihood, by_row = normalise(tiles, log_weights, block.weights, cutoff)
+            if not (impossible_ok or log_likelihood > -np.inf):
+                raise ImpossibleRow(rows.start + int(by_row.argmin()))
+            result[rows] = from_tiles(pick(tiles, by_row), block.n_rows).reshape(-1, *shape)
+
+        with Workers(n_jobs) as workers:
+            workers.map(fill, range(len(blocks)))
+        return result
+
+
+class ImpossibleRow(InputError):
+    problem = "has probability zero in every component, so it belongs to none"
+
+    def __init__(self, row: int) -> None:
+        super().__init__(row)
+        self.row = row
+
+    def __str__(self) -> str:
+        return f"row {self.row} {self.problem}"

@@ -1,0 +1,120 @@
+"""Fit one mixture to a table."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from emstep.engine import Fit, Settings, solve
+from emstep.engine.values import Array
+from emstep.errors import InputError
+from emstep.families import Binomial, Family
+from emstep.families.family import read_probabilities
+from emstep.mixture.fitted import FittedMixture
+from emstep.mixture.model import MixtureModel, MixtureParams
+from emstep.mixture.rows import Rows, merge_repeats
+
+MOST_COMPONENTS = 10_000
+MOST_PARAMETERS = 50_000_000
+TOL_PER_ROW = 1e-9
+RACE_TOL_PER_ROW = 1e-5
+DEFAULT_SETTINGS = Settings(tol=TOL_PER_ROW)
+
+
+def fit_mixture(
+    family: Family,
+    k: int,
+    values: Array,
+    weights: Array | None = None,
+    *,
+    start: Mapping[str, Any] | None = None,
+    fixed: Iterable[str] = (),
+    settings: Settings = DEFAULT_SETTINGS,
+) -> FittedMixture:
+    """Here `settings.tol` is per row. `start` has any of the parameters by name, and `fixed` names those to hold."""
+    fixed = frozenset([fixed] if isinstance(fixed, str) else fixed)
+    values, weights = usable_rows(family, values, weights, k)
+    family = family.bind(values, weights, fixed - {"weights"})
+    given = _read_start(family, k, start or {}, fixed)
+    rows = Rows.encode(family, values, weights, k)
+    return fit_rows(MixtureModel(family, k, rows.total_weight, given, "weights" in fixed), rows, settings)
+
+
+def usable_rows(family: Family, values: Array, weights: Array | None, k: int) -> tuple[Array, Array | None]:
+    """The table checked, without rows of weight zero, and with repeated discrete rows merged."""
+    if not isinstance(k, Integral) or not 1 <= k <= MOST_COMPONENTS:
+        raise InputError(f"the number of components must be a whole number from 1 to {MOST_COMPONENTS}, not {k!r}")
+    if not values.size:
+        raise InputError(f"there is nothing to fit: the data have {len(values)} rows and {values.shape[1]} columns")
+    if weights is not None:
+        check_weights(weights, len(values))
+    if family.discrete or (weights is not None and not weights.all()):
+        family.bind(values).check(values)  # now, while a bad cell can still be named by its row
+        if weights is not None and not weights.all():
+            values, weights = values[weights > 0], weights[weights > 0]
+    if (n_rows := len(values) if weights is None else max(len(values), int(weights.sum()))) < k:
+        raise InputError(f"there are fewer rows ({n_rows}) than components ({k})")
+    return merge_repeats(values, weights) if family.discrete else (values, weights)
+
+
+def check_weights(weights: Array, n_rows: int) -> None:
+    if weights.shape != (n_rows,):
+        raise InputError(f"there must be one weight per row: {n_rows}, not shape {weights.shape}")
+    if (bad := ~((weights >= 0) & (weights < 1e100))).any():
+        raise InputError(f"weights must be numbers, zero or more, but row {bad.argmax()} has {weights[bad.argmax()]}")
+    if not weights.any():
+        raise InputError("all the weights are zero")
+
+
+def fit_rows(model: MixtureModel, rows: Rows, settings: Settings, start: MixtureParams | None = None) -> FittedMixture:
+    if model.n_parameters > MOST_PARAMETERS:
+        raise InputError(f"{model.n_parameters} parameters are over the limit of {MOST_PARAMETERS}; try diag or less k")
+    in_total = replace(settings, tol=settings.tol * model.n_rows, race_tol=RACE_TOL_PER_ROW * model.n_rows)
+    return describe_fit(model, solve(model, rows, in_total, start))
+
+
+def describe_fit(model: MixtureModel, fit: Fit) -> FittedMixture:
+    notes = []
+    if fit.collapsed:
+        notes.append(f"Degenerate fit: {fit.collapsed}. Try fewer components or a simpler covariance form.")
+    identified = model.n_parameters <= model.family.n_distinguishable()
+    if not identified:
+        notes.append(_what_is_identified(model, fit.params))
+    fixed = model.family.fixed | ({"weights"} if model.hold_weights else set())
+    return FittedMixture(
+        model.family,
+        fit.params,
+        fit.log_likelihood,
+        model.n_rows,
+        model.n_parameters,
+        fixed,
+        fit,
+        tuple(notes),
+        identified,
+    )
+
+
+def _what_is_identified(model: MixtureModel, params: MixtureParams) -> str:
+    known = "the probability of each possible row"
+    if isinstance(model.family, Binomial):
+        rates = ", ".join(f"{rate:.6g}" for rate in params.weights @ params.components.probabilities)
+        overall = f"the overall success rate ({rates})"
+        known = overall if model.family.n_distinguishable() == 1 else f"{known}, and so {overall}"
+    return (
+        f"Not identified: the model has {model.n_parameters} free parameters, but such data determine at most "
+        f"{model.family.n_distinguishable():.0f}, so other values fit equally well. What is identified is {known}."
+    )
+
+
+def _read_start(family: Family, k: int, start: Mapping[str, Any], fixed: frozenset[str]) -> dict[str, Array]:
+    names = ("weights", *family.parameter_names)
+    if unknown := sorted((start.keys() | fixed) - set(names)):
+        raise InputError(f"this model has no parameter {unknown[0]!r}; it has {', '.join(names)}")
+    if unset := sorted(fixed - start.keys() - {"weights"}):
+        raise InputError(f"{unset[0]} cannot be held fixed without a starting value")
+    given = {"weights": np.full(k, 1 / k)} if "weights" in fixed else {}
+    for name, value in start.items():
+        given[name] = read_probabilities(name, value, (k,)) if name == "weights" else family.read(name, value, k)
+    return given

@@ -1,0 +1,145 @@
+"""A finite mixture as a model for the engine."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emstep.engine import charts
+from emstep.engine.charts import Chart
+from emstep.engine.values import Array, flatten, map_leaves
+from emstep.errors import InvalidParameters
+from emstep.families import Family
+from emstep.families.family import NEGLIGIBLE_COUNT, ratio
+from emstep.kernels.tiles import column_totals
+from emstep.mixture.posterior import normalise
+from emstep.mixture.rows import Block, Rows
+from emstep.mixture.sampling import race_size, representative_rows
+from emstep.mixture.starts import Start, Starter
+
+N_STARTS = 32
+N_MOVES = 8
+
+
+class MixtureParams(NamedTuple):
+    weights: Array
+    components: Any
+    """The family's parameters."""
+
+
+class MixtureStats(NamedTuple):
+    counts: Array
+    components: Any
+
+
+class MixtureModel:
+    def __init__(
+        self,
+        family: Family,
+        k: int,
+        n_rows: float,
+        given: Mapping[str, Array] | None = None,
+        hold_weights: bool = False,
+    ) -> None:
+        """`family` is bound to data of total weight `n_rows`. Every start takes the `given` values, by name."""
+        self.family, self.k, self.n_rows, self.hold_weights = family, k, n_rows, hold_weights
+        self.given = dict(given or {})
+        self._starter: Starter | None = None
+
+    @property
+    def n_parameters(self) -> int:
+        return self.family.n_parameters(self.k) + (0 if self.hold_weights else self.k - 1)
+
+    def split(self, data: Rows) -> Sequence[Block]:
+        return data.blocks
+
+    def prepare(self, params: MixtureParams) -> tuple[Array, Any]:
+        if (least := params.weights.min()) > 0:
+            return np.log(params.weights), self.family.prepare(params.components)
+        if not least == 0:
+            raise InvalidParameters("weights must not be negative")
+        with np.errstate(divide="ignore"):
+            return np.log(params.weights), self.family.prepare(params.components)
+
+    def expect(self, prepared: tuple[Array, Any], block: Block) -> tuple[MixtureStats, float]:
+        tiles, collect = self.family.evaluate(prepared[1], block.cells)
+        log_likelihood, _ = normalise(tiles, prepared[0], block.weights)
+        return MixtureStats(column_totals(tiles), collect(tiles)), log_likelihood
+
+    def maximize(self, params: MixtureParams, stats: MixtureStats) -> MixtureParams:
+        weights = params.weights if self.hold_weights else stats.counts / stats.counts.sum()
+        return MixtureParams(weights, self.family.maximize(params.components, stats.components))
+
+    def log_prior(self, params: MixtureParams) -> float:
+        return self.family.log_prior(params.components)
+
+    def slack(self, params: MixtureParams) -> float:
+        return self.n_rows * (1e-14 + self.family.slack(params.components))
+
+    def units(self, params: MixtureParams) -> Array:
+        return flatten((np.ones(self.k), self.family.units(params.components)))
+
+    def collapsed(self, params: MixtureParams, stats: MixtureStats) -> str | None:
+        if stats.counts.min() < 1e-9 * self.n_rows and not self.hold_weights:
+            return f"component {stats.counts.argmin() + 1} is empty"
+        found = self.family.collapsed(params.components, stats.counts)
+        return found and f"component {found[0] + 1} {found[1]}"
+
+    def subsample(self, data: Rows, rng: np.random.Generator) -> Rows:
+        size = race_size(self.k, self.n_parameters)
+        if len(data.values) <= 2 * size:
+            return data
+        return Rows.encode(self.family, *representative_rows(self.family, data.values, data.weights, size, rng), self.k)
+
+    def n_starts(self, data: Rows) -> int:
+        return 1 if self.k == 1 or self._is_located() else N_STARTS
+
+    def starts(self, data: Rows, rng: np.random.Generator) -> Iterator[MixtureParams]:
+        starter = self.starter(data, rng)
+        if not self._is_located():
+            return map(self._with_given, starter.starts())
+        # Each row goes to the given component that suits it best; that settles the parameters not given.
+        equal = np.full(self.k, 1 / self.k)
+        memberships, _ = starter.memberships(*self._with_given((equal, starter.pooled)))
+        return iter([self._with_given((equal, starter.from_labels(memberships.argmax(1))[1]))])
+
+    def revisions(self, params: MixtureParams, data: Rows, rng: np.random.Generator) -> Iterator[MixtureParams]:
+        n_moves = 0 if self.k == 1 or self._is_located() else N_MOVES
+        return map(self._with_given, self.starter(data, rng).revisions(*params, n_moves))
+
+    def starter(self, data: Rows, rng: np.random.Generator) -> Starter:
+        if self._starter is None or self._starter.values is not data.values or self._starter.rng is not rng:
+            block = data.blocks[0] if len(data.blocks) == 1 else None
+            self._starter = Starter(self.family, data.values, data.weights, self.k, rng, block)
+        return self._starter
+
+    def arrange(self, params: MixtureParams) -> MixtureParams:
+        if any((value != value[0]).any() for value in self.given.values()):
+            return params
+        order = canonical_order(self.family, params.components)
+        return map_leaves(lambda value: value[order], params)
+
+    def free_parameters(self, params: MixtureParams) -> Chart:
+        negligible = NEGLIGIBLE_COUNT / self.n_rows
+        weights = charts.held(params.weights) if self.hold_weights else charts.simplex(params.weights, negligible)
+        components = self.family.free_parameters(params.components, self.n_rows * params.weights)
+        return charts.combine(MixtureParams, weights, components)
+
+    def gradient(self, params: MixtureParams, stats: MixtureStats) -> MixtureParams:
+        by_weights = ratio(stats.counts, params.weights, np.zeros(self.k))
+        return MixtureParams(by_weights, self.family.gradient(params.components, stats.components))
+
+    def _is_located(self) -> bool:
+        return any(name in self.given for name in self.family.locations)
+
+    def _with_given(self, start: Start) -> MixtureParams:
+        components = {name: value for name, value in self.given.items() if name != "weights"}
+        return MixtureParams(self.given.get("weights", start[0]), self.family.replace(start[1], components))
+
+
+def canonical_order(family: Family, components: Any) -> Array:
+    """By the first column's mean, then the second's. Means that differ only by rounding count as equal."""
+    centres = family.centres(components)
+    spans = np.ptp(centres, axis=0)
+    keys = np.round((centres - centres.min(0)) / np.where(spans > 0, spans, 1), 9)
+    return np.lexsort(np.vstack([centres.T[::-1], keys.T[::-1]]))

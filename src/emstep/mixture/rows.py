@@ -1,0 +1,97 @@
+"""A table cut into blocks that fit the cache, each encoded for a family."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from emstep.engine.values import Array
+from emstep.errors import BadCell
+from emstep.families import Family
+from emstep.kernels.lanes import WIDTH
+from emstep.kernels.tiles import to_tiles
+
+BLOCK_NUMBERS = 1 << 17  # cells and responsibilities in a block
+BLOCK_OPERATIONS = 1 << 30  # keeps a block short enough for Ctrl-C
+
+
+class Block(NamedTuple):
+    cells: Any
+    weights: Array
+    """(groups, 1, 8), zero in the padding."""
+    n_rows: int
+
+
+class Blocks(Sequence[Block]):
+    """Blocks that are encoded when asked for, so that a single pass needs no copy of the table."""
+
+    def __init__(self, family: Family, values: Array, weights: Array | None, k: int) -> None:
+        self.family, self.values, self.weights = family, values, weights
+        d = values.shape[1]
+        most = max(64, min(max(512, BLOCK_NUMBERS // (k + d)), BLOCK_OPERATIONS // (k * d * min(d, 512))))
+        n_blocks = -(-len(values) // most)
+        self.size = WIDTH * -(-len(values) // (WIDTH * n_blocks)) if n_blocks else WIDTH
+
+    def __len__(self) -> int:
+        return -(-len(self.values) // self.size)
+
+    def rows(self, index: int) -> slice:
+        return slice(index * self.size, (index + 1) * self.size)
+
+    @overload
+    def __getitem__(self, index: int) -> Block: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Block]: ...
+    def __getitem__(self, index: Any) -> Any:
+        if not 0 <= index < len(self):
+            raise IndexError(index)
+        rows = self.rows(index)
+        try:
+            return encode_block(self.family, self.values[rows], None if self.weights is None else self.weights[rows])
+        except BadCell as error:
+            raise BadCell(rows.start + error.row, error.column, error.problem) from None
+
+
+def encode_block(family: Family, values: Array, weights: Array | None = None) -> Block:
+    if weights is not None:
+        return Block(family.encode(values), to_tiles(weights[:, None], padding=0), len(values))
+    unit_weights = _ones()[: len(values) // WIDTH]
+    if WIDTH * len(unit_weights) != len(values):
+        unit_weights = to_tiles(np.ones((len(values), 1)), padding=0)
+    return Block(family.encode(values), unit_weights, len(values))
+
+
+@cache
+def _ones() -> Array:
+    return np.ones((BLOCK_NUMBERS // 2 // WIDTH, 1, WIDTH))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The data of a mixture: the table itself, for starts, and its blocks."""
+
+    values: Array
+    weights: Array | None
+    blocks: Sequence[Block]
+
+    @staticmethod
+    def encode(family: Family, values: Array, weights: Array | None, k: int) -> "Rows":
+        return Rows(values, weights, list(Blocks(family, values, weights, k)))
+
+    @property
+    def total_weight(self) -> float:
+        return float(len(self.values) if self.weights is None else self.weights.sum())
+
+
+def merge_repeats(values: Array, weights: Array | None) -> tuple[Array, Array | None]:
+    """Distinct rows of whole numbers and their total weights, if the table has few enough patterns to gain by it."""
+    n_levels = np.nan_to_num(np.fmax.reduce(values)) + 2.0
+    if np.log2(n_levels).sum() > min(50, np.log2(len(values)) + 12):
+        return values, weights
+    keys = np.zeros(len(values))
+    for column, n in zip(values.T, n_levels, strict=True):
+        keys = keys * n + np.fmin(column, n - 1)
+    _, firsts, patterns = np.unique(keys, return_index=True, return_inverse=True)
+    return values[firsts], np.bincount(patterns, weights).astype(float)

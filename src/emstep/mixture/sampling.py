@@ -1,0 +1,33 @@
+"""The part of a large table on which starts are raced."""
+
+import numpy as np
+
+from emstep.engine.values import Array
+from emstep.families import Family
+
+POOL = 32  # times the sample's size: the rows among which unusual ones are sought
+
+
+def race_size(k: int, n_parameters: int) -> int:
+    return max(2000, 100 * k, min(2 * n_parameters, 500 * k))
+
+
+def representative_rows(
+    family: Family, values: Array, weights: Array | None, size: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """About `size` rows with weights that add up to the table's.
+
+    Outlying rows are drawn more often and weighted less, as in a lightweight coreset (Bachem, Lucic & Krause 2018),
+    so that a rare, distant cluster is not missed.
+    """
+    total = len(values) if weights is None else weights.sum()
+    pool = (
+        np.arange(len(values)) if len(values) <= POOL * size else np.sort(rng.choice(len(values), POOL * size, False))
+    )
+    masses = np.ones(len(pool)) if weights is None else weights[pool]
+    points = family.embed(np.asarray(values[pool], float))
+    remoteness = masses * (np.einsum("ij,ij->i", points, points) + 1e-9)
+    chances = np.minimum(1, size * (0.75 * masses / masses.sum() + 0.25 * remoteness / remoteness.sum()))
+    kept = rng.random(len(pool)) < chances
+    sample_weights = masses[kept] / chances[kept]
+    return values[pool[kept]], sample_weights * (total / sample_weights.sum())
