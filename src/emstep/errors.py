@@ -27,6 +27,17 @@ class BadCell(InputError):
         return f"row {self.row}, column {self.column}: {self.problem}"
 
 
+class BadRow(InputError):
+    """The same for a row as a whole."""
+
+    def __init__(self, row: SupportsInt, problem: str) -> None:
+        super().__init__(row, problem)
+        self.row, self.problem = int(row), problem
+
+    def __str__(self) -> str:
+        return f"row {self.row}: {self.problem}"
+
+
 class BadColumn(InputError):
     """Columns that a model cannot take, by position until `named` is used."""
 

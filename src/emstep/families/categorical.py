@@ -1,9 +1,10 @@
 """Categorical columns, independent within a component: the latent class model."""
 
 from collections.abc import Sequence
+from copy import copy
 from itertools import pairwise
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -39,6 +40,11 @@ class Categorical(Family):
         self.n_levels = np.array([len(levels) for levels in self.categories], np.intp)
         self.edges = np.concatenate([[0], np.cumsum(self.n_levels)])
         self.spans = [slice(*pair) for pair in pairwise(self.edges)]
+
+    def with_categories(self, categories: Sequence[Sequence[Any]]) -> Self:
+        named = copy(self)
+        named._set_categories(categories)
+        return named
 
     def options(self) -> dict[str, Any]:
         return {"categories": self.categories or None}

@@ -136,10 +136,9 @@ class Family(ABC):
         """How many parameters a mixture of this family can have before the data cannot identify them."""
         return np.inf
 
-    def n_parameters(self, k: int) -> int:
-        return sum(
-            size for name, size in zip(self.parameter_names, self.sizes(k), strict=True) if name not in self.fixed
-        )
+    def n_parameters(self, k: int, fixed: frozenset[str] = frozenset()) -> int:
+        fixed |= self.fixed
+        return sum(size for name, size in zip(self.parameter_names, self.sizes(k), strict=True) if name not in fixed)
 
     def free_parameters(self, params: Any, counts: Array) -> Chart:
         parts = zip(params._fields, params, self.charts(params, counts), strict=True)

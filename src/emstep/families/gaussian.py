@@ -53,7 +53,7 @@ class Gaussian(Family):
 
     def check(self, values: Array) -> None:
         if max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) > np.float64(LARGEST_VALUE):
-            refuse_cells(np.abs(values) > np.float64(LARGEST_VALUE), values, "is too large to square; rescale it")
+            refuse_cells(np.abs(values) > np.float64(LARGEST_VALUE), values, "is infinite, or too large to square")
 
     def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
         if not self.form.diagonal and self.n_columns > MOST_COLUMNS:

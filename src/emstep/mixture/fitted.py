@@ -10,7 +10,7 @@ import numpy as np
 from emstep.engine import Fit, StandardErrors, standard_errors
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
-from emstep.errors import InputError
+from emstep.errors import BadRow, InputError
 from emstep.families import Family
 from emstep.kernels.tiles import from_tiles
 from emstep.mixture.model import MixtureModel, MixtureParams
@@ -23,9 +23,9 @@ class FittedMixture:
     family: Family
     params: MixtureParams
     log_likelihood: float
+    converged: bool
     n_rows: float
     """The total weight of the rows that it was fitted to."""
-    n_parameters: int
     fixed: frozenset[str] = frozenset()
     fit: Fit | None = field(default=None, repr=False)
     """None for a mixture read from a file."""
@@ -36,6 +36,10 @@ class FittedMixture:
     @property
     def k(self) -> int:
         return len(self.params.weights)
+
+    @property
+    def n_parameters(self) -> int:
+        return self.family.n_parameters(self.k, self.fixed) + (0 if "weights" in self.fixed else self.k - 1)
 
     @property
     def bic(self) -> float:
@@ -88,20 +92,9 @@ class FittedMixture:
             tiles, _ = self.family.evaluate(prepared, block.cells)
             log_likelihood, by_row = normalise(tiles, log_weights, block.weights, cutoff)
             if not (impossible_ok or log_likelihood > -np.inf):
-                raise ImpossibleRow(rows.start + int(by_row.argmin()))
+                raise BadRow(rows.start + by_row.argmin(), "it has probability zero in every component")
             result[rows] = from_tiles(pick(tiles, by_row), block.n_rows).reshape(-1, *shape)
 
         with Workers(n_jobs) as workers:
             workers.map(fill, range(len(blocks)))
         return result
-
-
-class ImpossibleRow(InputError):
-    problem = "has probability zero in every component, so it belongs to none"
-
-    def __init__(self, row: int) -> None:
-        super().__init__(row)
-        self.row = row
-
-    def __str__(self) -> str:
-        return f"row {self.row} {self.problem}"

@@ -84,15 +84,7 @@ def describe_fit(model: MixtureModel, fit: Fit) -> FittedMixture:
         notes.append(_what_is_identified(model, fit.params))
     fixed = model.family.fixed | ({"weights"} if model.hold_weights else set())
     return FittedMixture(
-        model.family,
-        fit.params,
-        fit.log_likelihood,
-        model.n_rows,
-        model.n_parameters,
-        fixed,
-        fit,
-        tuple(notes),
-        identified,
+        model.family, fit.params, fit.log_likelihood, fit.converged, model.n_rows, fixed, fit, tuple(notes), identified
     )
 
 
