@@ -5,6 +5,8 @@ DuckDB to every cell. `CellRules.sql` needs only the cell, so it serves a batch 
 """
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -49,7 +51,7 @@ def plain_text(cell: str) -> str:
 
 
 def label_key(text: str) -> str:
-    return " ".join(text.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def is_numeral(cell: str) -> bool:
@@ -61,8 +63,9 @@ def is_numeral(cell: str) -> bool:
 @dataclass(frozen=True)
 class CellRules:
     decimal: str = "."
-    settled: bool = False  # whether the mark is known, so that the other one can be taken to group thousands
+    grouped: bool = False  # whether the other mark groups thousands
     na: tuple[str, ...] = ()
+    unsure: str | None = None  # a cell such as 1.234, if nothing else in the file shows what its point means
 
     @classmethod
     def of(cls, cells: Iterable[str], decimal: str | None, na: Iterable[str]) -> "CellRules":
@@ -70,23 +73,31 @@ class CellRules:
         na = tuple(word.strip(SPACES).lower() for word in na)
         if decimal is not None:
             return cls(decimal, True, na)
-        sure, unsure = {".": 0, ",": 0}, {".": 0, ",": 0}
+        sure: Counter[str] = Counter()
+        surely_grouped = set()
+        either: dict[str, list[str]] = {".": [], ",": []}
         for cell in cells:
             if "," in cell or "." in cell:
                 cell = cell.strip(SPACES).replace(MINUS, "-")
                 marks = [mark for mark, numeral in NUMERAL.items() if numeral.fullmatch(cell)]
                 if len(marks) == 2:
-                    unsure["," if "," in cell else "."] += 1
+                    either["," if "," in cell else "."].append(cell)
                 elif marks:
                     sure[marks[0]] += 1
-        # One slip of the finger must not turn every 1.234 or 1,234 into thousands.
-        if sure[","] > sure["."] and 5 * sure[","] >= unsure["."]:
-            return cls(",", True, na)
-        return cls(".", sure["."] > sure[","] and 5 * sure["."] >= unsure[","], na)
+                    if OTHER_MARK[marks[0]] in cell:
+                        surely_grouped.add(marks[0])
+        if not sure:
+            return cls(".", False, na, next(iter(either["."]), None))
+        mark = "," if sure[","] > sure["."] else "."
+        doubtful = len(either[OTHER_MARK[mark]])
+        # One slip of the finger must not turn itself, or every 1.234 and 1,234 around it, into thousands.
+        if mark not in surely_grouped and 5 * sure[mark] < doubtful:
+            return cls(".", False, na)
+        return cls(mark, mark in surely_grouped or doubtful > 2, na)
 
     @cached_property
     def _groupers(self) -> str:
-        return GROUPERS + (OTHER_MARK[self.decimal] if self.settled else "")
+        return GROUPERS + (OTHER_MARK[self.decimal] if self.grouped else "")
 
     @cached_property
     def _numeral(self) -> re.Pattern[str]:
@@ -141,7 +152,7 @@ class CellRules:
         if not is_numeral(cell):
             return f"{shown} is not a number. Correct it, or name it with --na if it means missing"
         if isfinite(CellRules(".", True).number(cell)) and isfinite(CellRules(",", True).number(cell)):
-            return f"the comma in {shown} may mark decimals or thousands. Pass --decimal , or --decimal . to say which"
+            return f"{shown} may have decimals or thousands. Pass --decimal , or --decimal . to name the decimal mark"
         return f"{shown} does not use the decimal mark {self.decimal!r}. Correct it, or set the mark with --decimal"
 
 

@@ -11,7 +11,6 @@ from emstep.errors import InputError
 from emstep.io.cells import MISSING, SPACES, WORD, CellRules, label_key, plain_text
 from emstep.io.table_options import TableOptions
 
-MOST_COLUMNS = 100_000
 LONGEST_TITLE = 100  # rows
 
 
@@ -28,6 +27,7 @@ class Layout:
     titles: list[Row]
     numeric: list[int]  # the columns that hold mostly numbers in the first rows
     rules: CellRules
+    units: Row | None = None
     guessed: bool = False  # whether the lack of a header is our own finding
 
 
@@ -49,11 +49,10 @@ def is_hashed(cells: Sequence[str]) -> bool:
     return first[:1] == "#" and first not in MISSING and not (first.isupper() and first[-1] in "!?")
 
 
-def find_layout(head: Sequence[Row], options: TableOptions, source: str, rules: CellRules | None = None) -> Layout:
+def find_layout(head: Sequence[Row], options: TableOptions, source: str, rules: CellRules) -> Layout:
     rows = [row for row in head if filled(row.cells)]
     if not rows:
         raise InputError(f"{source} is empty" + (f" after --skip {options.skip}" if options.skip else ""))
-    rules = rules or CellRules.of((cell for row in rows for cell in row.cells), options.decimal, options.na)
     plain = [row for row in rows if not is_hashed(row.cells)] or rows
     top = _Top(plain, rules)
     start = top.first_row() if options.skip is None else 0
@@ -67,12 +66,14 @@ def find_layout(head: Sequence[Row], options: TableOptions, source: str, rules: 
     if not named:
         first_line = titles[-1].line + 1 if titles else first.line if "" not in rules.na else head[0].line
         width = max(top.width, reach(first.cells)) if len(first.cells) == top.length else top.width
-        return Layout(None, width, first_line, titles, top.numeric, rules, options.header is None)
+        return Layout(None, width, first_line, titles, top.numeric, rules, guessed=options.header is None)
     header = list(first.cells)
     if len(header) == top.width - 1 and all(cells and cells[0].strip() for cells in body) and _row_names(body):
         header.insert(0, "")
     header = header[: max(reach(header), top.width)]
-    return Layout(header, len(header), first.line + 1, titles, [j for j in top.numeric if j < len(header)], rules)
+    numeric = [j for j in top.numeric if j < len(header)]
+    units = top.units_row(start + 1) if hashed is None else None
+    return Layout(header, len(header), (units or first).line + 1, titles, numeric, rules, units)
 
 
 def _row_names(body: Sequence[Sequence[str]]) -> bool:
@@ -144,10 +145,35 @@ class _Top:
         if filled(lower) < max(1, self.width - 1) or reach(lower) > self.width:
             return False
         set_apart = self.rows[i].line > self.rows[i - 1].line + 1
-        sentence = len(upper[0].split()) > 2 and self.width == 1
+        sentence = max(len(cell.split()) for cell in upper) > 2 and self.width == 1
+        sentence = sentence or self.words_and_numbers(self.values[start])[1] == 1 == self.width - 1
         return (
             set_apart or sentence or reach(upper) > self.width or filled(lower) > filled(upper) + (not upper[0].strip())
         )
+
+    def units_row(self, i: int) -> Row | None:
+        """A row such as `cm, kg, -` between the header and the data."""
+        if (
+            i + 1 >= len(self.rows)
+            or self.words_and_numbers(self.values[i])[1]
+            or reach(self.rows[i].cells) > self.width
+        ):
+            return None
+        cells = self.rows[i].cells
+        units = {j: cells[j].strip(SPACES) for j in self.numeric if j < len(cells) and cells[j].strip(SPACES)}
+        if not units or any(self.values[i][j] != WORD and unit != "-" for j, unit in units.items()):
+            return None
+        # A spelling that comes again further down marks missing values.
+        if any(
+            row.cells[j].strip(SPACES) == unit
+            for row in self.rows[i + 1 :]
+            for j, unit in units.items()
+            if j < len(row.cells)
+        ):
+            return None
+        bracketed = all(unit[0] in "([" for unit in units.values())
+        labelled = any(cell.strip() for j, cell in enumerate(cells) if j not in units) and set(units.values()) == {"-"}
+        return self.rows[i] if bracketed or (len(units) > 1 and not labelled) else None
 
     def hashed_header(self, rows: Sequence[Row], start: int, options: TableOptions) -> Row | None:
         """A header such as `# x y`, as NumPy writes it, or `#CHROM`."""
@@ -211,20 +237,15 @@ def _mostly_numbers(column: Sequence[float]) -> bool:
     return sum(not isnan(value) for value in column) - words >= max(words, 1)
 
 
-def column_names(layout_header: Sequence[str] | None, width: int) -> list[str]:
+def column_names(header: Sequence[str] | None, width: int) -> list[str]:
     """Distinct names: V3 for a third column that has none, and x.1 for a second x."""
-    given = [" ".join(plain_text(cell).splitlines()) for cell in layout_header or [""] * width]
-    return distinct([name or f"V{j}" for j, name in enumerate(given, 1)])
-
-
-def distinct(names: Sequence[str]) -> list[str]:
-    reserved, repeats, result = set(names), Counter[str](), []
-    for name in names:
-        renamed = name
-        while repeats[name] and renamed in reserved:
-            renamed = f"{name}.{repeats[name]}"
-            repeats[name] += renamed in reserved
-        repeats[name] += 1
-        reserved.add(renamed)
-        result.append(renamed)
-    return result
+    given = [" ".join(plain_text(cell).splitlines()) for cell in header or [""] * width]
+    reserved, used, suffixes, names = set(given), set(), Counter[str](), []
+    for j, original in enumerate(given, 1):
+        name = stem = original or f"V{j}"
+        while name in used or (name != original and name in reserved):
+            suffixes[stem] += 1
+            name = f"{stem}.{suffixes[stem]}"
+        used.add(name)
+        names.append(name)
+    return names

@@ -120,7 +120,7 @@ class Body:
             return True if label in TOTALS or at in layout.numeric else None
         if at or any(isfinite(value) for value in values[1:]):
             return False
-        sentence = len(label.split()) > 1
+        sentence = len(label.split()) > 1 or not any(map(str.isalnum, label))  # or a rule, such as -----
         if len(cells) < layout.width or (filled(cells) == 1 and 0 in layout.numeric):
             return True if sentence and (filled(cells) == 1 or layout.numeric) else None
         return None if sentence and layout.numeric and (filled(cells) == 1 or 0 in layout.numeric) else False
@@ -132,6 +132,8 @@ class Body:
             for part, rows in (("title", self.layout.titles), ("footer", self._footer))
             if rows
         ]
+        if units := self.layout.units:
+            notes.append(f"skipped the units at {self.unit} {units.line}: {excerpt(units.cells)}")
         for reason, lines in self._skipped.items():
             advice = " (--na '' keeps them as missing observations)" if reason == "blank row" else ""
             first = "at" if len(lines) == 1 else "the first at"

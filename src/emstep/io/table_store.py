@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from emstep.errors import InputError
-from emstep.io.cells import CellRules, quoted
+from emstep.io.cells import CellRules
 
-MOST_CELLS = 500_000_000
+MOST_COLUMNS = 100_000
+MOST_CELLS = 1_000_000_000
 BATCH_CELLS = 200_000
+TOP_ROWS = 200
 COLUMN_BLOCKS = 16  # text is fetched by blocks of columns, so reading every column takes this many passes at most
 
 
@@ -21,7 +23,8 @@ def connect() -> Any:
     database = duckdb.connect(
         config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
     )
-    database.execute("SET enable_progress_bar = false")
+    # That optimiser would lift the costly steps out of CASE branches, and run them for every cell.
+    database.execute("SET enable_progress_bar = false; SET disabled_optimizers = 'common_subexpressions'")
     return database
 
 
@@ -43,13 +46,15 @@ def explained(action: str) -> Iterator[None]:
 
 
 def check_size(rows: int, columns: int, source: str) -> None:
+    if columns > MOST_COLUMNS:
+        raise InputError(f"{source} has {columns:,} columns, over the limit of {MOST_COLUMNS:,}")
     if rows * columns > MOST_CELLS:
         raise InputError(f"{source} is over the limit of {MOST_CELLS:,} cells; save the numbers as a .npy file")
 
 
 def load_rows(database: Any, rows: Iterable[Sequence[str]], width: int, source: str) -> None:
     """Fill the table `cells`. A batch travels as one string, cut at NUL, which no text table holds."""
-    database.execute("CREATE OR REPLACE TABLE cells (cells VARCHAR[])")
+    database.execute("CREATE TABLE cells (cells VARCHAR[])")
     batch: list[str] = []
 
     def send() -> None:
@@ -66,64 +71,68 @@ def load_rows(database: Any, rows: Iterable[Sequence[str]], width: int, source: 
         send()
 
 
-def csv_rows_sql(path: str, delimiter: str, skip: int, width: int) -> str:
-    """The rows of a regular CSV file. Nothing is sniffed, and a row of another length is an error."""
-    columns = ", ".join(f"c{j}: 'VARCHAR'" for j in range(width))
-    return f"""SELECT [{", ".join(f"c{j}" for j in range(width))}] AS cells FROM read_csv(
-        {quoted(path)}, columns = {{{columns}}}, delim = {quoted(delimiter)}, skip = {skip}, header = false,
-        auto_detect = false, quote = '"', escape = '"', nullstr = chr(1), compression = 'none',
-        hive_partitioning = false)"""
-
-
 def numbers_sql(rows: str, rules: CellRules) -> str:
     """Every cell of a query's rows as a float, row after row. Fetch it whole, or in batches."""
-    return f"SELECT {rules.sql('cell')} AS value FROM (SELECT coalesce(unnest(cells), '') AS cell FROM ({rows}))"
+    return f"SELECT {rules.sql('cell')} AS value FROM (SELECT unnest(cells) AS cell FROM ({rows}))"
+
+
+def fetch_numbers(database: Any, rows: str, width: int, rules: CellRules) -> np.ndarray:
+    return np.asarray(database.execute(numbers_sql(rows, rules)).fetchnumpy()["value"]).reshape(-1, width)
 
 
 class Store:
-    """`values` has every cell as a float (see cells.py). The text stays in DuckDB until someone asks for it."""
+    """`values` has every cell as a float (see cells.py). Text is loaded only when someone asks for it.
 
-    def __init__(self, values: np.ndarray, open_database: Callable[[], Any], typed: Iterable[int] = ()) -> None:
-        self.values = values
-        self._typed = frozenset(typed)  # the columns that the file itself stores as numbers
+    `typed` lists the columns that the file itself stores as numbers, and `top` is the text of the first rows.
+    """
+
+    def __init__(
+        self,
+        values: np.ndarray,
+        open_database: Callable[[], Any],
+        typed: Iterable[int] = (),
+        top: Sequence[Sequence[str]] = (),
+    ) -> None:
+        self.values, self.typed, self.top = values, frozenset(typed), top[:TOP_ROWS]
         self._open_database = open_database
         self._block: tuple[int, np.ndarray] | None = None
 
     @classmethod
     def of_text(cls, database: Any, width: int, rules: CellRules) -> "Store":
-        values = database.execute(numbers_sql("FROM cells", rules)).fetchnumpy()["value"]
-        return cls(np.asarray(values).reshape(-1, width), lambda: database)
+        top = database.execute(f"FROM cells LIMIT {min(TOP_ROWS, max(8, BATCH_CELLS // width))}").fetchall()
+        return cls(fetch_numbers(database, "FROM cells", width, rules), lambda: database, top=[row for (row,) in top])
 
     @cached_property
     def database(self) -> Any:
-        return self._open_database()
+        """A connection with the table `cells`."""
+        with explained("read the table"):
+            return self._open_database()
+
+    def _is_all(self, columns: Sequence[int]) -> bool:
+        return len(columns) == self.values.shape[1] and list(columns) == list(range(len(columns)))
 
     def take(self, columns: Sequence[int]) -> np.ndarray:
         """Some columns as a float64 array that the caller may change."""
-        return np.ascontiguousarray(np.take(self.values, np.asarray(columns, dtype=np.intp), axis=1), dtype=np.float64)
+        if self._is_all(columns):
+            return np.array(self.values, dtype=np.float64, order="C")
+        taken = np.empty((len(self.values), len(columns)))
+        step, index = max(1, BATCH_CELLS // max(1, len(columns))), np.asarray(columns, dtype=np.intp)
+        for at in range(0, len(taken), step):  # by blocks, so that a mapped float32 file is not copied twice
+            taken[at : at + step] = self.values[at : at + step, index]
+        return taken
 
     def column(self, index: int) -> np.ndarray:
         size = -(-self.values.shape[1] // COLUMN_BLOCKS)
         first = index - index % size
         if self._block is None or self._block[0] != first:
-            query = f"SELECT coalesce(unnest(cells[{first + 1}:{first + size}]), '') AS cell FROM cells"
+            query = f"SELECT unnest(cells[{first + 1}:{first + size}]) AS cell FROM cells"
             with explained("read the table"):
                 cells = self.database.execute(query).fetchnumpy()["cell"]
             self._block = first, np.asarray(cells).reshape(len(self.values), -1)
         return self._block[1][:, index - first]
 
-    def rows(self, start: int, count: int) -> list[list[str]]:
-        with explained("read the table"):
-            found = self.database.execute(f"SELECT cells FROM cells LIMIT {count} OFFSET {start}").fetchall()
-        return [[cell or "" for cell in cells] for (cells,) in found]
-
-    def holds_text(self, index: int) -> bool:
-        return index not in self._typed
-
     def cell(self, row: int, index: int) -> str:
-        return self.rows(row, 1)[0][index] if self.holds_text(index) else str(self.values[row, index])
-
-    def top(self) -> list[list[str]]:
-        """A few rows of text, or none if the file has only numbers."""
-        width = self.values.shape[1]
-        return self.rows(0, min(200, max(8, 20_000 // width))) if len(self._typed) < width else []
+        if index in self.typed:
+            return str(self.values[row, index])
+        with explained("read the table"):
+            return self.database.execute(f"SELECT cells[{index + 1}] FROM cells LIMIT 1 OFFSET {row}").fetchone()[0]

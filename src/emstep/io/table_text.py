@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
 from typing import TextIO
 
 from emstep.errors import InputError
@@ -26,24 +25,24 @@ def text_lines(file: TextIO, source: str) -> Iterator[str]:
         yield line
 
 
-def split_rows(lines: Iterable[str], delimiter: str, skip: int, source: str) -> Iterator[Row]:
+def split_rows(lines: Iterable[str], delimiter: str, source: str, first_line: int = 1) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     ended = False
 
     def feed() -> Iterator[str]:
         nonlocal ended
-        for line in islice(lines, skip, None):
+        for line in lines:
             yield line.replace("\t", " ").strip() + "\n" if delimiter == " " else line
         ended = True
 
     reader = csv.reader(feed(), delimiter=delimiter, skipinitialspace=True)
-    line = skip + 1
+    line = first_line
     try:
         for cells in reader:
             if ended:  # the reader asks past the last line only from inside quotes
                 raise csv.Error("a quote opens here and never closes")
             yield Row(line, cells)
-            line = skip + reader.line_num + 1
+            line = first_line + reader.line_num
     except csv.Error as error:
         raise InputError(f"{source}, line {line}: {error}") from error
 
@@ -72,7 +71,7 @@ def choose_delimiter(lines: Sequence[str], options: TableOptions, source: str) -
 def _split(lines: Sequence[str], delimiter: str) -> list[list[str]]:
     rows: list[list[str]] = []
     with suppress(InputError):  # the sample may end inside quotes
-        rows.extend(cells for _, cells in split_rows(lines, delimiter, 0, "") if filled(cells))
+        rows.extend(cells for _, cells in split_rows(lines, delimiter, "") if filled(cells))
     return [cells for cells in rows if not is_hashed(cells)] or rows
 
 

@@ -24,8 +24,8 @@ def _field(text: str, delimiter: str) -> str:
 
 
 def _needs_quotes(delimiter: str) -> str:
-    # Semicolons and tabs as well: a spreadsheet in another locale splits there, which could expose a formula.
-    return f'["\r\n\t;{re.escape(delimiter)}]'
+    # Quoting a tab or a semicolon as well keeps it from being taken for the delimiter when the file is read back.
+    return f'["\r\n\t{re.escape(delimiter)}{";" if delimiter == "," else ""}]'
 
 
 def _field_sql(cell: str, delimiter: str) -> str:
@@ -67,7 +67,7 @@ class _Columns:
         return f"{self._name(np.array([fields[value] for value in cells], dtype=object))}::VARCHAR"
 
     def _spell(self, value: Any) -> str:
-        if value is None or value != value:
+        if value is None or value != value or value == "":
             return "NA"
         if isinstance(value, float):
             return str(value).replace(".", self.decimal)
@@ -82,7 +82,7 @@ def _copy(
         database.register("added", columns.arrays)
     title = delimiter.join(_field(name, delimiter) for name in names or ())
     # One column of finished lines, since DuckDB's header would rename x and X, and its quoting knows no formulas.
-    line = f"concat_ws({quoted(delimiter)}, {', '.join(fields)})"
+    line = f"""coalesce(nullif(concat_ws({quoted(delimiter)}, {", ".join(fields)}), ''), '""')"""
     ending = f", PREFIX {quoted(title + chr(10))}, SUFFIX {quoted(chr(10))}" if names else ""
     try:
         database.execute(

@@ -3,29 +3,50 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from math import isfinite, isnan
+from math import isfinite
 from typing import Any, Literal
 
 import numpy as np
 
 from emstep.errors import InputError
-from emstep.io.cells import label_key, plain_text, shorten
+from emstep.io.cells import OTHER_MARK, label_key, plain_text, shorten
 from emstep.io.output import PathLike
+from emstep.io.table_csv import read_text
 from emstep.io.table_kinds import CODE, ID_NAME, ROW_NAMES, Profile, is_counter, is_whole
 from emstep.io.table_layout import column_names
 from emstep.io.table_options import TableOptions
-from emstep.io.table_sources import Sheet, open_sheet
+from emstep.io.table_sheet import LocalFile, Sheet
+from emstep.io.table_store import explained
+from emstep.io.table_typed import read_array, read_parquet
+from emstep.io.table_workbook import read_workbook
 from emstep.io.table_writing import Writer, cells_writer, columns_writer
 
 __all__ = ["Table", "TableOptions", "choose_columns", "columns_writer", "read_table"]
 
 Kind = Literal["number", "text", "id", "constant", "empty"]
 AUTOMATIC = TableOptions()
+# By a file's first bytes, since a pipe has no name. PAR1 alone could be the name of a column.
+READERS = {
+    b"PK\x03\x04": read_workbook,
+    b"\xd0\xcf\x11\xe0": read_workbook,
+    b"PAR1\x15": read_parquet,
+    b"PAR1\x19": read_parquet,
+}
 
 
 def read_table(path: PathLike, options: TableOptions = AUTOMATIC) -> "Table":
     """Read a local file, or standard input for "-"."""
-    return Table(open_sheet(path, options))
+    source = "standard input" if str(path) == "-" else str(path)
+    try:
+        file = LocalFile(path, source)
+        start = file.start()
+        if start.startswith(b"\x93NUMPY"):
+            return Table(read_array(file, options))
+        reader = next((reader for magic, reader in READERS.items() if start.startswith(magic)), read_text)
+        with explained(f"read {source}"):
+            return Table(reader(file, options))
+    except OSError as error:
+        raise InputError(f"cannot read {source}: {error.strerror or error}") from error
 
 
 class Table:
@@ -48,9 +69,17 @@ class Table:
             self._note(text)
         if self._rules.decimal == ",":
             self._note("read decimal commas")
+        if self._rules.grouped and (cell := self._grouped_cell()):
+            self._note(f"read {cell} as {self._rules.number(cell):.0f}; --decimal names the decimal mark")
         given = [plain_text(cell) for cell in sheet.header or ()]
         if repeated := [name for name, count in Counter(given).items() if name and count > 1]:
             self._note(f"repeated column names got a suffix, as in {repeated[0]}.1: {listing(repeated)}")
+
+    def _grouped_cell(self) -> str | None:
+        grouper, rules = OTHER_MARK[self._rules.decimal], self._rules
+        cells = (cell for row in self._store.top for j, cell in enumerate(row) if j not in self._store.typed)
+        whole = (cell.strip() for cell in cells if grouper in cell and rules.decimal not in cell)
+        return next((cell for cell in whole if isfinite(rules.number(cell))), None)
 
     def _note(self, text: str) -> None:
         if (text := f"{self.source}: {text}") not in self.notes[-100:]:
@@ -89,49 +118,53 @@ class Table:
         if strays := [j for j in columns if self._profile.words[j] or self._profile.doubtful[j]]:
             row, j = min((int(np.isinf(self._store.values[:, j]).argmax()), j) for j in strays)
             cell = plain_text(self._store.cell(row, j))
-            advice = ". If the real header is this row, pass --skip" if row == 0 and len(strays) == len(columns) else ""
-            raise InputError(f"{self.place(row, self.names[j])}: {self._rules.complaint(cell)}{advice}")
+            raise InputError(f"{self.place(row, self.names[j])}: {self._rules.complaint(cell)}")
         return self._store.take(columns)
 
-    def _distinct(self, j: int) -> tuple[list[str | None], np.ndarray]:
-        """The text of each distinct cell, None if it is missing, and which of them each row holds."""
+    def _distinct(self, j: int) -> tuple[list[str | None], np.ndarray, np.ndarray]:
+        """Each distinct cell as text (None if missing) and as a number, and which of them each row holds."""
         cells = self._store.column(j).tolist()
         index = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
         codes = np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
-        rules = self._rules
+        values = np.empty(len(index))
+        values[codes] = self._store.values[:, j]
+        texts: list[Any] = list(map(plain_text, index))
         # Beside 0 and 1, or 1 to 5, "None" and "-" are gaps. Beside words they are answers.
         numeric = self._profile.numbers[j] > 0 and not self._profile.words[j]
-        texts = map(plain_text, index)
-        return [None if rules.is_missing_label(t) or (numeric and isnan(rules.number(t))) else t for t in texts], codes
+        for code in np.flatnonzero(np.isnan(values)):
+            if numeric or self._rules.is_missing_label(texts[code]):
+                texts[code] = None
+        return texts, values, codes
 
     def text(self, name: str) -> np.ndarray:
         """An object array of each cell without its surrounding spaces, None where it is missing."""
-        texts, codes = self._distinct(self._at(name))
+        texts, _, codes = self._distinct(self._at(name))
         return np.array(texts, dtype=object)[codes]
 
     def labels(self, name: str) -> tuple[list[str], np.ndarray]:
         """The sorted levels and each row's code, -1 where missing. Case and spaces do not tell levels apart."""
-        texts, codes = self._distinct(self._at(name))
-        spellings: dict[str, Counter[str]] = {}
-        for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
-            if text is not None:
-                spellings.setdefault(label_key(text), Counter())[text] += count
-        if mixed := next((sorted(forms) for forms in spellings.values() if len(forms) > 1), None):
-            self._note(f"in column {self.find(name)!r}, labels such as {mixed[0]!r} and {mixed[1]!r} count as one")
-        keys = sorted(spellings)
-        if all(isfinite(self._rules.number(key)) for key in keys):
-            keys.sort(key=self._rules.number)
-        level = {key: code for code, key in enumerate(keys)}
-        recode = np.array([-1 if text is None else level[label_key(text)] for text in texts])
-        return [max(sorted(spellings[key]), key=spellings[key].__getitem__) for key in keys], recode[codes]
+        texts, values, codes = self._distinct(self._at(name))
+        present = [(label_key(text), text, code) for code, text in enumerate(texts) if text is not None]
+        numbers = values.tolist() if np.isfinite(values[[code for *_, code in present]]).all() else [0] * len(texts)
+        counts = np.bincount(codes).tolist()
+        # The commonest spelling of each level comes first, and names it.
+        order = sorted((numbers[code], key, -counts[code], text, code) for key, text, code in present)
+        levels: list[str] = []
+        recode, previous, merged = [-1] * len(texts), None, None
+        for _, key, _, text, code in order:
+            if key != previous:
+                previous = key
+                levels.append(text)
+            elif text != levels[-1]:
+                merged = merged or f"{levels[-1]!r} and {text!r}"
+            recode[code] = len(levels) - 1
+        if merged:
+            self._note(f"in column {self.find(name)!r}, labels such as {merged} count as one")
+        return levels, np.array(recode)[codes]
 
     @cached_property
     def _profile(self) -> Profile:
         return Profile(self._store.values)
-
-    @cached_property
-    def _top(self) -> list[list[str]]:
-        return self._store.top()
 
     def kind(self, name: str) -> Kind:
         """A column that is mostly numbers is a number, so that `numbers` reports the words in it."""
@@ -140,7 +173,8 @@ class Table:
         given = plain_text(self._sheet.header[j]) if self._sheet.header else None
         row_names = given is not None and (j == 0 or given.startswith("__")) and bool(ROW_NAMES.fullmatch(given))
         named = len(self.names) > 1 and (row_names or bool(given and ID_NAME.fullmatch(given)))
-        if not profile.numbers[j] or (profile.numbers[j] < profile.words[j] and self._store.holds_text(j)):
+        words = 0 if j in self._store.typed else profile.words[j]  # else they are infinities
+        if profile.missing[j] == self.n_rows or profile.numbers[j] < words:
             return self._text_kind(j, named)
         if profile.words[j] or profile.doubtful[j]:
             return "number"
@@ -150,18 +184,20 @@ class Table:
             return "constant"
         if len(self.names) > 1 and is_counter(values):
             return "id"
-        return "text" if self._is_coded(j) else "number"
+        return "text" if j not in self._store.typed and self._is_coded(j) else "number"
 
     def _is_coded(self, j: int) -> bool:
-        cells = [cells[j].strip() for cells in self._top]
+        cells = [cells[j].strip() for cells in self._store.top]
         return any(map(CODE.fullmatch, cells)) and not any("." in cell or "," in cell for cell in cells)
 
     def _text_kind(self, j: int, named: bool) -> Kind:
         if not named:
-            first = {plain_text(cells[j]) for cells in self._top}
+            first = {plain_text(cells[j]) for cells in self._store.top}
             if len({label_key(text) for text in first if not self._rules.is_missing_label(text)}) > 1:
                 return "text"
-        texts, _ = self._distinct(j)
+        if j in self._store.typed:
+            return "empty"
+        texts, *_ = self._distinct(j)
         levels = {label_key(text) for text in texts if text is not None}
         if len(levels) < 2:
             return "constant" if levels else "empty"

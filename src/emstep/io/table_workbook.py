@@ -1,0 +1,60 @@
+"""Reading one sheet of a workbook. Its rows are laid out and sifted like those of a text file."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+from emstep.errors import InputError
+from emstep.io.cells import CellRules, label_key
+from emstep.io.table_layout import Row, find_layout
+from emstep.io.table_options import TableOptions
+from emstep.io.table_rows import Body
+from emstep.io.table_sheet import HEAD_ROWS, LocalFile, Sheet, sifted_sheet, take_head
+from emstep.io.table_store import check_size
+
+
+def read_workbook(file: LocalFile, options: TableOptions) -> Sheet:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    source = file.source
+    try:
+        with file.path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
+            sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+            names = [sheet.name for sheet in sheets]
+            visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+            wanted = visible if options.sheet is None else [_find_sheet(names, options.sheet, source)]
+            grid = next((grid for grid in map(book.get_sheet_by_name, wanted) if grid.height), None)
+            if grid is None or grid.start is None:
+                raise InputError(f"{source} is empty" if options.sheet is None else f"{source}: that sheet is empty")
+            check_size(grid.height, grid.width, source)
+            name, cells = grid.name, grid.to_python()
+            numbered = [row for row in enumerate(cells, grid.start[0] + 1) if row[0] > (options.skip or 0)]
+    except CalamineError as error:
+        raise InputError(f"{source} is not a workbook that can be read; is it damaged? {error}") from error
+    sheet = _read_grid(numbered, options, f"{source}, sheet {name!r}" if len(names) > 1 else source)
+    if options.sheet is None and len(names) > 1:
+        sheet.notes.append(f"did not read {', '.join(repr(n) for n in names if n != name)}; choose with --sheet")
+    return sheet
+
+
+def _find_sheet(names: Sequence[str], wanted: str, source: str) -> str:
+    """By name, or else by number from 1."""
+    known = {str(i): name for i, name in enumerate(names, 1)} | {label_key(name): name for name in names}
+    if label_key(wanted) not in known:
+        raise InputError(f"{source} has no sheet {wanted!r}; it has {', '.join(map(repr, names))}")
+    return known[label_key(wanted)]
+
+
+def _read_grid(rows: Sequence[Any], options: TableOptions, source: str) -> Sheet:
+    """Rows of typed values. True numbers are spelled with the decimal mark that the text cells use."""
+    texts = (value for _, values in rows[:HEAD_ROWS] for value in values if isinstance(value, str))
+    rules = CellRules.of(texts, options.decimal, options.na)
+
+    def spell(value: Any) -> str:
+        if isinstance(value, float):
+            return repr(value).removesuffix(".0").replace(".", rules.decimal)
+        return str(value).upper() if isinstance(value, bool) else str(value).replace("\0", "")
+
+    spelled = (Row(line, [spell(value) for value in values]) for line, values in rows)
+    head = take_head(spelled, source)
+    return sifted_sheet(chain(head, spelled), Body(find_layout(head, options, source, rules), source, "row"))
