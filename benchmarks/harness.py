@@ -39,6 +39,12 @@ def best_time(function, repeats=5, patience=1.0):
     return min(times), result
 
 
+def per_iteration(fit, steps):
+    """Seconds per iteration of `fit(n_iterations)` without its set-up, and the longer fit's result."""
+    longer, result = best_time(lambda: fit(1 + steps), 4)
+    return (longer - best_time(lambda: fit(1), 4, patience=0.5)[0]) / steps, result
+
+
 def run_r(package, code, **arrays):
     """Run R code that sees `arrays` by name and ends in a list, returned as a dict. None without the package."""
     probe = ["Rscript", "-e", f"library({package}); library(jsonlite)"]

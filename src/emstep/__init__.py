@@ -8,7 +8,12 @@ __version__ = "0.1.0"
 # Names load on first use: scikit-learn alone takes a second to import, and the command line never needs it.
 _HOMES = {
     "Fit": "engine",
+    "GaussianMixture": "estimators.gaussian_mixture",
     "InputError": "errors",
+    "Mixture": "estimators.mixture",
+    "NormalImputer": "estimators.imputer",
+    "load": "estimators.loading",
+    "select_mixture": "estimators.selection",
     "allele_frequencies": "api.genetics",
     "discover_motifs": "api.motifs",
     "fit": "engine",

@@ -54,12 +54,16 @@ class Counts(click.ParamType):
         return sorted({k for ends in bounds for k in range(ends[0], ends[-1] + 1)})
 
 
+def is_model_file(entry: str) -> bool:
+    return "=" not in entry or os.path.exists(entry)
+
+
 def read_start(entries: Sequence[str], from_file: Callable[[str], Mapping[str, Any]]) -> dict[str, Any]:
     """Starting values by name, from NAME=1,2,3 or NAME=[[1,2],[3,4]], or from a model file. Later entries win."""
     start: dict[str, Any] = {}
     for entry in entries:
-        name, equals, numbers = entry.partition("=")
-        if not equals or os.path.exists(entry):
+        name, _, numbers = entry.partition("=")
+        if is_model_file(entry):
             start |= from_file(entry)
             continue
         try:

@@ -39,6 +39,11 @@ class Fitting:
     output: Path | None
     steps: list[Step] = field(default_factory=list, init=False)
 
+    def __post_init__(self) -> None:
+        """`--fix NAME=VALUES` is short for `--start NAME=VALUES --fix NAME`."""
+        self.start += tuple(entry for entry in self.fix if "=" in entry)
+        self.fix = tuple(entry.partition("=")[0] for entry in self.fix)
+
     def settings(self, default_tol: float = Settings.tol) -> Settings:
         return Settings(
             tol=default_tol if self.tol is None else self.tol,
@@ -69,7 +74,7 @@ def fitting_options(command: Command) -> Command:
 
     options = [
         click.option("--start", multiple=True, metavar="NAME=VALUES|FILE", help="Starting values, or a model file."),
-        click.option("--fix", multiple=True, metavar="NAME", help="Hold a parameter at its starting value."),
+        click.option("--fix", multiple=True, metavar="NAME[=VALUES]", help="Hold a parameter at its start."),
         click.option("--trace", is_flag=True, help="Take plain EM steps and print each one."),
         click.option("--starts", type=click.IntRange(1, 100_000), metavar="N", help="Starts to race; 1 for no race."),
         click.option("--max-iter", type=click.IntRange(0), default=Settings.max_iter, metavar="N", show_default=True),

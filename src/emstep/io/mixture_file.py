@@ -27,7 +27,7 @@ def mixture_text(stored: StoredMixture, kind: str = KIND) -> str:
         **stored.variables.fields(),
         "named": stored.named,
         "family": family_fields(mixture.family),
-        "parameters": {"weights": mixture.params.weights, **mixture.family.export(mixture.params.components)},
+        "parameters": mixture.params.by_name(mixture.family.export),
         "fixed": sorted(mixture.fixed),
         "log_likelihood": mixture.log_likelihood,
         "converged": mixture.converged,
@@ -53,3 +53,10 @@ def mixture_from(document: dict[str, Any]) -> StoredMixture:
         notes=tuple(map(str, document["notes"])),
     )
     return StoredMixture(mixture, variables, bool(document["named"]))
+
+
+def imputer_from(document: dict[str, Any]) -> StoredMixture:
+    stored = mixture_from(document)
+    if stored.mixture.k != 1 or stored.mixture.family.name != "gaussian":
+        raise InputError("an imputer is a single gaussian component")
+    return stored

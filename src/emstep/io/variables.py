@@ -49,6 +49,17 @@ class Variables:
                 values[:, j] = _codes(source, names[j], self.labels[column])
         return values
 
+    def decode(self, values: Array) -> Array:
+        """The inverse of `read`, for a matrix with no missing cell."""
+        if not self.labels:
+            return values
+        worded = any(isinstance(label, str) for labels in self.labels.values() for label in labels)
+        decoded = values.astype(object if worded else float)
+        for j, column in enumerate(self.columns):
+            if column in self.labels:
+                decoded[:, j] = np.array(self.labels[column], object)[values[:, j].astype(int)]
+        return decoded
+
     @contextmanager
     def placed(self, source: Source) -> Iterator[None]:
         """Restate errors about a position in the matrix with the file, line and column name."""
@@ -76,7 +87,8 @@ def adapt(family: Family, source: Source, columns: Sequence[str]) -> tuple[Famil
     """Learn the labels of categorical and yes/no columns. A product's parts may give their columns by name."""
     columns = list(columns)
     if isinstance(family, Product):
-        parts, labels = [], {}
+        parts = []
+        labels: dict[str, list[Any]] = {}
         for part, own in parts_of(family):
             positions = [_position(source, columns, column) for column in own]
             part, variables = adapt(part, source, [columns[position] for position in positions])

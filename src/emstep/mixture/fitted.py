@@ -1,7 +1,7 @@
 """A fitted mixture, and what can be asked of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import log
 from typing import Any
 
@@ -15,7 +15,9 @@ from emstep.families import Family
 from emstep.kernels.tiles import from_tiles
 from emstep.mixture.model import MixtureModel, MixtureParams
 from emstep.mixture.posterior import NEGLIGIBLE, SMALLEST, normalise
-from emstep.mixture.rows import Blocks, Rows
+from emstep.mixture.rows import Blocks, Rows, usable_rows
+
+NOT_IDENTIFIED = "Not identified"
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,11 @@ class FittedMixture:
     """None for a mixture read from a file."""
     notes: tuple[str, ...] = ()
     """What a user must know before relying on it."""
-    identified: bool = True
+
+    @property
+    def identified(self) -> bool:
+        """False if the model has more parameters than such data can ever determine."""
+        return not any(note.startswith(NOT_IDENTIFIED) for note in self.notes)
 
     @property
     def k(self) -> int:
@@ -45,11 +51,10 @@ class FittedMixture:
     def bic(self) -> float:
         return self.n_parameters * log(self.n_rows) - 2 * self.log_likelihood
 
-    def icl(self, values: Array, weights: Array | None = None, n_jobs: int | None = None) -> float:
-        """BIC plus a penalty for rows whose cluster is uncertain (Biernacki, Celeux & Govaert 2000)."""
-        certainty = self._by_row(values, n_jobs, (), float, lambda tiles, _: tiles.max(1, keepdims=True))
-        logs = np.log(np.maximum(certainty, 1e-300))
-        return self.bic - 2 * float(logs.sum() if weights is None else logs @ weights)
+    def uncertainty(self, values: Array, weights: Array | None = None, n_jobs: int | None = None) -> float:
+        """What ICL adds to BIC for rows whose cluster is in doubt (Biernacki, Celeux & Govaert 2000)."""
+        logs = np.log(self._by_row(values, n_jobs, (), float, lambda tiles, _: tiles.max(1, keepdims=True)))
+        return -2 * float(logs.sum() if weights is None else logs @ weights)
 
     def labels(self, values: Array, n_jobs: int | None = None) -> Array:
         return self._by_row(values, n_jobs, (), np.intp, lambda tiles, _: tiles.argmax(1, keepdims=True), cutoff=-1e-9)
@@ -67,9 +72,15 @@ class FittedMixture:
 
     def standard_errors(self, values: Array, weights: Array | None = None, n_jobs: int | None = None) -> StandardErrors:
         """Given the data that it was fitted to."""
+        values, weights = usable_rows(self.family, values, weights, 1)
         family = self.family.bind(values, weights, self.fixed - {"weights"})
-        model = MixtureModel(family, self.k, self.n_rows, hold_weights="weights" in self.fixed or self.k == 1)
-        return standard_errors(model, Rows.encode(family, values, weights, self.k), self.params, n_jobs)
+        rows = Rows.encode(family, values, weights, self.k)
+        model = MixtureModel(family, self.k, rows.total_weight, hold_weights="weights" in self.fixed)
+        return standard_errors(model, rows, self.params, n_jobs)
+
+    def named_errors(self, values: Array, weights: Array | None = None, n_jobs: int | None = None) -> StandardErrors:
+        result = self.standard_errors(values, weights, n_jobs)
+        return replace(result, errors=result.errors.by_name(self.family.export))
 
     def _by_row(
         self,

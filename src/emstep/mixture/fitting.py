@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,10 @@ from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Binomial, Family
 from emstep.families.family import read_probabilities
-from emstep.mixture.fitted import FittedMixture
+from emstep.mixture.fitted import NOT_IDENTIFIED, FittedMixture
 from emstep.mixture.model import MixtureModel, MixtureParams
-from emstep.mixture.rows import Rows, merge_repeats
+from emstep.mixture.rows import Rows, usable_rows
 
-MOST_COMPONENTS = 10_000
 MOST_PARAMETERS = 50_000_000
 TOL_PER_ROW = 1e-9
 RACE_TOL_PER_ROW = 1e-5
@@ -31,6 +29,7 @@ def fit_mixture(
     *,
     start: Mapping[str, Any] | None = None,
     fixed: Iterable[str] = (),
+    start_kind: str = "mixed",
     settings: Settings = DEFAULT_SETTINGS,
 ) -> FittedMixture:
     """Here `settings.tol` is per row. `start` has any of the parameters by name, and `fixed` names those to hold."""
@@ -39,33 +38,8 @@ def fit_mixture(
     family = family.bind(values, weights, fixed - {"weights"})
     given = _read_start(family, k, start or {}, fixed)
     rows = Rows.encode(family, values, weights, k)
-    return fit_rows(MixtureModel(family, k, rows.total_weight, given, "weights" in fixed), rows, settings)
-
-
-def usable_rows(family: Family, values: Array, weights: Array | None, k: int) -> tuple[Array, Array | None]:
-    """The table checked, without rows of weight zero, and with repeated discrete rows merged."""
-    if not isinstance(k, Integral) or not 1 <= k <= MOST_COMPONENTS:
-        raise InputError(f"the number of components must be a whole number from 1 to {MOST_COMPONENTS}, not {k!r}")
-    if not values.size:
-        raise InputError(f"there is nothing to fit: the data have {len(values)} rows and {values.shape[1]} columns")
-    if weights is not None:
-        check_weights(weights, len(values))
-    if family.discrete or (weights is not None and not weights.all()):
-        family.bind(values).check(values)  # now, while a bad cell can still be named by its row
-        if weights is not None and not weights.all():
-            values, weights = values[weights > 0], weights[weights > 0]
-    if (n_rows := len(values) if weights is None else max(len(values), int(weights.sum()))) < k:
-        raise InputError(f"there are fewer rows ({n_rows}) than components ({k})")
-    return merge_repeats(values, weights) if family.discrete else (values, weights)
-
-
-def check_weights(weights: Array, n_rows: int) -> None:
-    if weights.shape != (n_rows,):
-        raise InputError(f"there must be one weight per row: {n_rows}, not shape {weights.shape}")
-    if (bad := ~((weights >= 0) & (weights < 1e100))).any():
-        raise InputError(f"weights must be numbers, zero or more, but row {bad.argmax()} has {weights[bad.argmax()]}")
-    if not weights.any():
-        raise InputError("all the weights are zero")
+    model = MixtureModel(family, k, rows.total_weight, given, "weights" in fixed, start_kind)
+    return fit_rows(model, rows, settings)
 
 
 def fit_rows(model: MixtureModel, rows: Rows, settings: Settings, start: MixtureParams | None = None) -> FittedMixture:
@@ -79,12 +53,11 @@ def describe_fit(model: MixtureModel, fit: Fit) -> FittedMixture:
     notes = []
     if fit.collapsed:
         notes.append(f"Degenerate fit: {fit.collapsed}. Try fewer components or a simpler covariance form.")
-    identified = model.n_parameters <= model.family.n_distinguishable()
-    if not identified:
+    if model.n_parameters > model.family.n_distinguishable():
         notes.append(_what_is_identified(model, fit.params))
     fixed = model.family.fixed | ({"weights"} if model.hold_weights else set())
     return FittedMixture(
-        model.family, fit.params, fit.log_likelihood, fit.converged, model.n_rows, fixed, fit, tuple(notes), identified
+        model.family, fit.params, fit.log_likelihood, fit.converged, model.n_rows, fixed, fit, tuple(notes)
     )
 
 
@@ -95,7 +68,7 @@ def _what_is_identified(model: MixtureModel, params: MixtureParams) -> str:
         overall = f"the overall success rate ({rates})"
         known = overall if model.family.n_distinguishable() == 1 else f"{known}, and so {overall}"
     return (
-        f"Not identified: the model has {model.n_parameters} free parameters, but such data determine at most "
+        f"{NOT_IDENTIFIED}: the model has {model.n_parameters} free parameters, but such data determine at most "
         f"{model.family.n_distinguishable():.0f}, so other values fit equally well. What is identified is {known}."
     )
 

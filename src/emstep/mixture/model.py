@@ -1,6 +1,6 @@
 """A finite mixture as a model for the engine."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,10 @@ class MixtureParams(NamedTuple):
     components: Any
     """The family's parameters."""
 
+    def by_name(self, shape: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
+        """`shape` is the family's `export` or `describe`."""
+        return {"weights": self.weights, **shape(self.components)}
+
 
 class MixtureStats(NamedTuple):
     counts: Array
@@ -40,9 +44,11 @@ class MixtureModel:
         n_rows: float,
         given: Mapping[str, Array] | None = None,
         hold_weights: bool = False,
+        start_kind: str = "mixed",
     ) -> None:
         """`family` is bound to data of total weight `n_rows`. Every start takes the `given` values, by name."""
         self.family, self.k, self.n_rows, self.hold_weights = family, k, n_rows, hold_weights
+        self.start_kind = start_kind
         self.given = dict(given or {})
         self._starter: Starter | None = None
 
@@ -97,7 +103,7 @@ class MixtureModel:
     def starts(self, data: Rows, rng: np.random.Generator) -> Iterator[MixtureParams]:
         starter = self.starter(data, rng)
         if not self._is_located():
-            return map(self._with_given, starter.starts())
+            return map(self._with_given, starter.starts(self.start_kind))
         # Each row goes to the given component that suits it best; that settles the parameters not given.
         equal = np.full(self.k, 1 / self.k)
         memberships, _ = starter.memberships(*self._with_given((equal, starter.pooled)))

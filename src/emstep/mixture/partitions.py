@@ -8,6 +8,7 @@ from math import log
 import numpy as np
 
 from emstep.engine.values import Array
+from emstep.errors import InputError
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
 
@@ -29,19 +30,27 @@ class Partitioner:
         kept = variances > 1e-12 * variances[-1]
         return (axes[:, kept] / np.sqrt(variances[kept])).T @ self.plain if kept.any() else self.plain
 
-    def partitions(self, k: int) -> Iterator[Array]:
-        """Labels from 0 to k - 1, or `UNASSIGNED`, without end."""
-        kinds = [
-            lambda: self.k_means(self.plain, k),
-            lambda: self.k_means(self.whitened, k),
-            lambda: self.random_centres(self.whitened, k),
-            lambda: self.k_means(self.plain, k, trials=1),
-            lambda: self.neighbourhoods(self.plain, k),
-            lambda: self.k_means(self.whitened, k, trials=1),
-            lambda: self.random_centres(self.plain, k),
-            lambda: self.neighbourhoods(self.whitened, k),
-        ]
-        return (kind() for kind in cycle(kinds))
+    def partitions(self, k: int, kind: str = "mixed") -> Iterator[Array]:
+        """Labels from 0 to k - 1, or `UNASSIGNED`, without end. The other kinds are scikit-learn's `init_params`."""
+        kinds = {
+            "mixed": [
+                lambda: self.k_means(self.plain, k),
+                lambda: self.k_means(self.whitened, k),
+                lambda: self.random_centres(self.whitened, k),
+                lambda: self.k_means(self.plain, k, trials=1),
+                lambda: self.neighbourhoods(self.plain, k),
+                lambda: self.k_means(self.whitened, k, trials=1),
+                lambda: self.random_centres(self.plain, k),
+                lambda: self.neighbourhoods(self.whitened, k),
+            ],
+            "kmeans": [lambda: self.k_means(self.plain, k)],
+            "k-means++": [lambda: self.k_means(self.plain, k, rounds=0)],
+            "random_from_data": [lambda: self.random_centres(self.plain, k)],
+            "random": [lambda: self.rng.integers(k, size=len(self.weights))],
+        }
+        if kind not in kinds:
+            raise InputError(f"the kind of start must be one of {', '.join(kinds)}, not {kind!r}")
+        return (make() for make in cycle(kinds[kind]))
 
     def k_means(self, points: Array, k: int, trials: int = 0, rounds: int = LLOYD_ROUNDS) -> Array:
         """Greedy k-means++ seeds (Arthur & Vassilvitskii 2007), then Lloyd's algorithm."""

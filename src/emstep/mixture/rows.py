@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from numbers import Integral
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from emstep.engine.values import Array
-from emstep.errors import BadCell
+from emstep.errors import BadCell, InputError
 from emstep.families import Family
 from emstep.kernels.lanes import WIDTH
 from emstep.kernels.tiles import to_tiles
 
+MOST_COMPONENTS = 10_000
 BLOCK_NUMBERS = 1 << 17  # cells and responsibilities in a block
 BLOCK_OPERATIONS = 1 << 30  # keeps a block short enough for Ctrl-C
 
@@ -95,3 +97,29 @@ def merge_repeats(values: Array, weights: Array | None) -> tuple[Array, Array | 
         keys = keys * n + np.fmin(column, n - 1)
     _, firsts, patterns = np.unique(keys, return_index=True, return_inverse=True)
     return values[firsts], np.bincount(patterns, weights).astype(float)
+
+
+def usable_rows(family: Family, values: Array, weights: Array | None, k: int) -> tuple[Array, Array | None]:
+    """The table checked, without rows of weight zero, and with repeated discrete rows merged."""
+    if not isinstance(k, Integral) or not 1 <= k <= MOST_COMPONENTS:
+        raise InputError(f"the number of components must be a whole number from 1 to {MOST_COMPONENTS}, not {k!r}")
+    if not values.size:
+        raise InputError(f"there is nothing to fit: the data have {len(values)} rows and {values.shape[1]} columns")
+    if weights is not None:
+        check_weights(weights, len(values))
+    if family.discrete or (weights is not None and not weights.all()):
+        family.bind(values).check(values)  # now, while a bad cell can still be named by its row
+        if weights is not None and not weights.all():
+            values, weights = values[weights > 0], weights[weights > 0]
+    if (n_rows := len(values) if weights is None else max(len(values), int(weights.sum()))) < k:
+        raise InputError(f"there are fewer rows ({n_rows}) than components ({k})")
+    return merge_repeats(values, weights) if family.discrete else (values, weights)
+
+
+def check_weights(weights: Array, n_rows: int) -> None:
+    if weights.shape != (n_rows,):
+        raise InputError(f"there must be one weight per row: {n_rows}, not shape {weights.shape}")
+    if (bad := ~((weights >= 0) & (weights < 1e100))).any():
+        raise InputError(f"weights must be numbers, zero or more, but row {bad.argmax()} has {weights[bad.argmax()]}")
+    if not weights.any():
+        raise InputError("all the weights are zero")

@@ -41,10 +41,10 @@ class Starter:
     def partitioner(self) -> Partitioner:
         return Partitioner(self.family.embed(self.values), self.weights, self.rng)
 
-    def starts(self) -> Iterator[Start]:
+    def starts(self, kind: str = "mixed") -> Iterator[Start]:
         if self.k == 1:
             return iter([self.from_labels(np.zeros(len(self.values), np.intp))])
-        return map(self.from_labels, self.partitioner.partitions(self.k))
+        return map(self.from_labels, self.partitioner.partitions(self.k, kind))
 
     def from_labels(self, labels: Array) -> Start:
         return self.from_memberships(labels[:, None] == np.arange(self.k))
@@ -77,6 +77,12 @@ class Starter:
             candidates = divisible[divisible != removed]
             divided = candidates[min(self.rng.geometric(1 / (1 + move / 3)), self.k - 1) - 1]
             yield self.from_memberships(self._split(revised, divided, removed))
+
+    def grown(self, memberships: Array) -> Array:
+        """The memberships of k - 1 components, with one of them, more likely a large one, split in two."""
+        counts = self.weights @ memberships
+        divided = self.rng.choice(self.k - 1, p=counts / counts.sum())
+        return self._split(np.column_stack([memberships, np.zeros(len(memberships))]), divided, self.k - 1)
 
     def _split(self, memberships: Array, divided: int, vacant: int) -> Array:
         whole = memberships[:, divided] + memberships[:, vacant]

@@ -1,0 +1,203 @@
+"""emstep cluster"""
+
+from dataclasses import replace
+from typing import Any
+
+import click
+import numpy as np
+
+from emstep.cli.family_options import (
+    Counts,
+    family_options,
+    family_text,
+    is_model_file,
+    read_start,
+    say_data,
+    say_parameters,
+)
+from emstep.cli.memberships import CLUSTERS_FILE, MODEL_FILE, read_weights, rows_with_clusters
+from emstep.cli.options import INPUT, Fitting, check_output, fit_fields, fit_line, fitting_options, write_output
+from emstep.cli.table_options import columns_option, open_table, table_options
+from emstep.cli.terminal import note, say, say_table
+from emstep.engine import StandardErrors
+from emstep.engine.values import Array
+from emstep.errors import InputError
+from emstep.families import Family
+from emstep.families.catalogue import family_fields
+from emstep.io.family_choice import Chosen, FamilyChoice, choose_family
+from emstep.io.mixture_file import KIND, StoredMixture, mixture_from, mixture_text
+from emstep.io.model_file import read_model
+from emstep.io.output import to_json
+from emstep.io.tables import TableOptions
+from emstep.mixture.fitted import FittedMixture
+from emstep.mixture.fitting import TOL_PER_ROW, fit_mixture
+from emstep.mixture.model import MixtureParams
+from emstep.mixture.selection import CRITERIA, Selection, select
+
+EVERY_FORM = "auto"
+
+
+@click.command()
+@click.argument("file", type=INPUT)
+@click.option(
+    "-k", "counts", type=Counts(), metavar="N|A-B", help="Clusters, or a range to choose from [default: search]."
+)
+@columns_option
+@family_options
+@click.option("--weights", metavar="COL", help="A column that says how many times each row counts.")
+@click.option("--criterion", type=click.Choice(CRITERIA, case_sensitive=False), default="bic", show_default=True)
+@click.option("--errors", "with_errors", is_flag=True, help="Add standard errors.")
+@fitting_options
+@table_options
+def command(
+    file: str,
+    counts: list[int] | None,
+    columns: list[str] | None,
+    choice: FamilyChoice,
+    weights: str | None,
+    criterion: str,
+    with_errors: bool,
+    fitting: Fitting,
+    reading: TableOptions,
+) -> None:
+    """Cluster the rows of a table with a mixture model.
+
+    Without -k, the number of clusters and the covariance form are chosen by BIC. With -k N the form is full, unless
+    --covariance names another, or is auto to search. --tol is per row.
+    """
+    inputs = [file, *fitting.start]
+    check_output(fitting.output, [MODEL_FILE, CLUSTERS_FILE], inputs)
+    table = open_table(file, reading)
+    row_weights = read_weights(table, weights)
+    origins = [entry for entry in fitting.start if is_model_file(entry)]
+    if origins and choice == FamilyChoice() and columns is None:
+        stored = read_model(origins[-1], {KIND: mixture_from})
+        chosen = Chosen(stored.mixture.family, stored.variables, {})
+    else:
+        searched = choice.covariance is not None and choice.covariance.lower() == EVERY_FORM
+        chosen = choose_family(
+            table, columns, replace(choice, covariance="full") if searched else choice, [weights] if weights else []
+        )
+    with chosen.variables.placed(table):
+        values = chosen.variables.read(table)
+        mixture, selection = _fit(chosen, values, row_weights, counts, choice.covariance, criterion, fitting)
+        errors = mixture.standard_errors(values, row_weights, fitting.threads) if with_errors else None
+    if fitting.as_json:
+        click.echo(to_json(_document(mixture, chosen, selection, errors, fitting)), nl=False)
+    else:
+        say_data(table, mixture.family, chosen.variables, chosen.left_out, int(np.isnan(values).sum()))
+        _say_result(mixture, chosen.variables.columns, selection, errors, fitting)
+    if fitting.as_json and chosen.left_out:
+        note("Left out: " + ", ".join(f"{name} ({reason})" for name, reason in chosen.left_out.items()))
+    for text in (*mixture.notes, errors and errors.note):
+        if text:
+            note(text)
+    if fitting.output:
+        stored = StoredMixture(mixture, chosen.variables, table.has_header)
+        files = {
+            MODEL_FILE: mixture_text(stored),
+            CLUSTERS_FILE: rows_with_clusters(table, mixture, values, row_weights, fitting.threads),
+        }
+        write_output(fitting.output, files, inputs)
+
+
+def _fit(
+    chosen: Chosen,
+    values: Array,
+    weights: Array | None,
+    counts: list[int] | None,
+    covariance: str | None,
+    criterion: str,
+    fitting: Fitting,
+) -> tuple[FittedMixture, Selection | None]:
+    settings, family = fitting.settings(TOL_PER_ROW), chosen.family
+    start = read_start(fitting.start, lambda path: _values_in(path, chosen))
+    if counts is None and "weights" in start:
+        counts = [np.size(start["weights"])]
+    every_form = covariance is not None and covariance.lower() == EVERY_FORM
+    guided = start or fitting.fix or fitting.trace
+    if counts is not None and len(counts) == 1 and not every_form:
+        fixed = [name.strip().lower() for name in fitting.fix]
+        mixture = fit_mixture(family, counts[0], values, weights, start=start, fixed=fixed, settings=settings)
+        assert mixture.fit is not None
+        if guided or covariance or family.discrete or not mixture.fit.collapsed:
+            return mixture, None
+        note("Full covariances collapse on these data, so the simpler forms are searched.")
+    elif guided:
+        raise InputError("--start, --fix and --trace need one model: give -k N, and no --covariance auto")
+    forms = None if covariance is None or every_form else [covariance]
+    selection = select(family, values, weights, counts, forms, criterion.lower(), settings)
+    return selection.best, selection
+
+
+def _values_in(path: str, chosen: Chosen) -> dict[str, Any]:
+    mixture, variables, named = read_model(path, {KIND: mixture_from})
+    if named and variables != chosen.variables:
+        raise InputError(f"{path} has other columns or labels than are in use here: {', '.join(variables.columns)}")
+    return mixture.params.by_name(mixture.family.export)
+
+
+def _lines(family: Family, params: MixtureParams, columns: list[str]) -> list[tuple[str, str, Array]]:
+    return [("weight", "", params.weights), *family.table(params.components, columns)]
+
+
+def _document(
+    mixture: FittedMixture, chosen: Chosen, selection: Selection | None, errors: StandardErrors | None, fitting: Fitting
+) -> dict[str, Any]:
+    assert mixture.fit is not None
+    describe = mixture.family.describe
+    document = fit_fields(mixture.fit) | {
+        "k": mixture.k,
+        "bic": mixture.bic,
+        "n_parameters": mixture.n_parameters,
+        "identified": mixture.identified,
+        "family": family_fields(mixture.family),
+        **chosen.variables.fields(),
+        "left_out": chosen.left_out,
+        **mixture.params.by_name(describe),
+        "notes": [*mixture.notes, *([errors.note] if errors and errors.note else [])],
+    }
+    if errors:
+        document["standard_errors"] = errors.errors.by_name(describe)
+    if selection:
+        document["candidates"] = selection.candidates
+    if fitting.trace:
+        document["trace"] = [{"log_likelihood": s.log_likelihood, **s.params.by_name(describe)} for s in fitting.steps]
+    return document
+
+
+def _say_result(
+    mixture: FittedMixture,
+    columns: list[str],
+    selection: Selection | None,
+    errors: StandardErrors | None,
+    fitting: Fitting,
+) -> None:
+    assert mixture.fit is not None
+    lines = _lines(mixture.family, mixture.params, columns)
+    if selection:
+        _say_selection(selection)
+    if fitting.trace:
+        say()
+        names = [f"{name} {column}".strip() + f" [{c + 1}]" for name, column, _ in lines for c in range(mixture.k)]
+        fitting.say_trace(
+            names, lambda params: np.concatenate([line[2] for line in _lines(mixture.family, params, columns)])
+        )
+    say(f"\n{mixture.k} cluster{'s' * (mixture.k > 1)}, {family_text(mixture.family)}. BIC {mixture.bic:.2f}.")
+    say(fit_line(mixture.fit) + "\n")
+    say_parameters("cluster", lines, _lines(mixture.family, errors.errors, columns) if errors else None)
+
+
+def _say_selection(selection: Selection) -> None:
+    scores = {(c.covariance, c.k): getattr(c, selection.criterion) if c.usable else None for c in selection.candidates}
+    forms, counts = (list(dict.fromkeys(keys)) for keys in zip(*scores, strict=True))
+    usable = [score for score in scores.values() if score is not None]
+    if not usable:
+        return
+
+    def cell(form: str | None, k: int) -> str:
+        score = scores.get((form, k), "")
+        return "-" if score is None else score and f"{score - min(usable):.1f}"
+
+    say(f"\n{selection.criterion.upper()} above the best, {min(usable):.2f} (lower is better; - is degenerate):")
+    say_table(["k", *map(str, counts)], [[form or "", *(cell(form, k) for k in counts)] for form in forms])

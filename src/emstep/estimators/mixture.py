@@ -1,0 +1,188 @@
+"""Mixtures of any family as a scikit-learn estimator."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from emstep.engine import Settings, StandardErrors
+from emstep.engine.values import Array
+from emstep.estimators.inputs import as_seed, as_weights, known_columns, learn_columns, remember_columns
+from emstep.families import Family
+from emstep.families.catalogue import family_named
+from emstep.io.mixture_file import StoredMixture, mixture_text
+from emstep.io.output import PathLike, write_files
+from emstep.io.variables import Variables
+from emstep.mixture.fitted import FittedMixture
+from emstep.mixture.fitting import TOL_PER_ROW, fit_mixture
+from emstep.mixture.rows import check_weights
+
+
+class FitWarning(UserWarning):
+    """The fit is degenerate, or the data do not identify it."""
+
+
+class MixtureEstimator(DensityMixin, BaseEstimator):
+    """What `Mixture` and `GaussianMixture` share."""
+
+    tol: float
+    max_iter: int
+    n_init: int | None
+    accelerate: bool
+    n_jobs: int | None
+    random_state: Any
+
+    def _fit(self, X: Any, sample_weight: Any, family: Family, k: int, **options: Any) -> Self:
+        family, variables, source = learn_columns(self, family, X)
+        with variables.placed(source):
+            values, weights = variables.read(source), as_weights(sample_weight)
+            self._adopt(fit_mixture(family, k, values, weights, settings=self._settings(), **options), variables)
+        self._warn()
+        return self
+
+    def _settings(self) -> Settings:
+        seed = as_seed(self.random_state)
+        return Settings(self.tol, self.max_iter, self.accelerate, self.n_init, seed=seed, n_jobs=self.n_jobs)
+
+    def _adopt(self, mixture: FittedMixture, variables: Variables) -> None:
+        self.result_, self.variables_ = mixture, variables
+        self.weights_ = mixture.params.weights
+        self.log_likelihood_, self.converged_ = mixture.log_likelihood, mixture.converged
+        self.identified_ = mixture.identified
+        if mixture.fit is not None:
+            self.n_iter_, self.starts_ = mixture.fit.n_iter, mixture.fit.starts
+        for name, value in mixture.family.export(mixture.params.components).items():
+            setattr(self, name.replace(".", "_") + "_", value)
+        if variables.labels:
+            self.categories_ = [variables.labels[column] for column in variables.columns if column in variables.labels]
+
+    def _warn(self) -> None:
+        for note in self.result_.notes:
+            warnings.warn(note, FitWarning, stacklevel=4)
+        if not self.converged_ and self.max_iter > 0 and self.tol > 0:
+            warnings.warn(
+                f"No convergence in {self.max_iter} updates; raise max_iter.", ConvergenceWarning, stacklevel=4
+            )
+
+    def restore(self, stored: StoredMixture) -> Self:
+        remember_columns(self, stored.variables, stored.named)
+        self._adopt(stored.mixture, stored.variables)
+        return self
+
+    def _fitted(self) -> tuple[FittedMixture, Variables]:
+        check_is_fitted(self, "result_")
+        return self.result_, self.variables_
+
+    def _apply(self, method: Any, X: Any, *arguments: Any) -> Any:
+        mixture, variables = self._fitted()
+        source = known_columns(self, variables, X)
+        with variables.placed(source):
+            return method(mixture, variables.read(source), *arguments, n_jobs=self.n_jobs)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    def predict(self, X: Any) -> Array:
+        """Each row's likeliest component."""
+        return self._apply(FittedMixture.labels, X)
+
+    def predict_proba(self, X: Any) -> Array:
+        return self._apply(FittedMixture.probabilities, X)
+
+    def score_samples(self, X: Any) -> Array:
+        """Each row's log density, over its present cells."""
+        return self._apply(FittedMixture.log_densities, X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log density."""
+        total, n_rows = self._total(X, sample_weight)
+        return total / n_rows
+
+    def _total(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        log_densities, weights = self.score_samples(X), as_weights(sample_weight)
+        if weights is None:
+            return float(log_densities.sum()), len(log_densities)
+        check_weights(weights, len(log_densities))
+        return float(weights[weights > 0] @ log_densities[weights > 0]), float(weights.sum())
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """Lower is better, as for `aic` and `icl`."""
+        total, n_rows = self._total(X, sample_weight)
+        return self._n_parameters() * float(np.log(n_rows)) - 2 * total
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        return 2 * self._n_parameters() - 2 * self._total(X, sample_weight)[0]
+
+    def icl(self, X: Any, sample_weight: Any = None) -> float:
+        return self.bic(X, sample_weight) + self._apply(FittedMixture.uncertainty, X, as_weights(sample_weight))
+
+    def _n_parameters(self) -> int:
+        return self._fitted()[0].n_parameters
+
+    def standard_errors(self, X: Any, sample_weight: Any = None) -> StandardErrors:
+        """Given the data of the fit. `.errors` maps each parameter's name to an array shaped like its attribute."""
+        return self._apply(FittedMixture.named_errors, X, as_weights(sample_weight))
+
+    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
+        """Rows, and the component of each. Label columns come back as labels."""
+        mixture, variables = self._fitted()
+        if n_samples < 1:
+            raise ValueError(f"n_samples must be 1 or more, not {n_samples}")
+        values, components = mixture.sample(n_samples, np.random.default_rng(as_seed(self.random_state)))
+        return variables.decode(values), components
+
+    def save(self, path: PathLike) -> None:
+        """Write a JSON model file, for `emstep.load` and `emstep predict`."""
+        write_files({Path(path): mixture_text(StoredMixture(*self._fitted(), hasattr(self, "feature_names_in_")))})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class Mixture(MixtureEstimator):
+    """A mixture of `n_components` distributions from `family`: one of `emstep.families`, or its name.
+
+    `start` gives starting values by name, and `fixed` names those to hold. `tol` is the log-likelihood per row that
+    may be left ungained. Each parameter becomes an attribute: `weights_`, `rates_`, `probabilities_` and so on.
+    """
+
+    def __init__(
+        self,
+        family: Family | str = "gaussian",
+        n_components: int = 1,
+        *,
+        start: Mapping[str, Any] | None = None,
+        fixed: Iterable[str] = (),
+        tol: float = TOL_PER_ROW,
+        max_iter: int = Settings.max_iter,
+        n_init: int | None = None,
+        accelerate: bool = True,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.family = family
+        self.n_components = n_components
+        self.start = start
+        self.fixed = fixed
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.accelerate = accelerate
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        return self._fit(
+            X, sample_weight, as_family(self.family), self.n_components, start=self.start, fixed=self.fixed
+        )
+
+
+def as_family(family: Family | str) -> Family:
+    return family if isinstance(family, Family) else family_named(family)()

@@ -1,0 +1,54 @@
+"""The best mixture by BIC or ICL, as a fitted estimator."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from emstep.engine import Settings
+from emstep.estimators.inputs import ArraySource, as_seed, as_weights
+from emstep.estimators.loading import mixture_estimator
+from emstep.estimators.mixture import MixtureEstimator, as_family
+from emstep.families import Family
+from emstep.io.mixture_file import StoredMixture
+from emstep.io.variables import adapt
+from emstep.mixture.fitting import TOL_PER_ROW
+from emstep.mixture.selection import select
+
+
+def select_mixture(
+    X: Any,
+    n_components: int | Iterable[int] | None = None,
+    covariance_type: str | Iterable[str] | None = None,
+    *,
+    family: Family | str = "gaussian",
+    criterion: str = "bic",
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+) -> MixtureEstimator:
+    """Search numbers of components (by default 1 to 9, and on while the largest wins) and covariance forms (all 14).
+
+    Returns the fitted `GaussianMixture` or `Mixture`. Its `candidates_` is the table of all that were tried, as named
+    tuples that `pandas.DataFrame` takes.
+    """
+    counts = (
+        None if n_components is None else list(n_components) if isinstance(n_components, Iterable) else [n_components]
+    )
+    forms = (
+        None
+        if covariance_type is None
+        else [covariance_type]
+        if isinstance(covariance_type, str)
+        else list(covariance_type)
+    )
+    source = ArraySource(X)
+    family, variables = adapt(as_family(family), source, source.names)
+    settings = Settings(tol=TOL_PER_ROW, seed=as_seed(random_state), n_jobs=n_jobs)
+    with variables.placed(source):
+        selection = select(
+            family, variables.read(source), as_weights(sample_weight), counts, forms, criterion, settings
+        )
+    estimator = mixture_estimator(StoredMixture(selection.best, variables, source.named))
+    estimator.set_params(n_jobs=n_jobs, random_state=random_state)
+    estimator.selection_, estimator.candidates_ = selection, selection.candidates
+    estimator._warn()
+    return estimator

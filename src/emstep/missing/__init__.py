@@ -1,0 +1,1 @@
+"""Imputation under a multivariate normal model."""

@@ -1,0 +1,101 @@
+"""The maximum-likelihood normal of a table with holes, which is a mixture of one, and the holes filled from it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from emstep.engine import Settings, StandardErrors
+from emstep.engine.values import Array
+from emstep.errors import BadColumn, InputError
+from emstep.families import Gaussian, conditionals, ellipsoids
+from emstep.families.gaussian import full_matrices
+from emstep.kernels.tiles import from_tiles
+from emstep.mixture.fitted import FittedMixture
+from emstep.mixture.fitting import fit_mixture
+from emstep.mixture.model import MixtureParams
+from emstep.mixture.rows import Blocks
+
+TOL_PER_ROW = 1e-11
+DEFAULT_SETTINGS = Settings(tol=TOL_PER_ROW)
+NAMES = {"mean": "means", "covariance": "covariances"}
+DEPENDENT = 1e-7  # an eigenvalue of the correlation matrix
+DRAW_TOL_PER_ROW = 1e-4  # divided by the rows: far inside the spread between draws
+
+
+def fit_normal(
+    values: Array,
+    weights: Array | None = None,
+    *,
+    start: Mapping[str, Any] | None = None,
+    fixed: Iterable[str] = (),
+    settings: Settings = DEFAULT_SETTINGS,
+) -> FittedMixture:
+    """`start` and `fixed` speak of "mean" and "covariance"."""
+    start, fixed = start or {}, [fixed] if isinstance(fixed, str) else list(fixed)
+    if unknown := sorted({*start, *fixed} - {*NAMES, *NAMES.values()}):
+        raise InputError(f"this model has no parameter {unknown[0]!r}; it has mean and covariance")
+    given = {NAMES.get(name, name): value for name, value in start.items()}
+    held = [NAMES.get(name, name) for name in fixed]
+    normal = fit_mixture(Gaussian(), 1, values, weights, start=given, fixed=held, settings=settings)
+    if "covariances" not in held:
+        _refuse_dependent_columns(normal, values)
+    return replace(normal, notes=())
+
+
+def by_name(params: MixtureParams) -> dict[str, Array]:
+    means, covariances = params.components
+    return {"mean": means[0], "covariance": full_matrices(covariances)[0]}
+
+
+def _refuse_dependent_columns(normal: FittedMixture, values: Array) -> None:
+    assert isinstance(normal.family, Gaussian)
+    varying = np.flatnonzero(~normal.family.floors.constant)
+    covariance = by_name(normal.params)["covariance"][np.ix_(varying, varying)]
+    sds = np.sqrt(covariance.diagonal())
+    eigenvalues, vectors = np.linalg.eigh(covariance / np.outer(sds, sds))
+    columns = varying[np.linalg.norm(vectors[:, eigenvalues < DEPENDENT], axis=1) > 1e-3]
+    if len(columns):
+        n_together = int((~np.isnan(values[:, columns])).all(1).sum())
+        cause = "linearly dependent" if n_together > len(columns) else f"all present in only {n_together} rows"
+        raise BadColumn(columns, f"are {cause}, so their covariance is singular; leave one or more of them out")
+
+
+def impute(normal: FittedMixture, values: Array, rng: np.random.Generator | None = None) -> Array:
+    """A copy with each hole's conditional mean in it, or with a conditional draw if there is a generator."""
+    mean, covariance = by_name(normal.params).values()
+    precision = ellipsoids.RotatedEllipsoids(mean[None], covariance[None]).precision(0)
+    blocks, filled = Blocks(normal.family, values, None, 1), np.array(values, float)
+    for index, block in enumerate(blocks):
+        if len(block.cells.incomplete):
+            noise = conditionals.NO_NOISE if rng is None else rng.standard_normal(block.cells.tiles.shape)
+            tiles, _ = conditionals.fill(block.cells.tiles, block.cells.incomplete, mean, precision, noise)
+            filled[blocks.rows(index)] = from_tiles(tiles, block.n_rows)
+    return filled
+
+
+def draws(normal: FittedMixture, values: Array, n_draws: int, settings: Settings) -> Iterator[Array]:
+    """Proper multiple imputations, whose spread includes the uncertainty of the mean and covariance.
+
+    Each refits the normal to a bootstrap of the rows, as Honaker & King (2010) do. The bootstrap is Rubin's Bayesian
+    one, which drops no row and so cannot lose a rarely observed column.
+    """
+    rng = np.random.default_rng(settings.seed)
+    start = normal.family.export(normal.params.components)
+    refit = replace(settings, tol=DRAW_TOL_PER_ROW / len(values), callback=None)
+    constant = np.fmin.reduce(values) == np.fmax.reduce(values)
+    for _ in range(n_draws):
+        weights = rng.exponential(size=len(values))
+        drawn = fit_mixture(
+            Gaussian(), 1, values, weights / weights.mean(), start=start, fixed=normal.fixed, settings=refit
+        )
+        filled = impute(drawn, values, rng)
+        if "covariances" not in normal.fixed:
+            filled[:, constant] = np.fmin.reduce(values[:, constant])
+        yield filled
+
+
+def errors(normal: FittedMixture, values: Array, weights: Array | None, n_jobs: int | None) -> StandardErrors:
+    result = normal.standard_errors(values, weights, n_jobs)
+    return replace(result, errors=by_name(result.errors))
