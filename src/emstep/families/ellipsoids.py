@@ -62,8 +62,8 @@ class AlignedEllipsoids:
             add_products(holes, self.log_scales, corrections)
 
         def moments(weights: Array, hole_weights: Array) -> Moments:
-            masses, sums, active = np.zeros(k), np.zeros((2 * k, d)), np.empty(2 * gaussian_kernels.BLOCK, np.intp)
-            gaussian_kernels.diagonal_moments(tiles, self.means, weights, has_holes, active, masses, sums)
+            (masses, marks), sums, active = _masses(weights), np.zeros((2 * k, d)), np.empty(256, np.intp)
+            gaussian_kernels.diagonal_moments(tiles, self.means, weights, marks, has_holes, active, sums)
             if has_holes:
                 sums[1::2] += weighted_sums(hole_weights, holes) * self.variances
             return Moments(masses, sums)
@@ -112,7 +112,18 @@ def _exponents(tiles: Array, means: Array, whiteners: Array, offsets: Array) -> 
 
 def _moments(tiles: Array, means: Array, weights: Array) -> Moments:
     k, d = means.shape
-    masses, sums = np.zeros(k), np.zeros((k * (d + 1), d))
-    panel = empty_tiles(2 * d + 1, min(gaussian_kernels.BLOCK, len(tiles)) + 1)
-    gaussian_kernels.full_moments(tiles, means, weights, panel, np.empty(WIDTH * len(tiles), np.intp), masses, sums)
+    sums = np.zeros((k * (d + 1), d))
+    if d == 2:
+        gaussian_kernels.pair_moments(tiles, means, weights, masses := np.zeros(k), sums)
+        return Moments(masses, sums)
+    (masses, marks), active = _masses(weights), np.empty(WIDTH * len(tiles), np.intp)
+    panel = empty_tiles(d + 1, min(gaussian_kernels.BLOCK, len(tiles)) + 1)
+    gaussian_kernels.full_moments(tiles, means, weights, marks, panel, active, sums)
     return Moments(masses, sums)
+
+
+def _masses(weights: Array) -> tuple[Array, Array]:
+    n_groups, k, _ = weights.shape
+    masses, marks = np.empty(k), np.empty((k, n_groups), np.uint8)
+    gaussian_kernels.mark_active(weights, marks, np.zeros((k, WIDTH)), masses)
+    return masses, marks

@@ -44,14 +44,24 @@ def full_exponents(tiles: Array, means: Array, whiteners: Array, offsets: Array,
         for c in range(k):
             for g in range(first, min(first + BLOCK // 2, len(tiles))):
                 squares = lanes.spread(0.0)
-                for i in range(d & 3):
-                    t = lanes.load(tiles, (g, i)) - lanes.at(means, (c, i))
-                    lanes.store(scratch, (0, i), t)
-                    z = t * lanes.at(whiteners, (c, i, i))
-                    for j in range(i):
-                        z += lanes.load(scratch, (0, j)) * lanes.at(whiteners, (c, i, j))
-                    squares += z * z
-                for i in range(d & 3, d, 4):
+                if d & 3 > 0:  # the columns that do not fill a tile of four come first, where rows are short
+                    t0 = lanes.load(tiles, (g, 0)) - lanes.at(means, (c, 0))
+                    lanes.store(scratch, (0, 0), t0)
+                    z0 = t0 * lanes.at(whiteners, (c, 0, 0))
+                    squares = z0 * z0
+                    if d & 3 > 1:
+                        t1 = lanes.load(tiles, (g, 1)) - lanes.at(means, (c, 1))
+                        lanes.store(scratch, (0, 1), t1)
+                        z1 = t0 * lanes.at(whiteners, (c, 1, 0)) + t1 * lanes.at(whiteners, (c, 1, 1))
+                        squares += z1 * z1
+                        if d & 3 > 2:
+                            t2 = lanes.load(tiles, (g, 2)) - lanes.at(means, (c, 2))
+                            lanes.store(scratch, (0, 2), t2)
+                            z2 = t0 * lanes.at(whiteners, (c, 2, 0)) + t1 * lanes.at(whiteners, (c, 2, 1))
+                            z2 += t2 * lanes.at(whiteners, (c, 2, 2))
+                            squares += z2 * z2
+                i = d & 3
+                while i < d:
                     t0 = lanes.load(tiles, (g, i)) - lanes.at(means, (c, i))
                     t1 = lanes.load(tiles, (g, i + 1)) - lanes.at(means, (c, i + 1))
                     t2 = lanes.load(tiles, (g, i + 2)) - lanes.at(means, (c, i + 2))
@@ -74,24 +84,38 @@ def full_exponents(tiles: Array, means: Array, whiteners: Array, offsets: Array,
                         z2 += t * lanes.at(whiteners, (c, i + 2, j))
                         z3 += t * lanes.at(whiteners, (c, i + 3, j))
                     squares += z0 * z0 + z1 * z1 + z2 * z2 + z3 * z3
+                    i += 4
                 lanes.store(out, (g, c), lanes.at(offsets, (c,)) - 0.5 * squares)
 
 
 @kernel
-def diagonal_moments(
-    tiles: Array, means: Array, weights: Array, has_holes: bool, active: Array, counts: Array, moments: Array
-) -> None:
-    """Add the weights to counts[c], and the weighted deviations and their squares to moments[2c] and [2c + 1]."""
-    k, d = means.shape
-    for first in range(0, len(tiles), 2 * BLOCK):
+def mark_active(weights: Array, marks: Array, running: Array, masses: Array) -> None:
+    """marks[c, g] has a bit for each row of the group that has any weight; masses[c] is the total weight."""
+    n_groups, k, _ = weights.shape
+    for first in range(0, n_groups, 4):
         for c in range(k):
-            n_active, count = 0, lanes.spread(0.0)
-            for g in range(first, min(first + 2 * BLOCK, len(tiles))):
+            mass = lanes.load(running, (c,))
+            for g in range(first, min(first + 4, n_groups)):
                 w = lanes.load(weights, (g, c))
-                count += w
+                lanes.put(marks, (c, g), lanes.bits_above(w, 0.0))
+                mass += w
+            lanes.store(running, (c,), mass)
+    for c in range(k):
+        masses[c] = lanes.total(lanes.load(running, (c,)))
+
+
+@kernel
+def diagonal_moments(
+    tiles: Array, means: Array, weights: Array, marks: Array, has_holes: bool, active: Array, moments: Array
+) -> None:
+    """Add the weighted deviations to moments[2 c], and their squares to moments[2 c + 1]."""
+    k, d = means.shape
+    for first in range(0, len(tiles), len(active)):
+        for c in range(k):
+            n_active = 0
+            for g in range(first, min(first + len(active), len(tiles))):
                 lanes.put(active, (n_active,), g)
-                n_active += lanes.bits_above(w, 0.0) != 0
-            counts[c] += lanes.total(count)
+                n_active += lanes.at(marks, (c, g)) != 0
             for j0 in range(0, d if n_active else 0, 2):
                 j1 = min(j0 + 1, d - 1)
                 mean0, mean1 = lanes.at(means, (c, j0)), lanes.at(means, (c, j1))
@@ -111,72 +135,89 @@ def diagonal_moments(
 
 
 @kernel
-def full_moments(
-    tiles: Array, means: Array, weights: Array, panel: Array, active: Array, counts: Array, moments: Array
-) -> None:
-    """Add the weights to counts[c]; and to the c-th d + 1 rows of `moments`, weighted products and then deviations.
+def pair_moments(tiles: Array, means: Array, weights: Array, masses: Array, moments: Array) -> None:
+    """`full_moments` for two columns, whose six sums stay in registers."""
+    for first in range(0, len(tiles), 2 * BLOCK):
+        for c in range(len(means)):
+            mass = sum0 = sum1 = sum00 = sum10 = sum11 = lanes.spread(0.0)
+            for g in range(first, min(first + 2 * BLOCK, len(tiles))):
+                w = lanes.load(weights, (g, c))
+                t0 = lanes.load(tiles, (g, 0)) - lanes.at(means, (c, 0))
+                t1 = lanes.load(tiles, (g, 1)) - lanes.at(means, (c, 1))
+                u0, u1 = w * t0, w * t1
+                mass += w
+                sum0 += u0
+                sum1 += u1
+                sum00 += u0 * t0
+                sum10 += u1 * t0
+                sum11 += u1 * t1
+            masses[c] += lanes.total(mass)
+            moments[3 * c, 0] += lanes.total(sum00)
+            lanes.add_square(moments, (3 * c + 1, 3 * c + 2, 0, 1), (sum10, sum11, sum0, sum1))
 
-    Only the lower triangle of the products is complete. `panel` is (2 d + 1, BLOCK + 1, 8): deviations, weighted
-    deviations and weights. Rows of zero weight are left out wherever packing the others costs less than it saves.
+
+@kernel
+def full_moments(
+    tiles: Array, means: Array, weights: Array, marks: Array, panel: Array, active: Array, moments: Array
+) -> None:
+    """Add to the c-th d + 1 rows of `moments` the lower triangle of weighted products, and then the deviations.
+
+    `panel` is (d + 1, groups + 1, 8) and takes the deviations times the root of the weight, and that root.
+    Rows of zero weight are left out wherever packing the others together costs less than it saves.
     """
     k, d = means.shape
-    n_groups = len(tiles)
     for c in range(k):
-        n_active = _list_active_rows(weights, c, d, active)
-        packed = n_active < WIDTH * n_groups
-        n_filled = (n_active + WIDTH - 1) >> 3
-        for first in range(0, n_filled, BLOCK):
-            size = min(BLOCK, n_filled - first)
-            if packed:
-                for place in range(size * WIDTH):
-                    listed = first * WIDTH + place
-                    row = lanes.at(active, (min(listed, n_active - 1),))
-                    weight = lanes.at(weights, (row >> 3, c, row & 7))
-                    lanes.put(panel, (2 * d, 0, place), weight if listed < n_active else 0.0)
-                    for j in range(d):
-                        lanes.put(panel, (j, 0, place), lanes.at(tiles, (row >> 3, j, row & 7)))
-            count = lanes.spread(0.0)
+        top = c * (d + 1)
+        n_active = _list_active_rows(marks, c, d, active)
+        packed = n_active < WIDTH * len(tiles)
+        n_groups = (n_active + WIDTH - 1) >> 3
+        for first in range(0, n_groups, BLOCK):
+            size = min(BLOCK, n_groups - first)
+            for place in range(size * WIDTH if packed else 0):
+                listed = first * WIDTH + place
+                row = lanes.at(active, (min(listed, n_active - 1),))
+                weight = lanes.at(weights, (row >> 3, c, row & 7))
+                lanes.put(panel, (d, 0, place), weight if listed < n_active else 0.0)
+                for j in range(d):
+                    lanes.put(panel, (j, 0, place), lanes.at(tiles, (row >> 3, j, row & 7)))
             for g in range(size):
-                w = lanes.load(panel, (2 * d, g)) if packed else lanes.load(weights, (first + g, c))
-                lanes.store(panel, (2 * d, g), w)
-                count += w
-            counts[c] += lanes.total(count)
+                w = lanes.load(panel, (d, g)) if packed else lanes.load(weights, (first + g, c))
+                lanes.store(panel, (d, g), lanes.root(w))
             for j in range(d):
                 mean, running = lanes.at(means, (c, j)), lanes.spread(0.0)
                 for g in range(size):
-                    t = (lanes.load(panel, (j, g)) if packed else lanes.load(tiles, (first + g, j))) - mean
-                    u = t * lanes.load(panel, (2 * d, g))
-                    lanes.store(panel, (j, g), t)
-                    lanes.store(panel, (d + j, g), u)
-                    running += u
-                moments[c * (d + 1) + d, j] += lanes.total(running)
+                    root = lanes.load(panel, (d, g))
+                    u = root * ((lanes.load(panel, (j, g)) if packed else lanes.load(tiles, (first + g, j))) - mean)
+                    lanes.store(panel, (j, g), u)
+                    running += root * u
+                moments[top + d, j] += lanes.total(running)
             for i0 in range(0, d, 2):
                 i1 = min(i0 + 1, d - 1)
                 for j0 in range(0, i0 + 1, 2):
                     j1 = min(j0 + 1, d - 1)
                     sum00 = sum01 = sum10 = sum11 = lanes.spread(0.0)
                     for g in range(size):
-                        u0, u1 = lanes.load(panel, (d + i0, g)), lanes.load(panel, (d + i1, g))
+                        u0, u1 = lanes.load(panel, (i0, g)), lanes.load(panel, (i1, g))
                         t0, t1 = lanes.load(panel, (j0, g)), lanes.load(panel, (j1, g))
                         sum00 += u0 * t0
                         sum01 += u0 * t1
                         sum10 += u1 * t0
                         sum11 += u1 * t1
-                    top = c * (d + 1)
                     lanes.add_square(moments, (top + i0, top + i1, j0, j1), (sum00, sum01, sum10, sum11))
 
 
 @helper
-def _list_active_rows(weights: Array, c: int, d: int, active: Array) -> int:
+def _list_active_rows(marks: Array, c: int, d: int, active: Array) -> int:
     """The number of rows listed in `active`, or the number of all rows if they are better taken as they lie."""
-    n_rows = WIDTH * len(weights)
-    product_cycles = d * (d + 10) // 14
-    most = n_rows * product_cycles // (product_cycles + d + 4) if d > 4 else 0
+    n_rows, n_active = WIDTH * marks.shape[1], 0
+    for g in range(marks.shape[1]):
+        n_active += lanes.count_bits(lanes.at(marks, (c, g)))
+    product_cycles = d * (d + 10) // 12  # per row; packing one costs about 2 d + 8
+    if n_active * (product_cycles + 2 * d + 8) >= n_rows * (product_cycles - 2):
+        return n_rows
     n_active = 0
-    for g in range(len(weights)):
-        if n_active >= most:
-            return n_rows
-        bits = lanes.bits_above(lanes.load(weights, (g, c)), 0.0)
+    for g in range(marks.shape[1]):
+        bits = lanes.at(marks, (c, g))
         for lane in range(WIDTH):
             lanes.put(active, (n_active,), WIDTH * g + lane)
             n_active += (bits >> lane) & 1

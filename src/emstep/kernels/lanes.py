@@ -14,6 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.polynomial import Chebyshev, Polynomial
 
 from emstep.kernels.jit import helper
 
@@ -148,6 +149,22 @@ def maximum(typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def root(typing: Any, x: Any) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        square_root = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(FLOATS, [FLOATS]), "llvm.sqrt.v8f64"
+        )
+        return builder.call(square_root, [x])
+
+    return Lanes(Lanes), _elementwise(emit)
+
+
+@intrinsic
+def count_bits(typing: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
+@intrinsic
 def bits_above(typing: Any, a: Any, b: Any) -> Any:
     """An integer whose bit i says whether a > b in lane i."""
 
@@ -179,19 +196,32 @@ def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
     return terms[0]
 
 
+def _exp_coefficients() -> list[float]:
+    """Degree 10 on |x| < ln(2) / 2: Taylor's series with its higher terms folded in by Chebyshev economisation."""
+    tail = Polynomial([0] * 11 + [1 / factorial(n) for n in range(11, 16)])
+    folded = tail.convert(kind=Chebyshev, domain=[-0.347, 0.347]).cutdeg(10).convert(kind=Polynomial)
+    return [1 / factorial(n) + (float(extra) if n else 0) for n, extra in enumerate(folded.coef)]
+
+
+def _exp_above(builder: Any, x: Any, cutoff: Any) -> Any:
+    rounder = _floats(1.5 * 2**52 + 1023)  # adding it leaves the biased exponent of 2^n in the low bits
+    shifted = _multiply_add(builder, x, _floats(1 / log(2)), rounder)
+    rest = _multiply_add(builder, builder.fsub(shifted, rounder, flags=IN_ORDER), _floats(-log(2)), x)
+    power = builder.bitcast(builder.shl(builder.bitcast(shifted, INTEGERS), _integers(52)), FLOATS)
+    series = _polynomial(builder, rest, _exp_coefficients())
+    return _if_above(builder, x, cutoff, builder.fmul(series, power), _floats(0.0))
+
+
 @intrinsic
 def exp(typing: Any, x: Any) -> Any:
     """e^x for x below 709, to a relative (4 + |x|) x 2e-16. Exactly 0 for x below -708, -inf and NaN."""
+    return Lanes(Lanes), _elementwise(lambda builder, x: _exp_above(builder, x, _floats(-708.0)))
 
-    def emit(builder: Any, x: Any) -> Any:
-        rounder = _floats(1.5 * 2**52 + 1023)  # adding it leaves the biased exponent of 2^n in the low bits
-        shifted = _multiply_add(builder, x, _floats(1 / log(2)), rounder)
-        rest = _multiply_add(builder, builder.fsub(shifted, rounder, flags=IN_ORDER), _floats(-log(2)), x)
-        power = builder.bitcast(builder.shl(builder.bitcast(shifted, INTEGERS), _integers(52)), FLOATS)
-        series = _polynomial(builder, rest, [1 / factorial(n) for n in range(13)])
-        return _if_above(builder, x, _floats(-708.0), builder.fmul(series, power), _floats(0.0))
 
-    return Lanes(Lanes), _elementwise(emit)
+@intrinsic
+def exp_above(typing: Any, x: Any, cutoff: Any) -> Any:
+    """The same with a cutoff of -708 or higher."""
+    return Lanes(Lanes, types.float64), _elementwise(_exp_above)
 
 
 @intrinsic

@@ -11,8 +11,7 @@ from emstep.engine.values import Array, flatten, map_leaves
 from emstep.errors import InvalidParameters
 from emstep.families import Family
 from emstep.families.family import NEGLIGIBLE_COUNT, ratio
-from emstep.kernels.tiles import column_totals
-from emstep.mixture.posterior import normalise
+from emstep.mixture.posterior import responsibilities
 from emstep.mixture.rows import Block, Rows
 from emstep.mixture.sampling import race_size, representative_rows
 from emstep.mixture.starts import Start, Starter
@@ -69,8 +68,8 @@ class MixtureModel:
 
     def expect(self, prepared: tuple[Array, Any], block: Block) -> tuple[MixtureStats, float]:
         tiles, collect = self.family.evaluate(prepared[1], block.cells)
-        log_likelihood, _ = normalise(tiles, prepared[0], block.weights)
-        return MixtureStats(column_totals(tiles), collect(tiles)), log_likelihood
+        log_likelihood, counts = responsibilities(tiles, prepared[0], block.weights)
+        return MixtureStats(counts, collect(tiles)), log_likelihood
 
     def maximize(self, params: MixtureParams, stats: MixtureStats) -> MixtureParams:
         weights = params.weights if self.hold_weights else stats.counts / stats.counts.sum()

@@ -8,44 +8,66 @@ from emstep.kernels.jit import kernel
 
 NEGLIGIBLE = -37.0  # the log of a share that cannot change a sum in float64; such rows are skipped in the statistics
 SMALLEST = -708.0
+RUN = 16
+
+
+def responsibilities(tiles: Array, log_weights: Array, row_weights: Array) -> tuple[float, Array]:
+    """Turn log densities into weighted responsibilities in place. Returns the log-likelihood and their totals."""
+    counts = np.zeros(len(log_weights))
+    return _normalise(
+        tiles, log_weights, row_weights, NEGLIGIBLE, np.empty((RUN, 1, lanes.WIDTH)), False, counts
+    ), counts
 
 
 def normalise(tiles: Array, log_weights: Array, row_weights: Array, cutoff: float = NEGLIGIBLE) -> tuple[float, Array]:
-    """Turn log densities into weighted responsibilities in place. Returns the log-likelihood and each row's own."""
+    """The same, but returns the log-likelihood and tiles of each row's own."""
     by_row = np.empty((len(tiles), 1, lanes.WIDTH))
-    return _normalise(tiles, log_weights, row_weights, cutoff, by_row), by_row
+    return _normalise(tiles, log_weights, row_weights, cutoff, by_row, True, np.zeros(len(log_weights))), by_row
 
 
 @kernel
-def _normalise(tiles: Array, log_weights: Array, row_weights: Array, cutoff: float, by_row: Array) -> float:
+def _normalise(
+    tiles: Array, log_weights: Array, row_weights: Array, cutoff: float, by_row: Array, each_row: bool, counts: Array
+) -> float:
     n_groups, k, _ = tiles.shape
     log_likelihood = 0.0
     # Separate short loops over a run of groups let the processor overlap the long chains in exp, log and division.
-    for first in range(0, n_groups, 16):
-        last = min(first + 16, n_groups)
+    for first in range(0, n_groups, RUN):
+        last, offset = min(first + RUN, n_groups), 0 if each_row else first
         for g in range(first, last):
             largest = lanes.spread(-np.inf)
             for c in range(k):
                 largest = lanes.maximum(lanes.load(tiles, (g, c)) + lanes.at(log_weights, (c,)), largest)
-            lanes.store(by_row, (g,), largest)
+            lanes.store(by_row, (g - offset,), largest)
         for g in range(first, last):
-            largest = lanes.load(by_row, (g,))
+            largest = lanes.load(by_row, (g - offset,))
             for c in range(k):
                 x = lanes.load(tiles, (g, c)) + lanes.at(log_weights, (c,)) - largest
                 share = lanes.spread(0.0)
                 if lanes.bits_above(x, cutoff):
-                    share = lanes.if_above(x, cutoff, lanes.exp(x), 0.0)
+                    share = lanes.exp_above(x, cutoff)
                 lanes.store(tiles, (g, c), share)
-        running = lanes.spread(0.0)
+        running, product = lanes.spread(0.0), lanes.spread(1.0)
         for g in range(first, last):
-            whole = lanes.spread(1e-300)  # an impossible row gets no responsibility, and a log-likelihood of -inf
+            whole = lanes.spread(0.0)
             for c in range(k):
                 whole += lanes.load(tiles, (g, c))
-            weight, own = lanes.load(row_weights, (g,)), lanes.load(by_row, (g,)) + lanes.ln(whole)
-            lanes.store(by_row, (g,), own)
-            running += lanes.if_above(weight, 0.0, weight * own, 0.0)
-            scale = lanes.if_above(whole, 0.5, weight / whole, 0.0)
+            whole = lanes.maximum(whole, 0.5)  # an impossible row has no responsibility, and a log-likelihood of -inf
+            weight, own = lanes.load(row_weights, (g,)), lanes.load(by_row, (g - offset,))
+            if each_row or lanes.bits_above(weight, 1.0) | lanes.bits_above(1.0, weight):
+                own += lanes.ln(whole)
+                lanes.store(by_row, (g - offset,), own)
+                running += lanes.if_above(weight, 0.0, weight * own, 0.0)
+            else:  # rows of weight 1 share one logarithm
+                running += own
+                product *= whole
+            scale = weight / whole
             for c in range(k):
                 lanes.store(tiles, (g, c), lanes.load(tiles, (g, c)) * scale)
-        log_likelihood += lanes.total(running)
+        log_likelihood += lanes.total(running + lanes.ln(product))
+        for c in range(k):
+            count = lanes.spread(0.0)
+            for g in range(first, last):
+                count += lanes.load(tiles, (g, c))
+            counts[c] += lanes.total(count)
     return log_likelihood
