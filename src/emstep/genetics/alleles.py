@@ -1,0 +1,186 @@
+"""Allele frequencies from counts of phenotypes, with their errors and intervals."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from math import exp, log, nan
+
+import numpy as np
+
+from emstep.engine import Fit, Settings, solve, standard_errors
+from emstep.engine.values import Array
+from emstep.errors import InputError, InvalidParameters
+from emstep.genetics.hardy_weinberg import HardyWeinberg, hardy_weinberg
+from emstep.genetics.model import GeneCounting, Pairs
+from emstep.genetics.starts import on_boundary, starting_point
+from emstep.genetics.systems import System
+
+TOL = 1e-13  # the frequencies are then right to about seven decimals
+Z_95 = 1.959963984540054
+NEAR_ZERO = 1e-3  # such a frequency, or a hundredth of a copy, may be on its way to zero
+CRAWL = 1000  # updates; a climb this long is creeping towards the boundary
+SECOND_OPINIONS = 6
+
+NOT_IDENTIFIED = "Not identifiable: other frequencies fit these counts just as well, so there are no standard errors."
+NOT_CONVERGED = "No standard errors and no test: the fit has not reached its maximum."
+LOWER_PEAK = "This is not the highest maximum: another start climbs further. Leave out --start and --trace to find it."
+
+
+@dataclass(frozen=True)
+class AlleleEstimate:
+    frequencies: dict[str, float]
+    standard_errors: dict[str, float]
+    """From the observed information; NaN where there is none, and `notes` says why."""
+    intervals: dict[str, tuple[float, float]]
+    """95%: Wald's on the logit scale, or from the profile likelihood for a frequency of 0 or 1."""
+    observed: dict[str, int]
+    expected: dict[str, float]
+    """People by phenotype under Hardy-Weinberg."""
+    genotype_counts: dict[str, float]
+    """The people observed, shared among their genotypes by the last E-step."""
+    hardy_weinberg: HardyWeinberg
+    boundary: list[str]
+    fixed: list[str]
+    identified: bool
+    notes: list[str]
+    system: System = field(repr=False)
+    fit: Fit = field(repr=False)
+
+    @property
+    def log_likelihood(self) -> float:
+        return self.fit.log_likelihood
+
+    @property
+    def converged(self) -> bool:
+        return self.fit.converged
+
+    @property
+    def n_people(self) -> int:
+        return sum(self.observed.values())
+
+
+def estimate_alleles(
+    system: System,
+    counts: Mapping[str, int],
+    settings: Settings,
+    start: Mapping[str, float] | None = None,
+    fixed: Collection[str] = (),
+) -> AlleleEstimate:
+    """`counts` are by the system's own names for its phenotypes."""
+    if unknown := [name for name in start or () if name not in system.alleles]:
+        raise InputError(f"the start names {unknown[0]!r}, but the alleles are {', '.join(system.alleles[:20])}")
+    values, held = starting_point(system.alleles, start or {}, fixed)
+    model, data = GeneCounting(len(values), fixed=held), _classes(system, counts)
+    chances = data.totals(data.weights(values))
+    if not chances.all():
+        phenotype = [name for name in counts if counts[name]][chances.argmin()]
+        raise InputError(f"phenotype {phenotype} was seen, but is impossible while those frequencies are fixed")
+    races = not (start or system.single_peaked or settings.callback) or (not start and settings.n_init)
+    fit = solve(model, data, settings, None if races else values)
+    if settings.tol and (fit.converged or fit.n_iter >= CRAWL):
+        near_zero = max(NEAR_ZERO, 0.005 / data.counts.sum())
+        for allele in np.argsort(fit.params):
+            if 0 < fit.params[allele] < near_zero and not held[allele]:
+                fit = on_boundary(model, data, fit, settings, np.arange(len(values)) == allele)
+    return describe(system, counts, fit, held, settings.seed)
+
+
+def describe(system: System, counts: Mapping[str, int], fit: Fit, held: Array, seed: int | None) -> AlleleEstimate:
+    """All that follows from the frequencies in `fit`."""
+    p, data = fit.params, _classes(system, counts)
+    model = GeneCounting(len(p), fixed=held)
+    observed = {name: counts.get(name, 0) for name in system.phenotypes}
+    every = system.pairs(observed)
+    weights = every.weights(p)
+    chances = every.totals(weights)
+    shared = weights * (every.counts / np.where(chances > 0, chances, 1))[every.owners()]
+    genotype_counts: dict[str, float] = {}
+    for a, b, people in sorted(zip(every.first.tolist(), every.second.tolist(), shared.tolist(), strict=True)):
+        genotype_counts[system.spelled((a, b))] = genotype_counts.get(system.spelled((a, b)), 0.0) + people
+    expected = chances * every.counts.sum()
+
+    errors, intervals = np.full(len(p), nan), np.full((len(p), 2), nan)
+    notes, test, identified = [NOT_CONVERGED], HardyWeinberg(note=NOT_CONVERGED), True
+    at_edge = model.free_parameters(p).boundary & fit.converged & ((~held).sum() > 1)
+    if fit.converged:
+        notes = [] if system.single_peaked else _second_opinions(model, data, fit, seed)
+        found = standard_errors(model, data, p, n_jobs=1)
+        identified = found.identified and NOT_IDENTIFIED not in notes
+        if identified:
+            errors = found.errors
+            with np.errstate(all="ignore"):
+                odds = np.exp(np.outer(Z_95 * errors / (p * (1 - p)), [1, -1])) * ((1 - p) / p)[:, None]
+            intervals = np.where((errors == 0)[:, None], p[:, None], 1 / (1 + odds))
+            for allele in np.flatnonzero(at_edge).tolist():
+                intervals[allele] = _profile_interval(model, data, fit, allele)
+            test = hardy_weinberg(system, every.counts, expected, p, held, seed)
+        else:
+            notes, test = [NOT_IDENTIFIED], HardyWeinberg(note="No Hardy-Weinberg test without identified frequencies.")
+    names = np.array(system.alleles, object)
+    if at_edge.any() and identified:
+        notes.append(
+            f"On the boundary, at 0 or 1: {', '.join(names[at_edge])}. Such a frequency has no standard error, and its "
+            "interval comes from the profile likelihood."
+        )
+    return AlleleEstimate(
+        frequencies=dict(zip(names, p.tolist(), strict=True)),
+        standard_errors=dict(zip(names, errors.tolist(), strict=True)),
+        intervals={name: (low, high) for name, (low, high) in zip(names, intervals.tolist(), strict=True)},
+        observed=observed,
+        expected=dict(zip(observed, expected.tolist(), strict=True)),
+        genotype_counts=genotype_counts,
+        hardy_weinberg=test,
+        boundary=names[at_edge].tolist(),
+        fixed=names[held].tolist(),
+        identified=identified,
+        notes=notes,
+        system=system,
+        fit=fit,
+    )
+
+
+def _classes(system: System, counts: Mapping[str, int]) -> Pairs:
+    if not any(counts.values()):
+        raise InputError("there is nobody to count: every count is zero")
+    return system.pairs({name: count for name, count in counts.items() if count})
+
+
+def _with_room(model: GeneCounting, frequencies: Array, shares: Array) -> Array:
+    """The fixed `frequencies`, with the rest of the total divided as `shares` are."""
+    shares = np.where(model.fixed, 0, shares)
+    return np.where(model.fixed, frequencies, shares * (1 - frequencies[model.fixed].sum()) / (shares.sum() or 1))
+
+
+def _second_opinions(model: GeneCounting, data: Pairs, fit: Fit, seed: int | None) -> list[str]:
+    """The information is local: it cannot see a second peak of the same height, as when two alleles can be swapped."""
+    settings, margin = Settings(tol=TOL, max_iter=CRAWL, progress=False), 1e-7 + 1e-13 * data.counts.sum()
+    for shares in islice(model.starts(data, np.random.default_rng(seed)), 1, 1 + SECOND_OPINIONS):
+        other = solve(model, data, settings, _with_room(model, fit.params, shares))
+        if abs(other.params - fit.params).max() > 0.01 and other.log_likelihood > fit.log_likelihood - margin:
+            return [LOWER_PEAK if other.log_likelihood > fit.log_likelihood + 1e3 * margin else NOT_IDENTIFIED]
+    return []
+
+
+def _profile_interval(model: GeneCounting, data: Pairs, fit: Fit, allele: int) -> tuple[float, float]:
+    """From a frequency of 0 or 1 to where the best log-likelihood has fallen by half of chi-square's 95% point."""
+    from scipy.optimize import brentq
+
+    edge, room = fit.params[allele], 1 - fit.params[model.fixed].sum()
+    pinned = GeneCounting(model.n_alleles, fixed=model.fixed | (np.arange(model.n_alleles) == allele))
+    settings = Settings(tol=1e-7, max_iter=CRAWL, progress=False)
+
+    def excess(log_distance: float) -> float:
+        frequencies = fit.params.copy()
+        frequencies[allele] = abs(edge - exp(log_distance))
+        try:
+            best = solve(pinned, data, settings, _with_room(pinned, frequencies, fit.params + 1e-3)).log_likelihood
+        except InvalidParameters:
+            return 100.0
+        return log(max(fit.log_likelihood - best, 1e-20) / (Z_95**2 / 2))  # near linear, so the root comes quickly
+
+    nearest, furthest = log(room * 1e-3 / data.counts.sum()), log(room) - 1e-9
+    if excess(furthest) <= 0:
+        distance = room
+    else:
+        distance = exp(nearest if excess(nearest) >= 0 else brentq(excess, nearest, furthest, xtol=1e-5))
+    return (1 - distance, 1.0) if edge else (0.0, distance)

@@ -1,0 +1,175 @@
+"""The search for the likeliest haplotype frequencies.
+
+1. Add the loci one at a time. Whenever the pairs have doubled, take a few EM steps and drop the unlikely ones.
+2. Race annealed starts on the pairs that remain.
+3. If any were dropped, add the loci again, now keeping the pairs that use the winner's haplotypes, and race again.
+4. List every pair of the winner's haplotypes that fits each genotype, and finish on those. So whatever was dropped on
+   the way, the log-likelihood is that of the whole data.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from emstep.engine import Fit, Settings, Starts, solve
+from emstep.engine.progress import ProgressBar
+from emstep.engine.values import Array
+from emstep.errors import InputError
+from emstep.genetics.annealing import AnnealedGeneCounting
+from emstep.genetics.candidates import MOST_PAIRS, Candidates, check_size
+from emstep.genetics.genotypes import Classes, Genotypes
+from emstep.genetics.starts import ALL, on_boundary, starting_point
+
+BEAMS = (32, 16, 8, 4)  # pairs kept per genotype: the most that keeps their sum over the loci within `EASY_PAIRS`
+EASY_PAIRS = 20_000_000
+FEW_PAIRS = 2000  # not worth a pruning
+PILOT_STEPS = 4
+UNLIKELY = 1e-4  # a pair's weight against the best for its genotype
+SMOOTHING = 0.1  # copies added to each haplotype when pairs are weighed, so that a new one has a chance
+MOST_ROUNDS = 3
+WORTH_A_ROUND = 0.5  # gain in log-likelihood
+NEGLIGIBLE = 1e-4  # expected copies
+
+
+class Pool(NamedTuple):
+    """Haplotypes, as rows of alleles, and their frequencies."""
+
+    haplotypes: Array
+    frequencies: Array
+
+
+class Search:
+    def __init__(self, genotypes: Genotypes, settings: Settings, bar: ProgressBar) -> None:
+        self.genotypes, self.settings, self.bar = genotypes, settings, bar
+        self.classes = genotypes.classes()
+        self.beam = _beam(self.classes)
+        self.transitions = _transitions(genotypes, self.classes)
+        self.copy = 1 / (2 * len(genotypes.calls))
+        """The frequency of one copy."""
+        self.dropped_pairs = False
+
+    def from_scratch(self) -> tuple[Candidates, Fit]:
+        candidates = self._add_loci(self._prune_by_em)
+        fit, pool = self._race(replace(candidates, weights=self._pilot(candidates)))
+        starts = fit.starts
+        for _ in range(MOST_ROUNDS if self.dropped_pairs else 0):
+            rival, rival_pool = self._race(self._around(pool, SMOOTHING * self.copy, UNLIKELY, self.beam))
+            gain = rival.log_likelihood - fit.log_likelihood
+            agreed = (
+                rival.starts.agreed + starts.agreed
+                if abs(gain) < 0.05
+                else (rival.starts if gain > 0 else starts).agreed
+            )
+            starts = Starts(starts.tried + rival.starts.tried, starts.finished + rival.starts.finished, agreed)
+            if gain > 0:
+                fit, pool = rival, rival_pool
+            if gain < WORTH_A_ROUND:
+                break
+        candidates = self._within(pool)
+        return candidates, replace(self._finish(candidates, candidates.weights), starts=starts)
+
+    def from_start(self, start: Mapping[str, float], fixed: Collection[str]) -> tuple[Candidates, Fit]:
+        """One climb. Haplotypes that `start` lacks join it if it leaves them room, or cannot explain somebody."""
+        pool = Pool(self.genotypes.parsed(list(start)), np.array(list(start.values())) + 1e-50)
+        candidates = self._within(pool)
+        impossible = self._impossible(candidates, candidates.weights)
+        if ALL not in fixed and (impossible.any() or pool.frequencies.sum() < 1 - 1e-9):
+            others = self._add_loci(self._prune_by_em)
+            rows = np.concatenate([pool.haplotypes, others.spelled(np.arange(len(others.weights)))])
+            candidates = self._within(Pool(rows, np.ones(len(rows))))
+        names = self.genotypes.named(candidates.spelled(np.arange(len(candidates.weights))))
+        values, held = starting_point(names, start, fixed)
+        if (impossible := self._impossible(candidates, values)).any():
+            person = self.genotypes.name_of(int(impossible[self.classes.of_person].argmax()))
+            raise InputError(f"no pair of haplotypes fits {person} while those frequencies are fixed; fix fewer")
+        return candidates, self._finish(candidates, values, held)
+
+    def _add_loci(self, prune: Callable[[Candidates], Candidates], followed: Array | None = None) -> Candidates:
+        rows = np.zeros((0, len(self.transitions)), np.int16) if followed is None else followed
+        candidates = Candidates.before_any_locus(self.classes, len(rows))
+        due = max(FEW_PAIRS, (self.beam * 3 // 4 if followed is None else 2) * len(self.classes.counts))
+        for locus, transitions in enumerate(self.transitions):
+            self.bar.show(f"adding locus {locus + 1} of {len(self.transitions)}", locus / len(self.transitions))
+            candidates = candidates.extended(self.classes, transitions, rows[:, locus])
+            if candidates.size() > due:
+                candidates = prune(candidates)
+                due = max(FEW_PAIRS, 2 * candidates.size())
+        return candidates
+
+    def _pilot(self, candidates: Candidates) -> Array:
+        settings = replace(self.settings, tol=0, max_iter=PILOT_STEPS, accelerate=False, callback=None)
+        return solve(candidates.model(), candidates.pairs, settings, _shares(candidates.weights)).params
+
+    def _prune_by_em(self, candidates: Candidates) -> Candidates:
+        self.dropped_pairs = True
+        rough = candidates.weights
+        weights = self._pilot(candidates) + SMOOTHING * self.copy * (1 + rough / (self.copy + rough))
+        return candidates.pruned(weights, UNLIKELY, self.beam, 2.1 * SMOOTHING * self.copy)
+
+    def _around(self, pool: Pool, novelty: float, ratio: float, beam: int) -> Candidates:
+        """The likeliest pairs if each haplotype has its frequency in `pool`, if any, plus `novelty`."""
+
+        def prune(candidates: Candidates) -> Candidates:
+            weights = np.bincount(candidates.followed, pool.frequencies, len(candidates.weights))
+            return candidates.pruned(weights + novelty, ratio, beam, 2 * novelty)
+
+        candidates = prune(self._add_loci(prune, pool.haplotypes))
+        return replace(candidates, weights=_shares(candidates.weights))
+
+    def _within(self, pool: Pool) -> Candidates:
+        return self._around(pool, 0.0, 0.0, MOST_PAIRS)
+
+    def _race(self, candidates: Candidates) -> tuple[Fit, Pool]:
+        self.bar.show("racing starts")
+        tol = max(self.settings.race_tol, 2e-7 / self.copy)
+        settings = Settings(tol, race_tol=tol, n_init=self.settings.n_init, seed=self.settings.seed)
+        settings = replace(settings, n_jobs=self.settings.n_jobs, progress=False)
+        fit = solve(AnnealedGeneCounting(candidates), candidates.pairs, settings)
+        present = np.flatnonzero(fit.params > NEGLIGIBLE * self.copy)
+        return fit, Pool(candidates.spelled(present), fit.params[present])
+
+    def _finish(self, candidates: Candidates, start: Array, fixed: Array | None = None) -> Fit:
+        self.bar.show("finishing")
+        model = candidates.model(fixed)
+        fit = solve(model, candidates.pairs, self.settings, start)
+        vanishing = ~model.fixed & (fit.params > 0) & (fit.params < NEGLIGIBLE * self.copy) & fit.converged
+        return on_boundary(model, candidates.pairs, fit, self.settings, vanishing)
+
+    @staticmethod
+    def _impossible(candidates: Candidates, frequencies: Array) -> Array:
+        return candidates.pairs.totals(candidates.pairs.weights(candidates.groups.nodes(frequencies))) == 0
+
+
+def _shares(weights: Array) -> Array:
+    return weights / weights.sum()
+
+
+def _beam(classes: Classes) -> int:
+    """h unphased heterozygous calls make 2^(h - 1) pairs. Refuses data that are too large for the narrowest beam."""
+    doublings = np.cumsum((classes.calls[..., 0] != classes.calls[..., 1]) & (classes.slots <= 0), 0, np.int16)
+    steps = np.bincount(np.minimum(doublings, 8).ravel(), minlength=9)
+    for beam in BEAMS:
+        if (n_pairs := steps @ np.clip(2.0 ** np.arange(-1, 8), 1, beam)) <= EASY_PAIRS:
+            break
+    check_size(n_pairs, len(doublings))
+    return beam
+
+
+def _transitions(genotypes: Genotypes, classes: Classes) -> list[Array]:
+    """For each locus, a rough chance of each allele given the one before it on the haplotype.
+
+    Of the four ways to match a person's alleles at two loci, two lie on a haplotype and two are independent draws.
+    """
+    codes, weights = np.maximum(classes.calls, -1).astype(np.int32) + 1, np.repeat(classes.counts, 4)
+    tables, previous, height = [], np.zeros_like(codes[0]), 2
+    for current, names in zip(codes, genotypes.alleles, strict=True):
+        width = len(names) + 1
+        cells = width * previous[:, :, None] + current[:, None, :]
+        together = np.bincount(cells.ravel(), weights, height * width).reshape(height, width)[:, 1:]
+        overall = _shares(together.sum(0) + 1e-3)
+        table = np.maximum(together[1:] - together[1:].sum(1, keepdims=True) * (overall / 2), 0) + overall
+        tables.append(table / table.sum(1, keepdims=True))
+        previous, height = current, width
+    return tables

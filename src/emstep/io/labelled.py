@@ -1,0 +1,107 @@
+"""Columns of labels, such as alleles and phenotypes, whether they come from a file or from memory."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from emstep.engine.values import Array
+from emstep.errors import InputError
+from emstep.io.cells import MISSING, label_key
+from emstep.io.table_layout import column_names
+
+
+class Labelled(Protocol):
+    """The part of `Table` that the genetics readers use."""
+
+    source: str
+    names: list[str]
+    n_rows: int
+    has_header: bool
+
+    def find(self, name: str) -> str: ...
+    def text(self, name: str) -> Array: ...
+    def numbers(self, names: Sequence[str]) -> Array: ...
+    def place(self, row: int, column: str | None = None) -> str: ...
+
+
+class InMemory:
+    """A data frame, a dict of columns, or rows of cells."""
+
+    source = "the data"
+
+    def __init__(self, data: Any) -> None:
+        header = None
+        if hasattr(data, "columns") and hasattr(data, "to_numpy"):
+            header = list(map(str, data.columns))
+            by_place = hasattr(data, "iloc")  # pandas allows a name twice
+            self._columns = [data.iloc[:, j] if by_place else data[name] for j, name in enumerate(data.columns)]
+            header = None if list(data.columns) == list(range(len(header))) else header
+        elif isinstance(data, Mapping):
+            header, self._columns = list(map(str, data)), list(data.values())
+        else:
+            cells = np.asarray(data) if hasattr(data, "__array__") else _rows(data)
+            self._columns = list(cells.reshape(len(cells), -1).T) if cells.ndim and cells.size else []
+        self.has_header = header is not None
+        self.names = column_names(header, len(self._columns))
+        lengths = [len(column) if np.ndim(column) == 1 else -1 for column in self._columns]
+        self.n_rows = max(lengths, default=0)
+        if not self.n_rows:
+            raise InputError("the data have no rows")
+        if min(lengths) < 0 or min(lengths) < self.n_rows:
+            raise InputError(f"column {self.names[np.argmin(lengths)]!r} must have one cell for every row")
+
+    def find(self, name: str) -> str:
+        matches = [name] if name in self.names else [own for own in self.names if label_key(own) == label_key(name)]
+        if len(matches) != 1:
+            raise InputError(f"the data have no column {name!r}; they have {', '.join(self.names[:30])}")
+        return matches[0]
+
+    def text(self, name: str) -> Array:
+        column = self._columns[self.names.index(self.find(name))]
+        cells = np.asarray(column, None if hasattr(column, "dtype") else object)
+        if cells.dtype.kind in "iuf":
+            values, codes = np.unique(cells, return_inverse=True)
+            distinct = values.tolist()
+        else:
+            distinct, codes = factorised(cells)
+        return np.array([_spelled(cell) for cell in distinct], object)[codes]
+
+    def numbers(self, names: Sequence[str]) -> Array:
+        values = np.empty((self.n_rows, len(names)))
+        for j, name in enumerate(names):
+            for row, cell in enumerate(self.text(name)):
+                try:
+                    values[row, j] = np.nan if cell is None else float(cell)
+                except ValueError:
+                    raise InputError(f"{self.place(row, name)}: {cell!r} is not a number") from None
+        return values
+
+    def place(self, row: int, column: str | None = None) -> str:
+        return f"row {row + 1}" + ("" if column is None else f", column {column!r}")
+
+
+def factorised(cells: Array) -> tuple[list[Any], Array]:
+    """The distinct cells in order of appearance, and which of them each cell is."""
+    listed = cells.tolist()
+    numbers = {cell: code for code, cell in enumerate(dict.fromkeys(listed))}
+    return list(numbers), np.fromiter(map(numbers.__getitem__, listed), np.intp, len(listed))
+
+
+def _rows(data: Any) -> Array:
+    if not hasattr(data, "__iter__"):
+        raise InputError(f"expected a path, a table or rows of cells, not {type(data).__name__}")
+    rows = [[row] if isinstance(row, str) or not hasattr(row, "__iter__") else list(row) for row in data]
+    rows = [[cell for part in row for cell in (part if isinstance(part, (list, tuple)) else [part])] for row in rows]
+    width = max(map(len, rows), default=0)
+    for number, row in enumerate(rows, 1):
+        if len(row) < width:
+            raise InputError(f"row {number} has {len(row)} cells, but others have {width}")
+    return np.array(rows, object)
+
+
+def _spelled(cell: Any) -> str | None:
+    if isinstance(cell, float) and cell.is_integer():  # one gap turns a data frame's whole numbers into floats
+        cell = int(cell)
+    text = (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
+    return None if cell is None or text in MISSING else text
