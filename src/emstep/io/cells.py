@@ -1,7 +1,8 @@
 """What one cell of a table means: a number, a gap or a word.
 
 Each rule is a pattern or a list of spellings. Python applies them to the few rows that settle a file's layout, and
-DuckDB to every cell. `CellRules.sql` needs only the cell, so it serves a batch of a stream as well as a whole table.
+DuckDB to every cell. `CellRules.sql` and `without_codes` need only the cell, so they serve a
+batch of a stream as well as a whole table.
 """
 
 import re
@@ -12,6 +13,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf, isfinite, nan
 
+import numpy as np
+
 # Read as a float, a cell is its number, NaN when missing, or one of these two. No model accepts an infinity.
 WORD = inf
 DOUBTFUL = -inf  # a number only under another decimal mark
@@ -20,7 +23,14 @@ MISSING = frozenset({"", "?", ".", "NA", "na", "NaN", "nan", "NAN", "NULL", "nul
     spelling for word in ("n/a", "n.a.", "#n/a", "<na>") for spelling in (word, word.upper())
 }
 # Among labels these are real answers, or sodium. Compared in lower case.
-MISSING_AMONG_NUMBERS = {word.lower() for word in MISSING} | {"none", "nil", "missing", "-", "--", "\u2013", "\u2014"}
+MISSING_AMONG_NUMBERS = {word.lower() for word in MISSING} | {
+    "none",
+    "nil",
+    "missing",
+    "-",
+    "--",
+    *"\u2013\u2014\u2212",
+}
 
 SPACES = " \t\r\n\u00a0\u202f"
 MINUS = "\u2212"
@@ -108,41 +118,48 @@ class CellRules:
         return str.maketrans(self.decimal, ".", self._groupers)
 
     @cached_property
-    def na_numbers(self) -> list[float]:
+    def _codes(self) -> list[float]:
         """Codes such as -999, which also stand for -999.0."""
         return [float(word.translate(self._to_python)) for word in self.na if self._numeral.fullmatch(word)]
+
+    def without_codes(self, values: np.ndarray) -> np.ndarray:
+        """The step after `sql`, which also serves numbers that were never text."""
+        return np.where(np.isin(values, self._codes), nan, values) if self._codes else values
 
     def is_missing_label(self, text: str) -> bool:
         return text in MISSING or text.lower() in self.na
 
     def number(self, cell: str) -> float:
-        cell = cell.strip(SPACES).replace(MINUS, "-")
-        if self._numeral.fullmatch(cell):
-            value = float(cell.translate(self._to_python))
-            return nan if value in self.na_numbers else value
+        cell = cell.strip(SPACES)
+        if self._numeral.fullmatch(signed := cell.replace(MINUS, "-")):
+            value = float(signed.translate(self._to_python))
+            return nan if value in self._codes else value
         if cell.lower() in MISSING_AMONG_NUMBERS or cell.lower() in self.na:
             return nan
         return DOUBTFUL if is_numeral(cell) else WORD
 
     def sql(self, cell: str) -> str:
         """`number` as a DuckDB expression. A plain number costs one cast; only other cells meet the patterns."""
-        # DuckDB would read the label 1_2 as 12.
-        plain, cast = f"NOT contains({cell}, '_')", cell
+        # DuckDB would read the label 1_2 as 12, and +-1 as -1. A cast that fails is slow, so letters skip it.
+        plain = f"{cell} < ':' AND NOT contains({cell}, '_') AND ({cell} >= '-' OR NOT contains({cell}, '+-'))"
+        cast = cell
         if self.decimal == ",":
             plain, cast = f"{plain} AND NOT contains({cell}, '.')", f"replace({cell}, ',', '.')"
-        text = f"replace(trim({cell}, {quoted(SPACES)}), '{MINUS}', '-')"
-        missing = ", ".join(map(quoted, sorted({*MISSING_AMONG_NUMBERS, *self.na})))
-        digits = f"replace(regexp_replace({text}, {quoted(f'[{self._groupers}]')}, '', 'g'), ',', '.')"
-        value = f"""coalesce(
-            CASE WHEN {plain} THEN TRY_CAST({cast} AS DOUBLE) END,
-            CASE WHEN lower({text}) IN ({missing}) THEN 'nan'::DOUBLE
-                 WHEN NOT regexp_full_match({text}, {quoted("|".join(each.pattern for each in NUMERAL.values()))})
-                 THEN '{WORD}'::DOUBLE
-                 WHEN regexp_full_match({text}, {quoted(self._numeral.pattern)}) THEN TRY_CAST({digits} AS DOUBLE) END,
-            '{DOUBTFUL}'::DOUBLE)"""
-        if words := [word for word in self.na if word and not self._numeral.fullmatch(word)]:
-            value = f"CASE WHEN lower({text}) IN ({', '.join(map(quoted, words))}) THEN 'nan'::DOUBLE ELSE {value} END"
-        return value
+
+        def matches(patterns: Iterable[str]) -> str:
+            pattern = "|".join(patterns).replace("[+-]", f"[+{MINUS}-]")
+            return f"regexp_full_match({cell}, {quoted(f'(?i)[{SPACES}]*(?:{pattern})[{SPACES}]*')})"
+
+        digits = f"regexp_replace({cell}, {quoted(f'[{SPACES}{self._groupers}]')}, '', 'g')"
+        digits = f"replace(replace({digits}, '{MINUS}', '-'), ',', '.')"
+        words = [re.escape(word) for word in self.na if word and not self._numeral.fullmatch(word)]
+        return f"""CASE WHEN {cell} = '' OR {cell} = 'NA' OR {matches(words) if words else "false"} THEN 'nan'::DOUBLE
+            ELSE coalesce(
+                CASE WHEN {plain} THEN TRY_CAST({cast} AS DOUBLE) END,
+                CASE WHEN {matches(map(re.escape, sorted(MISSING_AMONG_NUMBERS)))} THEN 'nan'::DOUBLE
+                     WHEN NOT {matches(numeral.pattern for numeral in NUMERAL.values())} THEN '{WORD}'::DOUBLE
+                     WHEN {matches([self._numeral.pattern])} THEN TRY_CAST({digits} AS DOUBLE) END,
+                '{DOUBTFUL}'::DOUBLE) END"""
 
     def complaint(self, cell: str) -> str:
         """Why a cell is not a usable number, and what to try."""

@@ -19,6 +19,7 @@ from emstep.io.table_text import choose_delimiter, split_rows, text_lines
 
 SMALL_FILE = 1 << 18  # bytes; below this, starting DuckDB's CSV reader costs more than it saves
 WIDE_FILE = 1000  # columns; and above this
+NEWLINE, RETURN = b"\n\r"
 
 
 def read_text(file: LocalFile, options: TableOptions) -> Sheet:
@@ -80,26 +81,28 @@ def rows_sql(file: LocalFile, delimiter: str, layout: Layout) -> str:
 
 
 def _read_regular(file: LocalFile, delimiter: str, head: Sequence[Row], body: Body) -> Sheet | None:
-    """The numbers straight from the file, if every line is a row of data. Its text is loaded when first needed."""
+    """The numbers straight from the file, if every line is empty or data. Its text is loaded when first needed."""
     import duckdb
 
     layout = body.layout
-    total, ending = _count_lines(file)
-    count = total - layout.first_line + 1
-    if count < 1 or not ending:
+    is_blank, ending = _scan_lines(file)
+    numbers = np.arange(layout.first_line, len(is_blank) + 1)
+    blanks, lines = numbers[is_blank[numbers - 1]], numbers[~is_blank[numbers - 1]]
+    if not len(lines) or not ending or (len(blanks) and "" in layout.rules.na):
         return None
-    check_size(count, layout.width, file.source)
+    check_size(len(lines), layout.width, file.source)
     top = [row.cells for row in head if row.line >= layout.first_line]
     database, query = connect(), rows_sql(file, delimiter, layout)
     try:
-        last = list(split_rows(ending[-count:], delimiter, file.source))
-        if not all(row.cells for row in last) or body.footer_start(last) < len(last):
+        last = [row for row in split_rows(ending[-len(numbers) :], delimiter, file.source) if row.cells]
+        if body.footer_start(last) < len(last):
             return None
         values = fetch_numbers(database, query, layout.width, layout.rules)
     except (duckdb.InvalidInputException, InputError):
         return None
-    if len(values) != count:  # a blank line, or a line break inside quotes
+    if len(values) != len(lines):  # a line break inside quotes
         return None
+    body.skip_blanks(blanks.tolist())
 
     def load_text() -> Any:
         file.check_unchanged()
@@ -107,17 +110,20 @@ def _read_regular(file: LocalFile, delimiter: str, head: Sequence[Row], body: Bo
         return database
 
     store = Store(values, load_text, top=[cells for cells in top if len(cells) >= layout.width])
-    return sheet_of(body, store, range(layout.first_line, total + 1))
+    return sheet_of(body, store, lines)
 
 
-def _count_lines(file: LocalFile) -> tuple[int, list[str]]:
-    """The number of lines up to the last that is not empty, and the last few of them."""
-    count, before, last = 1, b"", b""
+def _scan_lines(file: LocalFile) -> tuple[np.ndarray, list[str]]:
+    """Which lines are empty, up to the last one that is not; and the text of the last few."""
+    is_blank, before, last = [], b"", b"\n\n"
     with file.path.open("rb") as stream:
         while block := stream.read(1 << 20):
-            count += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            codes = np.frombuffer(last[-2:] + block, np.uint8)
+            ends = np.flatnonzero(codes[2:] == NEWLINE) + 2
+            is_blank.append(codes[ends - 1 - (codes[ends - 1] == RETURN)] == NEWLINE)
             before, last = last, block
     end = before + last
     kept = end.rstrip(b"\r\n")
     ending = [line.decode() + "\n" for line in kept.rsplit(b"\n", LONGEST_FOOTER)[1:]]
-    return count - end.count(b"\n", len(kept)), ending
+    flags = np.concatenate(is_blank)
+    return np.append(flags[: len(flags) - end.count(b"\n", len(kept))], False), ending

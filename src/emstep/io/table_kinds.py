@@ -10,9 +10,9 @@ SHORTEST_COUNTER = 10  # 1, 2, 3 may well be measurements
 SHORTEST_FROM_ZERO = 30  # and 0, 1, 2, ... the counts of a frequency table
 ROW_NAMES = re.compile(r"|unnamed: ?0|\.\.\.1|row[._ ]?names?|__index_level_0__", re.IGNORECASE)
 ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|identifier)|id[\W_].*|#|idx|index|key|no\.?|nr\.?|obs|name|"
+    r"(?i:(.*[\W_])?(id|uuid|identifier)|id[\W_].*|#|idx|index|key|nr\.?|name|"
     r"(row|sample|subject|patient|case|record|participant|respondent|customer|user|serial)[\W_]?(id|no\.?|number|name)?)"
-    r"|.*[a-z](Id|ID)"
+    r"|.*[a-z](Id|ID)|[Nn]o\.?|Obs"
 )
 CODE = re.compile(r"0[0-9]{2,}")  # an allele or a postcode such as 0101
 

@@ -1,14 +1,15 @@
 """Where a table starts among the first rows of a file, and whether a row names its columns."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from math import isfinite, isnan
 from typing import NamedTuple
 
 from emstep.errors import InputError
-from emstep.io.cells import MISSING, SPACES, WORD, CellRules, label_key, plain_text
+from emstep.io.cells import MISSING, SPACES, WORD, CellRules, is_numeral, label_key, plain_text, shorten
 from emstep.io.table_options import TableOptions
 
 LONGEST_TITLE = 100  # rows
@@ -28,7 +29,8 @@ class Layout:
     numeric: list[int]  # the columns that hold mostly numbers in the first rows
     rules: CellRules
     units: Row | None = None
-    guessed: bool = False  # whether the lack of a header is our own finding
+    guessed: bool = False  # whether the header, or the lack of one, is our own finding
+    short_header: bool = False
 
 
 def filled(cells: Sequence[str]) -> int:
@@ -41,6 +43,12 @@ def reach(cells: Sequence[str]) -> int:
     while count and not cells[count - 1].strip(SPACES):
         count -= 1
     return count
+
+
+def usual_length(rows: Sequence[Sequence[str]]) -> int:
+    """The length of row that holds most of the cells, leaving aside the top of the file, where titles are."""
+    everywhere, lower = Counter(map(len, rows)), Counter(map(len, rows[len(rows) // 4 :]))
+    return max(lower, key=lambda length: (everywhere[length] > 1, lower[length] * length), default=1)
 
 
 def is_hashed(cells: Sequence[str]) -> bool:
@@ -64,25 +72,37 @@ def find_layout(head: Sequence[Row], options: TableOptions, source: str, rules: 
     titles = [row for row in rows if row.line < first.line]
     body = [row.cells for row in plain if row.line > first.line]
     if not named:
-        first_line = titles[-1].line + 1 if titles else first.line if "" not in rules.na else head[0].line
-        width = max(top.width, reach(first.cells)) if len(first.cells) == top.length else top.width
-        return Layout(None, width, first_line, titles, top.numeric, rules, guessed=options.header is None)
+        if (
+            titles
+            and titles[-1].line == first.line - 1
+            and 1 < filled(titles[-1].cells) == len(titles[-1].cells) < top.width
+            and not is_hashed(titles[-1].cells)
+        ):
+            raise InputError(
+                f"{source}, line {titles[-1].line}: {len(titles[-1].cells)} names for {top.width} columns. "
+                f"Correct the header, set --delimiter, or pass --skip {titles[-1].line} if it is a title"
+            )
+        first_line = titles[-1].line + 1 if titles else head[0].line if "" in rules.na else first.line
+        return Layout(None, top.width, first_line, titles, top.numeric, rules, guessed=options.header is None)
     header = list(first.cells)
-    if len(header) == top.width - 1 and all(cells and cells[0].strip() for cells in body) and _row_names(body):
+    if short := len(header) == top.width - 1 and _has_row_names([cells for cells in body if len(cells) >= top.width]):
         header.insert(0, "")
     header = header[: max(reach(header), top.width)]
     numeric = [j for j in top.numeric if j < len(header)]
     units = top.units_row(start + 1) if hashed is None else None
-    return Layout(header, len(header), (units or first).line + 1, titles, numeric, rules, units)
+    first_line = (units or first).line + 1
+    return Layout(header, len(header), first_line, titles, numeric, rules, units, options.header is None, short)
 
 
-def _row_names(body: Sequence[Sequence[str]]) -> bool:
-    """R's write.table leaves the header one field short. Its row names are distinct, and are not decimals."""
-    names = [cells[0] for cells in body]
-    fractions = sum(
-        name.replace(".", "", 1).replace(",", "", 1).lstrip("-").isdigit() != name.isdigit() for name in names
-    )
-    return len(set(names)) == len(names) and 2 * fractions < len(names)
+def _has_row_names(body: Sequence[Sequence[str]]) -> bool:
+    """R's write.table leaves the header one field short. So does a decimal comma without quotes, which is an error."""
+    names = [cells[0].strip(SPACES) for cells in body]
+    if len(set(names) - {""}) < len(names):
+        return False
+    if all(name.isdigit() for name in names):
+        counted = names == [str(number) for number in range(1, len(names) + 1)]
+        return counted or not all(cell.strip().isdigit() for cells in body for cell in cells[1:2])
+    return 2 * sum(map(is_numeral, names)) < len(names)
 
 
 class _Top:
@@ -91,9 +111,7 @@ class _Top:
     def __init__(self, rows: Sequence[Row], rules: CellRules) -> None:
         self.rows, self.rules = rows, rules
         lower = range(len(rows) // 2, len(rows))  # below any title
-        self.length = Counter(len(rows[i].cells) for i in reversed(range(len(rows) // 4, len(rows)))).most_common(1)[0][
-            0
-        ]
+        self.length = usual_length([row.cells for row in rows])
         self.width = max(reach(row.cells) for row in rows if len(row.cells) == self.length)
         self.values = [self.read(row.cells) for row in rows]
         columns = zip(*(self.values[i] for i in lower), strict=True)
@@ -114,12 +132,23 @@ class _Top:
             start += 1
         # A title with as many delimiters as the table shows itself by a better header further down.
         for i in range(start + 1, min(len(self.rows) - 1, LONGEST_TITLE)):
-            if self._is_data(i - 1):
+            if self._is_data(i - 1) or (not self.numeric and i > start + 1):
                 break
             words, numbers = self.words_and_numbers(self.values[i])
-            if words and not numbers and self._outranks(i, start):
+            if self._outranks(i, start) and (words and not numbers if self.numeric else self._heads_labels(i, start)):
                 start = i
         return start
+
+    def _heads_labels(self, i: int, start: int) -> bool:
+        """With no numbers to go by: a row of unique cells between a phrase and rows whose labels repeat."""
+        phrase = any(" " in cell.strip() or is_numeral(cell) for cell in self.rows[start].cells) or self.width == 1
+        return (
+            i == start + 1
+            and phrase
+            and self.rows[i].line > self.rows[start].line + 1
+            and not self._recurs(i)
+            and self._recurs(i + 1)
+        )
 
     def _is_sparse(self, i: int) -> bool:
         cells = self.rows[i].cells
@@ -161,7 +190,7 @@ class _Top:
             return None
         cells = self.rows[i].cells
         units = {j: cells[j].strip(SPACES) for j in self.numeric if j < len(cells) and cells[j].strip(SPACES)}
-        if not units or any(self.values[i][j] != WORD and unit != "-" for j, unit in units.items()):
+        if not units or any(self.values[i][j] != WORD and unit.strip("-") for j, unit in units.items()):
             return None
         # A spelling that comes again further down marks missing values.
         if any(
@@ -172,7 +201,9 @@ class _Top:
         ):
             return None
         bracketed = all(unit[0] in "([" for unit in units.values())
-        labelled = any(cell.strip() for j, cell in enumerate(cells) if j not in units) and set(units.values()) == {"-"}
+        labelled = any(cell.strip() for j, cell in enumerate(cells) if j not in units) and not "".join(
+            units.values()
+        ).strip("-")
         return self.rows[i] if bracketed or (len(units) > 1 and not labelled) else None
 
     def hashed_header(self, rows: Sequence[Row], start: int, options: TableOptions) -> Row | None:
@@ -182,7 +213,7 @@ class _Top:
             return None
         line, (first, *rest) = above[-1]
         first = first.strip(SPACES)
-        cells = rest if first == "#" and len(rest) >= self.width else [first.removeprefix("# "), *rest]
+        cells = rest if first == "#" and len(rest) >= self.width else [re.sub("^# (?!of )", "", first), *rest]
         if reach(cells) != self.width or self.words_and_numbers(self.read(cells))[1]:
             return None
         if self.numeric:
@@ -190,9 +221,9 @@ class _Top:
         return Row(line, cells) if self.width > 1 and first[1:2].strip() else None
 
     def is_header(self, start: int, source: str) -> bool:
-        line, cells = self.rows[start]
-        values, below = self.values[start], self.values[start + 1 :]
-        if not below:
+        cells = self.rows[start].cells
+        values = self.values[start]
+        if start + 1 == len(self.rows):
             return WORD in values
         words, numbers = self.words_and_numbers(values)
         if not words and not numbers:
@@ -200,27 +231,45 @@ class _Top:
         shown = {j: values[j] for j in self.numeric if isfinite(values[j])}
         rising = all(a < b for a, b in pairwise(shown.values()))
         if words:  # with numbers beside the words, they are years or wavelengths, or else the word is a stray
-            return words > numbers or (rising and (numbers > 1 or all(v.is_integer() for v in shown.values())))
-        if len(cells) == self.width - 1:
-            return True
-        if not shown or not rising or len(below) < 5:
-            return False
-        columns = {j: [row[j] for row in below if isfinite(row[j])] or [shown[j]] for j in shown}
+            return words > numbers or (rising and (numbers > 3 or all(v.is_integer() for v in shown.values())))
+        return bool(shown) and rising and self._numbers_are_names(start, shown, source)
+
+    def _numbers_are_names(self, start: int, shown: dict[int, float], source: str) -> bool:
+        """Whether rising numbers in a first row are years, wavelengths or pandas' 0, 1, 2 rather than data."""
+        cells = self.rows[start].cells
+        columns = {j: [row[j] for row in self.values[start + 1 :] if isfinite(row[j])] for j in shown}
+        enough = min(map(len, columns.values())) >= 5
         bare = all(cells[j].strip().isdigit() for j in shown)
-        fractions = bare and all(
-            sum(v.is_integer() for v in column) < 0.05 * len(column) for column in columns.values()
-        )
-        counting = list(shown.values()) == list(range(len(shown)))
-        if len(shown) > 1 and counting and (fractions or len(shown) > 4 or not cells[0].strip()):
-            return True  # pandas' default names
-        far = all(
+        fractions = enough and bare and all(20 * sum(map(float.is_integer, c)) < len(c) for c in columns.values())
+        far = enough and all(
             abs(shown[j] - sum(column) / len(column)) > 2 * (max(column) - min(column)) > 0
             for j, column in columns.items()
         )
-        if (len(shown) > 1 and (fractions or far)) or (counting and fractions and self.width == 1):
+        numbers = list(shown.values())
+        steps = {b - a for a, b in pairwise(numbers)}
+        # Evenly spaced, as the rows below are not.
+        even = (
+            bare
+            and len(steps) == 1
+            and not all(
+                {b - a for a, b in pairwise(row)} == steps for row in islice(zip(*columns.values(), strict=False), 3)
+            )
+        )
+        labelled = len(shown) < self.width and (WORD in self.values[start] or not cells[0].strip())
+        years = (
+            numbers[0] >= 1800
+            and numbers[-1] <= 2100
+            and not all(1800 <= v <= 2100 for c in columns.values() for v in c)
+        )
+        years = years and (labelled or len(shown) > 2 or steps == {1})
+        counting = numbers[0] in (0, 1) and steps <= {1}
+        if even and (years or (counting and len(shown) > 7) or (fractions and (labelled or counting))):
+            return True
+        odd = fractions or far or (even and counting and len(shown) > 3)
+        if (odd and len(shown) > 1) or (fractions and numbers == [0] and self.width == 1):
             raise InputError(
-                f"{source}, line {line}: these numbers are unlike the ones below and may be column names. "
-                "Pass --header or --no-header"
+                f"{source}: the first row ({shorten(' '.join(cells[:20]))}) is unlike the numbers below it and may "
+                "name the columns. Pass --header or --no-header"
             )
         return False
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from math import isfinite
 
 from emstep.errors import InputError
-from emstep.io.cells import SPACES, WORD, label_key, shorten
+from emstep.io.cells import SPACES, WORD, is_numeral, label_key, shorten
 from emstep.io.table_layout import Layout, Row, filled, is_hashed, reach
 
 LONGEST_FOOTER = 20  # rows
@@ -53,7 +53,7 @@ class Body:
                 if "" in layout.rules.na:
                     held.extend(Row(blank, [""] * width) for blank in blanks)
                 else:
-                    self._skipped.setdefault("blank row", []).extend(blanks)
+                    self.skip_blanks(blanks)
                 blanks = []
             held.append(row)
             while len(held) > LONGEST_FOOTER:
@@ -62,6 +62,10 @@ class Body:
         end = self.footer_start(last)
         self._footer = last[end:]
         yield from map(self._keep, last[:end])
+
+    def skip_blanks(self, lines: Sequence[int]) -> None:
+        if lines:
+            self._skipped.setdefault("blank row", []).extend(lines)
 
     def _is_spacer(self, cells: Sequence[str]) -> bool:
         # In a single column, "" is how CSV writers mark a missing value.
@@ -138,6 +142,11 @@ class Body:
             advice = " (--na '' keeps them as missing observations)" if reason == "blank row" else ""
             first = "at" if len(lines) == 1 else "the first at"
             notes.append(f"skipped {count_of(len(lines), reason)}, {first} {self.unit} {lines[0]}{advice}")
-        if self.layout.header is None and self.layout.guessed:
+        header = self.layout.header
+        if self.layout.short_header:
+            notes.append("the header is one name short, so the first column is read as row names")
+        if self.layout.guessed and header is None:
             notes.append("found no header, so the columns are V1, V2, ... (--header takes the first row as names)")
+        elif self.layout.guessed and header and any(is_numeral(header[j]) for j in self.layout.numeric):
+            notes.append(f"took {excerpt(header)} as the column names (--no-header reads that row as data)")
         return notes

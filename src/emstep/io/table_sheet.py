@@ -9,6 +9,8 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
+import numpy as np
+
 from emstep.errors import InputError
 from emstep.io.cells import CellRules
 from emstep.io.output import PathLike
@@ -19,7 +21,7 @@ from emstep.io.table_store import Store, check_size, connect, load_rows
 HEAD_ROWS = 500
 HEAD_CELLS = 50_000
 LONGEST_HEAD = 100_000  # rows, with the comments and blank rows
-COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ", b"BZh91AY")
+COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ", *(b"BZh%d1AY" % level for level in range(1, 10)))
 
 
 @dataclass
@@ -28,7 +30,7 @@ class Sheet:
     store: Store
     header: Sequence[str] | None
     rules: CellRules
-    lines: Sequence[int]  # where each row stands in the file
+    lines: Sequence[int] | np.ndarray  # where each row stands in the file
     unit: str = "row"
     notes: list[str] = field(default_factory=list)
 
@@ -85,8 +87,31 @@ def take_head(rows: Iterator[Row], source: str) -> list[Row]:
     return head
 
 
-def sheet_of(body: Body, store: Store, lines: Sequence[int]) -> Sheet:
-    return Sheet(body.source, store, body.layout.header, body.layout.rules, lines, body.unit, body.notes())
+def _ends_with_sums(values: np.ndarray, columns: Sequence[int]) -> bool:
+    """Whether the last row is a total that has no label. Small counts can add up by chance, so they prove nothing."""
+    if len(values) < 5:
+        return False
+    proofs = 0.0
+    for column in (values[:, j] for j in columns if np.isfinite(values[-1, j])):
+        above = column[:-1][np.isfinite(column[:-1])]
+        with np.errstate(all="ignore"):
+            error = abs(above.sum() - column[-1])
+        if not error <= 1e-4 * abs(column[-1]):  # a spreadsheet rounds what it saves as text
+            return False
+        if np.count_nonzero(above) >= 4 and (abs(column[-1]) >= 20 or column[-1] % 1):
+            proofs += (
+                1 if len(above) >= 10 and error <= 1e-9 * abs(column[-1]) and column[-1] > 3 * above.max() else 0.5
+            )
+    return proofs >= 1
+
+
+def sheet_of(body: Body, store: Store, lines: Sequence[int] | np.ndarray) -> Sheet:
+    notes = body.notes()
+    if _ends_with_sums(store.values, body.layout.numeric):
+        store.drop_last_row()
+        notes.append(f"skipped {body.unit} {lines[-1]}, which holds the sums of the rows above it")
+        lines = lines[:-1]
+    return Sheet(body.source, store, body.layout.header, body.layout.rules, lines, body.unit, notes)
 
 
 def sifted_sheet(rows: Iterable[Row], body: Body) -> Sheet:

@@ -71,6 +71,13 @@ def load_rows(database: Any, rows: Iterable[Sequence[str]], width: int, source: 
         send()
 
 
+def scannable(numbers: np.ndarray) -> np.ndarray:
+    """The same numbers in a form that DuckDB reads in place. It takes NaN as NULL."""
+    kind = numbers.dtype.kind
+    wide = {"f": np.float32 if numbers.itemsize <= 4 else np.float64, "u": np.uint64}.get(kind, np.int64)
+    return np.ascontiguousarray(numbers, dtype=wide)
+
+
 def numbers_sql(rows: str, rules: CellRules) -> str:
     """Every cell of a query's rows as a float, row after row. Fetch it whole, or in batches."""
     return f"SELECT {rules.sql('cell')} AS value FROM (SELECT unnest(cells) AS cell FROM ({rows}))"
@@ -107,6 +114,11 @@ class Store:
         """A connection with the table `cells`."""
         with explained("read the table"):
             return self._open_database()
+
+    def drop_last_row(self) -> None:
+        self.values = self.values[:-1]
+        self.top, count, open_whole = self.top[: len(self.values)], len(self.values), self._open_database
+        self._open_database = lambda: open_whole().execute(f"DELETE FROM cells WHERE rowid = {count}")
 
     def _is_all(self, columns: Sequence[int]) -> bool:
         return len(columns) == self.values.shape[1] and list(columns) == list(range(len(columns)))

@@ -2,14 +2,13 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TextIO
 
 from emstep.errors import InputError
 from emstep.io.cells import MISSING_AMONG_NUMBERS, is_numeral
-from emstep.io.table_layout import Row, filled, is_hashed
+from emstep.io.table_layout import Row, filled, is_hashed, usual_length
 from emstep.io.table_options import TableOptions
 
 LONGEST_LINE = 1 << 24
@@ -61,8 +60,13 @@ def choose_delimiter(lines: Sequence[str], options: TableOptions, source: str) -
     ]
     if best == "," and shares[" "] >= max(shares[","], 0.5) and all(numerals) and _no_loose_commas(lower):
         return " "
-    if shares[best] > 0.5 or (shares[best] > 0 and shares[best] >= shares[" "]):
-        return ";" if best == "," and _is_one_column(splits[","], options, source) else best
+    ends_evenly = len({len(cells) for cells in splits[best][-3:]} | {usual_length(splits[best])}) == 1
+    if shares[best] > 0.5 or (shares[best] > 0 and (ends_evenly or shares[best] >= shares[" "])):
+        return ";" if best == "," and _is_one_column(splits[","], lines, options, source) else best
+    # Under a header of one word, 12 345 is one number.
+    grouped = bool(lower) and len(splits[" "][0]) == 1 and all(is_numeral(line) for line in lines[1:] if line.strip())
+    if grouped:
+        return ";" if "," in "".join(lines) else ","
     if shares[" "] == 1 or (shares[" "] >= 0.5 and (any(numerals) or len(lower[-1]) > 2)):
         return " "
     return ";" if any(COMMA_NUMBER.fullmatch(line.strip()) for line in lines) else ","
@@ -77,8 +81,7 @@ def _split(lines: Sequence[str], delimiter: str) -> list[list[str]]:
 
 def _share_of_one_length(rows: Sequence[Sequence[str]]) -> float:
     """The share of rows that have the usual length, or 0 if that is one cell."""
-    lengths = Counter(map(len, reversed(rows[len(rows) // 4 :])))
-    usual = max(lengths, key=lambda length: (lengths[length], length), default=1)
+    usual = usual_length(rows)
     return sum(len(cells) == usual for cells in rows) / len(rows) if usual > 1 else 0.0
 
 
@@ -87,7 +90,7 @@ def _no_loose_commas(rows: Sequence[Sequence[str]]) -> bool:
     return not any(cell.endswith(",") for cells in rows for cell in cells)
 
 
-def _is_one_column(rows: Sequence[Sequence[str]], options: TableOptions, source: str) -> bool:
+def _is_one_column(rows: Sequence[Sequence[str]], raw: Sequence[str], options: TableOptions, source: str) -> bool:
     """Whether the commas of rows such as 3,25 lie inside numbers."""
     lines = [",".join(cells).strip() for cells in rows]
     start = next((i for i, line in enumerate(lines) if is_numeral(line)), len(lines))
@@ -96,6 +99,8 @@ def _is_one_column(rows: Sequence[Sequence[str]], options: TableOptions, source:
         return False
     if start or options.decimal == ",":
         return True
+    if (raw[0].startswith("#") and raw[0].count(",") == 1) or ", " in raw[-1]:  # a header "# x,y", or a row "1, 2"
+        return False
     fractions = [match[1] for match in map(COMMA_NUMBER.fullmatch, body) if match and "." not in match[0]]
     if len(fractions) < sum("," in line for line in body) or options.decimal == ".":
         return False

@@ -2,7 +2,6 @@
 
 import glob
 from collections.abc import Callable, Sequence
-from itertools import chain
 from tokenize import TokenError
 from typing import Any
 
@@ -12,7 +11,7 @@ from emstep.errors import InputError
 from emstep.io.cells import CellRules, quoted
 from emstep.io.table_options import TableOptions
 from emstep.io.table_sheet import HEAD_ROWS, LocalFile, Sheet
-from emstep.io.table_store import BATCH_CELLS, Store, check_size, connect, fetch_numbers, load_rows
+from emstep.io.table_store import BATCH_CELLS, Store, check_size, connect, fetch_numbers, scannable
 
 NUMBER_TYPES = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "FLOAT", "DOUBLE", "DECIMAL")
 
@@ -79,22 +78,21 @@ def read_array(file: LocalFile, options: TableOptions) -> Sheet:
 
     def load_text() -> Any:
         file.check_unchanged()
-        database, step = connect(), max(1, BATCH_CELLS // width)
-        blocks = (np.hstack([_spelled(part[at : at + step]) for part in parts]) for at in range(0, len(array), step))
-        load_rows(database, chain.from_iterable(block.tolist() for block in blocks), width, source)
+        columns = [column for part in parts for column in part.T]
+        database = connect().register("stored", {f"c{j}": _scannable(column) for j, column in enumerate(columns)})
+        cells = ", ".join(f"coalesce(c{j}::VARCHAR, 'NA')" for j in range(width))
+        database.execute(f"CREATE TABLE cells AS SELECT [{cells}] AS cells FROM stored").unregister("stored")
         return database
 
     store = _MappedStore(parts[0], load_text, load) if numeric else Store.of_text(load_text(), width, rules)
     return Sheet(source, store, header, rules, range(1, len(array) + 1))
 
 
-def _spelled(block: np.ndarray) -> np.ndarray:
-    if block.dtype.kind == "S":
-        block = np.strings.decode(block, "utf-8", "replace")
-    spell = np.frompyfunc(lambda value: str(value).replace("\0", ""), 1, 1)
-    if block.dtype.kind == "f" and block.dtype.itemsize != 8:
-        block = block.astype(str)  # 0.1, not the float32's 0.10000000149011612
-    return spell(block.astype(np.int8) if block.dtype.kind == "b" else block)
+def _scannable(column: np.ndarray) -> np.ndarray:
+    if column.dtype.kind in "biuf":
+        return scannable(column)
+    text = np.strings.decode(column, "utf-8", "replace") if column.dtype.kind == "S" else column.astype(str)
+    return text.astype(object)
 
 
 class _MappedStore(Store):

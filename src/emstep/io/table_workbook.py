@@ -23,7 +23,8 @@ def read_workbook(file: LocalFile, options: TableOptions) -> Sheet:
             names = [sheet.name for sheet in sheets]
             visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
             wanted = visible if options.sheet is None else [_find_sheet(names, options.sheet, source)]
-            grid = next((grid for grid in map(book.get_sheet_by_name, wanted) if grid.height), None)
+            grids = (book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted)
+            grid = next((grid for grid in grids if grid.height), None)
             if grid is None or grid.start is None:
                 raise InputError(f"{source} is empty" if options.sheet is None else f"{source}: that sheet is empty")
             check_size(grid.height, grid.width, source)

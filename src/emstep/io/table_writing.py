@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from emstep.io.cells import NEEDS_APOSTROPHE, NUMERAL, quoted
-from emstep.io.table_store import connect, explained
+from emstep.io.cells import NEEDS_APOSTROPHE, NUMERAL, CellRules, quoted
+from emstep.io.table_store import Store, connect, explained, scannable
 
 Writer = Callable[[Path], None]
 
@@ -45,15 +46,12 @@ class _Columns:
         self.arrays: dict[str, np.ndarray] = {}
 
     def _name(self, array: np.ndarray) -> str:
-        self.arrays[name := f"a{len(self.arrays)}"] = np.ascontiguousarray(array)
+        self.arrays[name := f"a{len(self.arrays)}"] = array
         return name
 
     def number(self, array: np.ndarray) -> str:
         """NULL for NaN."""
-        if array.dtype.kind != "f":
-            return f"{self._name(array if array.dtype.kind == 'u' else array.astype(np.int64, copy=False))}::VARCHAR"
-        name = self._name(array if array.dtype == np.float32 else array.astype(np.float64, copy=False))
-        text = f"CASE WHEN NOT isnan({name}) THEN {name}::VARCHAR END"
+        text = f"{self._name(scannable(array))}::VARCHAR"
         return text if self.decimal == "." else f"replace({text}, '.', ',')"
 
     def field(self, values: Any) -> str:
@@ -82,7 +80,9 @@ def _copy(
         database.register("added", columns.arrays)
     title = delimiter.join(_field(name, delimiter) for name in names or ())
     # One column of finished lines, since DuckDB's header would rename x and X, and its quoting knows no formulas.
-    line = f"""coalesce(nullif(concat_ws({quoted(delimiter)}, {", ".join(fields)}), ''), '""')"""
+    line = f"concat_ws({quoted(delimiter)}, {', '.join(fields)})"
+    if len(fields) == 1 and names and len(names) == 1:  # an empty line would be read as a spacer
+        line = f"""regexp_replace({line}, '^$', '""')"""
     ending = f", PREFIX {quoted(title + chr(10))}, SUFFIX {quoted(chr(10))}" if names else ""
     try:
         database.execute(
@@ -118,25 +118,30 @@ def columns_writer(columns: Mapping[str, Any], delimiter: str = ",", header: boo
 
 
 def cells_writer(
-    store: Any, names: Sequence[str], decimal: str, added: Mapping[str, Any], fills: Mapping[int, np.ndarray]
+    store: Store, rules: CellRules, names: Sequence[str], added: Mapping[str, Any], fills: Mapping[int, np.ndarray]
 ) -> Writer:
     """A store's cells with `added` beside them. `fills` replaces cells of some columns, wherever it is not NaN."""
-    count, width = store.values.shape
-    _same_length(added, count)
+    _same_length(added, len(store.values))
 
     def write(path: Path) -> None:
-        delimiter = "," if decimal == "." else ";"
-        arrays = _Columns(delimiter, decimal)
-        field = _field_sql("cell", delimiter)
-        cells = "cells"
-        if fills:
-            values = ", ".join(arrays.number(fills[j]) if j in fills else "NULL" for j in range(width))
-            cells = f"list_transform(list_zip(cells, [{values}]), lambda pair: coalesce(pair[2], pair[1]))"
-        fields = [f"array_to_string(list_transform({cells}, lambda cell: {field}), {quoted(delimiter)})"]
+        arrays = _Columns("," if rules.decimal == "." else ";", rules.decimal)
+        delimiter = quoted(arrays.delimiter)
+        # A cell that was read as a plain number or a gap needs neither apostrophe nor quotes, which saves most time.
+        guarded = np.isinf(store.values).any(axis=0) | rules.grouped | bool(rules.na)
+        fields = []
+        for guard, group in groupby(range(len(guarded)), guarded.__getitem__):
+            run = list(group)
+            cells = f"cells[{run[0] + 1}:{run[-1] + 1}]"
+            if any(j in fills for j in run):
+                each = (f"coalesce({arrays.number(fills[j]) if j in fills else 'NULL'}, cells[{j + 1}])" for j in run)
+                cells = f"[{', '.join(each)}]"
+            if guard:
+                cells = f"list_transform({cells}, lambda cell: {_field_sql('cell', arrays.delimiter)})"
+            joined = f"array_to_string({cells}, {delimiter})"
+            fields.append(joined if guard else f"replace(replace({joined}, chr(10), ' '), chr(13), ' ')")
         fields += [arrays.field(values) for values in added.values()]
+        source = "cells POSITIONAL JOIN added" if arrays.arrays else "cells"
         with explained("write the table"):
-            _copy(
-                store.database, fields, "cells POSITIONAL JOIN added" if arrays.arrays else "cells", arrays, names, path
-            )
+            _copy(store.database, fields, source, arrays, names, path)
 
     return write

@@ -60,8 +60,7 @@ class Table:
         self.names = column_names(sheet.header, width)
         if not self.n_rows:
             raise InputError(f"{self.source} has a header but no rows of data. If that row is data, pass --no-header")
-        for code in self._rules.na_numbers:
-            self._store.values = np.where(self._store.values == code, np.nan, self._store.values)
+        self._store.values = self._rules.without_codes(self._store.values)
         self._index = {name: j for j, name in enumerate(self.names)}
         self.notes: list[str] = []
         self.on_note: Callable[[str], None] | None = None  # hears the notes that come up after reading
@@ -221,7 +220,7 @@ class Table:
             for j, values in columns.items()
             if self._profile.missing[j]
         }
-        return cells_writer(self._store, names, self._rules.decimal, added, fills)
+        return cells_writer(self._store, self._rules, names, added, fills)
 
 
 def listing(names: Sequence[str], most: int = 10) -> str:

@@ -1,0 +1,142 @@
+"""Cells as numbers, text and labels, and the choice of columns."""
+
+import click
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_array_equal
+
+from emstep.cli.table_options import columns_option, open_table, table_options
+from emstep.errors import InputError
+from emstep.io.cells import CellRules
+from emstep.io.table_store import connect, fetch_numbers, load_rows
+from emstep.io.tables import choose_columns, read_table
+
+
+@pytest.fixture
+def table_of(tmp_path):
+    def table_of(columns):
+        rows = [columns, *zip(*columns.values(), strict=True)]
+        (path := tmp_path / "t.csv").write_text(
+            "".join(",".join(f'"{c}"' for c in row) + "\n" for row in rows), "utf-8"
+        )
+        return read_table(path)
+
+    return table_of
+
+
+@pytest.mark.parametrize("decimal", [".", ","])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_python_and_sql_read_a_cell_alike(decimal, grouped):
+    rng = np.random.default_rng(0)
+    pieces = [*"0112..,,+-e _'\u2212\u00a0", "234", "000", "NA", "x"]
+    cells = ["".join(rng.choice(pieces, rng.integers(6))) for _ in range(5000)]
+    rules = CellRules(decimal, grouped, ("x",))
+    load_rows(database := connect(), [cells], len(cells), "cells")
+    found = fetch_numbers(database, "FROM cells", len(cells), rules)[0]
+    assert [cell for cell, value in zip(cells, found, strict=True) if str(value) != str(rules.number(cell))] == []
+
+
+def test_numbers_are_exact(table_of):
+    rng = np.random.default_rng(1)
+    values = rng.normal(size=500) * 10.0 ** rng.integers(-300, 300, 500)
+    table = table_of({"x": values})
+    table.numbers(["x"])[:] = 0
+    assert_array_equal(table.numbers(["x"])[:, 0], values)
+
+
+def test_text_stays_as_typed(table_of):
+    cells = ["01:01", "0101", " T ", "None", "NA", "", "Na", "-", "1.10", "1e5"]
+    table = table_of({"allele": cells, "n": range(10)})
+    assert table.text("allele").tolist() == ["01:01", "0101", "T", "None", None, None, "Na", "-", "1.10", "1e5"]
+
+
+def test_labels(table_of):
+    table = table_of({"a": ["yes", "No", " YES", "NA", "yes", "None"], "n": [10, 9, "None", 2, 10, 9]})
+    levels, codes = table.labels("a")
+    assert (levels, codes.tolist()) == (["No", "None", "yes"], [2, 0, 2, -1, 2, 1])
+    table.labels("a")
+    assert [note.split(": ")[-1] for note in table.notes] == [
+        "in column 'a', labels such as 'yes' and 'YES' count as one"
+    ]
+    levels, codes = table.labels("n")
+    assert (levels, codes.tolist()) == (["2", "9", "10"], [2, 1, -1, 0, 2, 1])
+
+
+def test_every_column_of_a_wide_table_keeps_its_own_text(table_of):
+    table = table_of({f"c{j}": [f"a{j}", f"b{j}"] for j in range(50)})
+    assert [table.text(f"c{j}")[1] for j in range(50)] == [f"b{j}" for j in range(50)]
+
+
+SCATTERED = [(7 * i) % 41 + 100 for i in range(40)]
+FRACTIONS = [value + 0.5 for value in SCATTERED]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("x", FRACTIONS, "number"),
+        ("x", ["oops", *FRACTIONS[1:]], "number"),
+        ("x", ["oops", *[1] * 39], "number"),
+        ("x", ["NA"] * 38 + [1, 2], "number"),
+        *((name, SCATTERED, "number") for name in ["weight", "acid", "Lipid", "price index", "sample size", "NO"]),
+        *((name, FRACTIONS, "number") for name in ["", "id", "index"]),
+        ("id", [1, 2] * 20, "number"),
+        ("deaths", [*range(20), *range(20)], "number"),
+        *((name, SCATTERED, "id") for name in ["", "Unnamed: 0", "ID", "patient_id", "customerId", "subject"]),
+        ("t", range(40), "id"),
+        ("year", range(1950, 1990), "id"),
+        ("sample", [f"s{i}" for i in range(40)], "id"),
+        ("x", [f"1_{i}" for i in range(40)], "text"),
+        ("x", ["0101", "1201"] * 20, "text"),
+        ("x", ["T", "F"] * 20, "text"),
+        ("x", ["a"] * 39 + [1], "text"),
+        ("x", ["None", "Some"] * 20, "text"),
+        ("x", [3, "3.0", "NA", 3] * 10, "constant"),
+        ("x", ["a", "A"] * 20, "constant"),
+        ("x", ["", "NA"] * 20, "empty"),
+    ],
+)
+def test_kind(table_of, name, cells, kind):
+    table = table_of({name: cells, "other": FRACTIONS})
+    assert table.kind(table.names[0]) == kind
+
+
+def test_choose_columns(table_of):
+    table = table_of({"id": [4, 9], "Len, cm": [1.5, 2], "w": [1, 2], "sex": "fm", "c": [1, 1], "e": ["", ""]})
+    left_out = {"id": "id", "c": "constant", "e": "empty"}
+    assert choose_columns(table, None, ["W"]) == (["Len, cm"], {**left_out, "sex": "text"})
+    assert choose_columns(table, None, text=True) == (["Len, cm", "w", "sex"], left_out)
+    assert choose_columns(table, [" ID", "len", "cm"]) == (["id", "Len, cm"], {})
+    with pytest.raises(InputError, match="no column 'age'; it has 'id', 'Len, cm'"):
+        choose_columns(table, ["age"])
+    with pytest.raises(InputError, match="'w' is named twice"):
+        choose_columns(table, ["w", "W"])
+
+
+def test_the_values_of_a_frequency_table_are_not_a_counter(table_of):
+    table = table_of({"id": SCATTERED, "visits": range(40), "people": SCATTERED})
+    assert choose_columns(table, None, ["people"]) == (["visits"], {"id": "id"})
+
+
+def test_names_that_differ_only_in_case_must_be_given_exactly(table_of):
+    table = table_of({"Ms": [1], "MS": [2]})
+    assert table.find("MS") == "MS"
+    with pytest.raises(InputError, match="could be any"):
+        table.find("ms")
+
+
+def test_command_line_options():
+    @click.command()
+    @columns_option
+    @table_options
+    def command(columns, reading):
+        table = open_table("-", reading)
+        click.echo(table.numbers(columns).tolist())
+        table.labels("c")
+
+    arguments = ["--columns", "b, a", "--delimiter", "tab", "--decimal", ",", "--skip", "1", "--na", "x", "--header"]
+    result = CliRunner().invoke(command, arguments, input="1\t2\t3\na\tb\tc\n1,234\tx\tu\n2\t3\tU\n")
+    assert result.stdout == "[[nan, 1.234], [3.0, 2.0]]\n"
+    assert "decimal commas" in result.stderr
+    assert "count as one" in result.stderr

@@ -1,0 +1,120 @@
+"""Workbooks, Parquet and NumPy files."""
+
+import duckdb
+import numpy as np
+import openpyxl
+import pytest
+from numpy.testing import assert_array_equal
+
+from emstep.errors import InputError
+from emstep.io.tables import TableOptions, choose_columns, read_table
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_workbook(tmp_path):
+    rows = [
+        [],
+        ["Survey"],
+        [],
+        ["x", "y", "allele"],
+        [1.234, "2,5", "0101"],
+        [],
+        [3, None, "T"],
+        [5, "?!", "A"],
+        [7, 1, 2],
+    ]
+    path = workbook(tmp_path / "t.xlsx", Data=rows, Other=[["z"], [1], [2]])
+    table = read_table(path)
+    assert_array_equal(table.numbers(["x"])[:, 0], [1.234, 3, 5, 7])
+    assert table.text("allele").tolist() == ["0101", "T", "A", "2"]
+    with pytest.raises(InputError, match="sheet 'Data', row 8, column 'y'"):
+        table.numbers(["y"])
+    for noted in ["title row from row 2", "blank row, at row 6", "'Other'; choose with --sheet"]:
+        assert noted in " ".join(table.notes)
+    assert (
+        read_table(path, TableOptions(sheet="other")).names == read_table(path, TableOptions(sheet="3")).names == ["z"]
+    )
+    with pytest.raises(InputError, match="no sheet 'More'"):
+        read_table(path, TableOptions(sheet="More"))
+    with pytest.raises(InputError, match="is empty"):
+        read_table(workbook(path))
+
+
+def test_years_as_a_workbooks_header(tmp_path):
+    rows = [["country", 2019, 2020], *([f"c{i}", i + 0.5, i * 1.5 + 0.25] for i in range(8))]
+    assert read_table(workbook(tmp_path / "t.xlsx", Data=rows)).names == ["country", "2019", "2020"]
+
+
+def test_parquet(tmp_path):
+    rows = "(1.5, 7, '2.5', 'a', 'inf'::DOUBLE, [1]), (NULL, NULL, 'NA', NULL, 1, NULL), (0.25, 9, '4', 'b', 2, [2])"
+    duckdb.sql(
+        f"""COPY (FROM (VALUES {rows}) t(x, "n ""', s, label, far, list)) TO '{tmp_path}/t.parquet'""".replace(
+            '""\'', '""n"'
+        )
+    )
+    table = read_table((tmp_path / "t.parquet").rename(tmp_path / "t[1].pq"))
+    assert choose_columns(table, None) == (["x", 'n "n', "s", "far"], {"label": "text", "list": "text"})
+    assert_array_equal(table.numbers(table.names[:3]), [[1.5, 7, 2.5], [np.nan] * 3, [0.25, 9, 4]])
+    assert table.text("label").tolist() == ["a", None, "b"]
+    with pytest.raises(InputError, match="row 1, column 'far': 'inf' is infinite"):
+        table.numbers(["far"])
+    duckdb.sql(f"COPY (SELECT 1 AS x, 'a' AS y LIMIT 0) TO '{tmp_path}/t.parquet'")
+    with pytest.raises(InputError, match="no rows"):
+        read_table(tmp_path / "t.parquet")
+
+
+@pytest.mark.parametrize("dtype", ["f8", ">f8", "f4", "f2", "i1", "u8", "?"])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_array(tmp_path, dtype, order):
+    array = np.array([[1, 0], [0, 1], [1, 1]], dtype=dtype, order=order)
+    np.save(path := tmp_path / "t.npy", array)
+    table = read_table(path)
+    assert choose_columns(table, None) == (["V1", "V2"], {})
+    table.numbers(table.names)[:] = 5
+    numbers = table.numbers(table.names)
+    assert (numbers.dtype, numbers.flags.c_contiguous, type(numbers)) == (np.float64, True, np.ndarray)
+    assert_array_equal(numbers, array)
+    assert_array_equal(table.numbers(["V2"])[:, 0], array[:, 1])
+    table.writer()(tmp_path / "out.csv")
+    assert_array_equal(np.loadtxt(tmp_path / "out.csv", delimiter=",", skiprows=1), array)
+    assert table.labels("V2")[1].tolist() == [0, 1, 1]
+
+
+def test_arrays_of_one_column_and_of_records(tmp_path):
+    np.save(path := tmp_path / "t.npy", [1.0, -999, np.nan])
+    assert_array_equal(read_table(path, TableOptions(na=("-999",))).numbers(["V1"]), [[1], [np.nan], [np.nan]])
+    np.save(path, np.array([(0.1, "a"), (2, "b")], dtype=[("x", "f4"), ("label", "S1")]))
+    table = read_table(path)
+    assert (table.numbers(["x"]).tolist(), table.text("label").tolist()) == ([[0.1], [2]], ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (np.array([{}, 1], dtype=object), "never loaded"),
+        (np.zeros((2, 2, 2)), "shape"),
+        (np.zeros(3, complex), "complex"),
+        (np.float64(1), "shape"),
+        (np.zeros((0, 3)), "is empty"),
+        (np.array([1, -np.inf]), "row 2, column 'V1': '-inf' is infinite"),
+    ],
+)
+def test_unusable_arrays(tmp_path, array, message):
+    np.save(path := tmp_path / "t.npy", array)
+    with pytest.raises(InputError, match=message):
+        read_table(path).numbers(["V1"])
+
+
+def test_a_missing_file_or_a_folder(tmp_path):
+    for path in (tmp_path / "absent.csv", tmp_path):
+        with pytest.raises(InputError, match="cannot read"):
+            read_table(path)
