@@ -15,6 +15,8 @@ def assignments(words: Iterable[str], what: str) -> list[tuple[str, float]]:
             name, equals, text = part.rpartition("=")
             if not equals or not name.strip():
                 raise InputError(f"{part!r} is neither a file nor {what}")
+            if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text) and text != "1.000":
+                raise InputError(f"{part!r}: the sign in {text} may mark decimals or thousands; leave it out")
             try:
                 value = float(text)
             except ValueError:

@@ -70,7 +70,7 @@ def estimate_alleles(
     if unknown := [name for name in start or () if name not in system.alleles]:
         raise InputError(f"the start names {unknown[0]!r}, but the alleles are {', '.join(system.alleles[:20])}")
     values, held = starting_point(system.alleles, start or {}, fixed)
-    model, data = GeneCounting(len(values), fixed=held), _classes(system, counts)
+    model, data = GeneCounting(len(values), None, held, sum(counts.values())), _classes(system, counts)
     chances = data.totals(data.weights(values))
     if not chances.all():
         phenotype = [name for name in counts if counts[name]][chances.argmin()]
@@ -88,7 +88,7 @@ def estimate_alleles(
 def describe(system: System, counts: Mapping[str, int], fit: Fit, held: Array, seed: int | None) -> AlleleEstimate:
     """All that follows from the frequencies in `fit`."""
     p, data = fit.params, _classes(system, counts)
-    model = GeneCounting(len(p), fixed=held)
+    model = GeneCounting(len(p), None, held, data.counts.sum())
     observed = {name: counts.get(name, 0) for name in system.phenotypes}
     every = system.pairs(observed)
     weights = every.weights(p)
@@ -117,6 +117,8 @@ def describe(system: System, counts: Mapping[str, int], fit: Fit, held: Array, s
         else:
             notes, test = [NOT_IDENTIFIED], HardyWeinberg(note="No Hardy-Weinberg test without identified frequencies.")
     names = np.array(system.alleles, object)
+    if p[~held].tolist() == [1]:
+        notes.append(f"{names[~held][0]} is the only allele, so there is nothing to estimate.")
     if at_edge.any() and identified:
         notes.append(
             f"On the boundary, at 0 or 1: {', '.join(names[at_edge])}. Such a frequency has no standard error, and its "
@@ -166,7 +168,7 @@ def _profile_interval(model: GeneCounting, data: Pairs, fit: Fit, allele: int) -
     from scipy.optimize import brentq
 
     edge, room = fit.params[allele], 1 - fit.params[model.fixed].sum()
-    pinned = GeneCounting(model.n_alleles, fixed=model.fixed | (np.arange(model.n_alleles) == allele))
+    pinned = GeneCounting(model.n_alleles, None, model.fixed | (np.arange(model.n_alleles) == allele), model.n_people)
     settings = Settings(tol=1e-7, max_iter=CRAWL, progress=False)
 
     def excess(log_distance: float) -> float:

@@ -47,7 +47,7 @@ class Candidates:
         return len(self.pairs.first) + len(self.groups.members)
 
     def model(self, fixed: Array | None = None) -> GeneCounting:
-        return GeneCounting(len(self.weights), self.groups, fixed)
+        return GeneCounting(len(self.weights), self.groups, fixed, self.pairs.counts.sum())
 
     def spelled(self, haplotypes: Array) -> Array:
         """The alleles of these haplotypes, a row each."""

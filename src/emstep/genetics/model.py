@@ -63,8 +63,11 @@ class Groups(NamedTuple):
 class GeneCounting:
     """Parameters are the frequencies; statistics are the log-likelihood's slope by each node's frequency."""
 
-    def __init__(self, n_alleles: int, groups: Groups | None = None, fixed: Array | None = None) -> None:
+    def __init__(
+        self, n_alleles: int, groups: Groups | None = None, fixed: Array | None = None, n_people: float = 0
+    ) -> None:
         self.n_alleles = n_alleles
+        self.n_people = n_people
         self.groups = groups or Groups()
         self.fixed = np.zeros(n_alleles, bool) if fixed is None else fixed
 
@@ -97,6 +100,10 @@ class GeneCounting:
         updated = self.gradient(params, stats)
         _update(params, self.fixed, updated)
         return updated
+
+    def slack(self, params: Array) -> float:
+        """A probability near 1 is rounded once for each person who has it, though it adds nothing to the total."""
+        return 1e-14 * self.n_people
 
     def free_parameters(self, params: Array) -> Chart:
         """A simplex without its fixed and its zero frequencies."""

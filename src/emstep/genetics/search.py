@@ -20,7 +20,7 @@ from emstep.errors import InputError
 from emstep.genetics.annealing import AnnealedGeneCounting
 from emstep.genetics.candidates import MOST_PAIRS, Candidates, check_size
 from emstep.genetics.genotypes import Classes, Genotypes
-from emstep.genetics.starts import ALL, on_boundary, starting_point
+from emstep.genetics.starts import ALL, SUMMING, on_boundary, starting_point
 
 BEAMS = (32, 16, 8, 4)  # pairs kept per genotype: the most that keeps their sum over the loci within `EASY_PAIRS`
 EASY_PAIRS = 20_000_000
@@ -28,6 +28,7 @@ FEW_PAIRS = 2000  # not worth a pruning
 PILOT_STEPS = 4
 UNLIKELY = 1e-4  # a pair's weight against the best for its genotype
 SMOOTHING = 0.1  # copies added to each haplotype when pairs are weighed, so that a new one has a chance
+LONGEST_RACE = 1000  # updates
 MOST_ROUNDS = 3
 WORTH_A_ROUND = 0.5  # gain in log-likelihood
 NEGLIGIBLE = 1e-4  # expected copies
@@ -52,7 +53,8 @@ class Search:
 
     def from_scratch(self) -> tuple[Candidates, Fit]:
         candidates = self._add_loci(self._prune_by_em)
-        fit, pool = self._race(replace(candidates, weights=self._pilot(candidates)))
+        # Annealing cannot draw from a group without members, so pairs that weigh nothing go first.
+        fit, pool = self._race(candidates.pruned(self._pilot(candidates), 0.0, MOST_PAIRS, 0.0))
         starts = fit.starts
         for _ in range(MOST_ROUNDS if self.dropped_pairs else 0):
             rival, rival_pool = self._race(self._around(pool, SMOOTHING * self.copy, UNLIKELY, self.beam))
@@ -75,7 +77,7 @@ class Search:
         pool = Pool(self.genotypes.parsed(list(start)), np.array(list(start.values())) + 1e-50)
         candidates = self._within(pool)
         impossible = self._impossible(candidates, candidates.weights)
-        if ALL not in fixed and (impossible.any() or pool.frequencies.sum() < 1 - 1e-9):
+        if ALL not in fixed and (impossible.any() or pool.frequencies.sum() < 1 - SUMMING):
             others = self._add_loci(self._prune_by_em)
             rows = np.concatenate([pool.haplotypes, others.spelled(np.arange(len(others.weights)))])
             candidates = self._within(Pool(rows, np.ones(len(rows))))
@@ -123,9 +125,8 @@ class Search:
 
     def _race(self, candidates: Candidates) -> tuple[Fit, Pool]:
         self.bar.show("racing starts")
-        tol = max(self.settings.race_tol, 2e-7 / self.copy)
-        settings = Settings(tol, race_tol=tol, n_init=self.settings.n_init, seed=self.settings.seed)
-        settings = replace(settings, n_jobs=self.settings.n_jobs, progress=False)
+        tol = max(self.settings.race_tol, 2e-7 / self.copy)  # with more people there are more slow, tiny gains
+        settings = replace(self.settings, tol=tol, max_iter=LONGEST_RACE, accelerate=True, callback=None)
         fit = solve(AnnealedGeneCounting(candidates), candidates.pairs, settings)
         present = np.flatnonzero(fit.params > NEGLIGIBLE * self.copy)
         return fit, Pool(candidates.spelled(present), fit.params[present])

@@ -11,6 +11,7 @@ from emstep.errors import InputError, InvalidParameters
 from emstep.genetics.model import GeneCounting, Pairs
 
 ALL = "frequencies"  # fixes every frequency
+SUMMING = 1e-9  # how far a model file's frequencies may miss a sum of 1
 ROUNDING = 0.02  # how far typed values such as .33/.33/.33 may miss a sum of 1
 REVIVED = 1e-4  # what free frequencies that start at zero share, because EM never moves a zero
 
@@ -33,12 +34,12 @@ def starting_point(names: Sequence[str], start: Mapping[str, float], fixed: Coll
     unnamed, total = np.isnan(values), np.nansum(values)
     if total < 1 - ROUNDING and not unnamed.any():
         raise InputError(f"the starting frequencies add up to {total:g}, not 1")
-    values[unnamed] = max(1 - total, 0) / max(unnamed.sum(), 1)
+    values[unnamed] = (1 - total if total < 1 - SUMMING else 0) / max(unnamed.sum(), 1)
     held = np.array([name in fixed or (ALL in fixed and ALL not in names) for name in names])
     room = 1 - values[held].sum()
-    if held.all() or room <= 0:
+    if held.all() or room < SUMMING:
         values[~held] = 0
-        return values / (1 if abs(room) < 1e-12 else values.sum()), np.ones_like(held)
+        return values / (1 if abs(room) < SUMMING else values.sum()), np.ones_like(held)
     stuck = ~held & (values < 1e-15)
     values[stuck] = REVIVED * room / max(stuck.sum(), 1)
     values[~held] *= room / values[~held].sum()
@@ -56,7 +57,7 @@ def on_boundary(model: GeneCounting, data: Pairs, fit: Fit, settings: Settings, 
         edge = solve(model, data, replace(settings, callback=None, accelerate=True), start)
     except InvalidParameters:
         return fit
-    if edge.log_likelihood < fit.log_likelihood - settings.tol - 1e-14 * (abs(fit.log_likelihood) + data.counts.sum()):
+    if edge.log_likelihood < fit.log_likelihood - settings.tol - 1e-14 * abs(fit.log_likelihood) - model.slack(start):
         return fit
     trace = np.append(fit.trace, edge.log_likelihood)
     return replace(edge, trace=trace, n_expect=fit.n_expect + edge.n_expect, starts=fit.starts)

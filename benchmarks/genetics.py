@@ -1,0 +1,125 @@
+"""Haplotype and allele frequencies beside haplo.stats and PLINK."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+from pathlib import Path
+from statistics import geometric_mean
+
+import numpy as np
+
+from benchmarks.harness import SHARED_DATA, Row, best_time, run_r
+from emstep import haplotype_frequencies
+from emstep.api.genetics import read_genotypes
+
+HLA = [60, 45, 110, 55, 22]  # alleles at A, C, B, DRB1 and DQB1
+HAPLO_EM = """
+    calls <- matrix(calls, nrow(calls))
+    runs <- NULL
+    while (NROW(runs) < 3 && sum(runs[, 1]) < 1) {
+        set.seed(NROW(runs) + 1)
+        began <- Sys.time()
+        fit <- haplo.em(calls)
+        runs <- rbind(runs, c(as.numeric(Sys.time() - began, units = "secs"), fit$lnlike))
+    }
+    list(seconds = min(runs[, 1]), log_likelihood = max(runs[, 2]))
+"""
+
+
+def mosaics(n_people, sizes, n_founders, switch, missing=0.0):
+    """Each haplotype copies founders of Zipf's frequencies, and may switch founder at each locus. 0 is missing."""
+    rng = np.random.default_rng(n_people + len(sizes))
+    founders = np.stack([1 + rng.choice(k, n_founders, p=rng.dirichlet(np.full(k, 0.5 + 2 / k))) for k in sizes])
+    shares = 1 / np.arange(1, n_founders + 1)
+    sources = rng.choice(n_founders, (len(sizes), n_people, 2), p=shares / shares.sum())
+    for locus in range(1, len(sizes)):
+        sources[locus] = np.where(rng.random((n_people, 2)) < switch, sources[locus], sources[locus - 1])
+    calls = np.stack([alleles[chosen] for alleles, chosen in zip(founders, sources, strict=True)], 1)
+    calls[rng.random(calls.shape[:2]) < missing] = 0
+    return calls
+
+
+def with_gaps(calls):
+    return np.where(calls == 0, np.nan, calls).reshape(len(calls), -1)
+
+
+def beside_haplo_em(job, calls):
+    """Whole default fits from the same matrix. The peer's answer is the best of its runs."""
+    data = with_gaps(calls)
+    haplotype_frequencies(data[:50])
+    seconds, result = best_time(lambda: haplotype_frequencies(data, n_jobs=1))
+    if (peer := run_r("haplo.stats", HAPLO_EM, calls=calls.reshape(len(calls), -1))) is None:
+        return Row(job, seconds, {}, "no peer")
+    gain = result.log_likelihood - peer["log_likelihood"]
+    answer = "same" if abs(gain) < 0.01 else f"log-likelihood {gain:+.2f}"
+    return Row(job, seconds, {"haplo.em": peer["seconds"]}, answer, gain > -0.01)
+
+
+def reference():
+    index, rows = SHARED_DATA / "genetics" / "reference.json", []
+    for case in json.loads(index.read_text()) if index.exists() else ():
+        if case["task"] == "haplotypes":
+            calls = read_genotypes(index.with_name(case["file"]), case["loci"], None, False, None).genotypes.calls
+            loci = ", ".join(case["loci"]) if len(case["loci"]) < 6 else f"{len(case['loci'])} SNPs"
+            rows.append(beside_haplo_em(f"{case['file'].split('.')[0]}: {case['n']:,} people, {loci}", calls + 1))
+            yield rows[-1]
+    if rows and all(row.peers for row in rows):
+        ours, theirs = (
+            geometric_mean(times) for times in zip(*((r.seconds, r.peers["haplo.em"]) for r in rows), strict=True)
+        )
+        yield Row("Geometric mean of the rows above", ours, {"haplo.em": theirs}, "same or better")
+
+
+def simulated():
+    yield beside_haplo_em("Simulated: 100 people, 2 SNPs", mosaics(100, [2] * 2, 10, 0.1))
+    yield beside_haplo_em("Simulated: 500 people, 5 SNPs", mosaics(500, [2] * 5, 10, 0.05))
+    yield beside_haplo_em("Simulated: 500 people, 20 SNPs, 5% missing", mosaics(500, [2] * 20, 20, 0.01, 0.05))
+    yield beside_haplo_em("Simulated: 1,000 people, 30 SNPs", mosaics(1000, [2] * 30, 30, 0.01))
+    yield beside_haplo_em("Simulated: 300 people, 60 SNPs", mosaics(300, [2] * 60, 15, 0.005))
+    yield beside_haplo_em("Simulated: 5,000 people, 5 HLA loci", mosaics(5000, HLA, 2000, 0.1))
+
+
+def scaling():
+    haplotype_frequencies(mosaics(50, HLA, 20, 0.1))
+    for missing in (0, 0.02):
+        for n_people in (10_000, 100_000):
+            data = with_gaps(mosaics(n_people, HLA, 2000, 0.1, missing))
+            tracemalloc.start()
+            seconds, result = best_time(lambda data=data: haplotype_frequencies(data, n_jobs=1), 1)
+            megabytes = tracemalloc.get_traced_memory()[1] / 1e6
+            tracemalloc.stop()
+            job = f"Simulated: {n_people:,} people, 5 HLA loci, {missing:.0%} missing"
+            yield Row(job, seconds, {}, f"converged; arrays peak at {megabytes:.0f} MB", result.converged)
+
+
+def command_line():
+    """Whole processes, from a file to the answer."""
+
+    def timed(*words):
+        return best_time(lambda: subprocess.run(words, cwd=folder, check=True, capture_output=True).stdout, 3, 3.0)
+
+    calls = mosaics(1000, [2] * 30, 30, 0.01).reshape(1000, -1)
+    script = "x <- haplo.stats::haplo.em(read.csv('snps.csv')); cat(x$lnlike)"
+    with tempfile.TemporaryDirectory() as folder:
+        header = ",".join(f"s{i}_{side}" for i in range(30) for side in (1, 2))
+        np.savetxt(Path(folder, "snps.csv"), calls, "%d", ",", header=header, comments="")
+        seconds, ours = timed(sys.executable, "-m", "emstep", "haplotypes", "snps.csv", "--json", "--threads", "1")
+        if run_r("haplo.stats", "list(1)") is not None:
+            peer, theirs = timed("Rscript", "-e", script)
+            agrees = json.loads(ours)["log_likelihood"] > float(theirs) - 0.01
+            yield Row("Command line: 1,000 people, 30 SNPs", seconds, {"haplo.em": peer}, "same or better", agrees)
+        if shutil.which("plink1.9"):
+            Path(folder, "x.ped").write_text(
+                "".join(f"f p{i} 0 0 0 1 {' '.join(map(str, row[:4]))}\n" for i, row in enumerate(calls))
+            )
+            Path(folder, "x.map").write_text("1 a 0 1\n1 b 0 2\n")
+            seconds, ours = timed(sys.executable, "-m", "emstep", "haplotypes", "x.ped", "--json", "--threads", "1")
+            peer, theirs = timed("plink1.9", "--file", "x", "--ld", "a", "b", "--memory", "100", "--threads", "1")
+            agrees = abs(json.loads(ours)["linkage"]["r2"][0][1] - float(theirs.split(b"R-sq =")[1].split()[0])) < 1e-4
+            yield Row("Command line: r2 of two SNPs", seconds, {"PLINK 1.9": peer}, agrees=agrees)
+
+
+JOBS = {"reference": reference, "simulated": simulated, "scaling": scaling, "command_line": command_line}
