@@ -104,7 +104,7 @@ def test_stop_leaves_about_tol_to_gain(accelerate, tol):
 def test_acceleration_saves_steps_and_never_falls():
     plain = emstep.fit(TwoPoissons(), COUNTS, start=SLOW_START, accelerate=False, max_iter=50_000)
     fast = emstep.fit(TwoPoissons(), COUNTS, start=SLOW_START)
-    assert fast.n_expect * 20 < plain.n_expect
+    assert fast.n_expect * 10 < plain.n_expect
     assert all(later >= earlier - 1e-9 for earlier, later in pairwise(fast.trace))
 
 

@@ -30,7 +30,7 @@ from emstep.io.model_file import read_model
 from emstep.io.output import to_json
 from emstep.io.tables import TableOptions
 from emstep.mixture.fitted import FittedMixture
-from emstep.mixture.fitting import TOL_PER_ROW, fit_mixture
+from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.model import MixtureParams
 from emstep.mixture.selection import CRITERIA, Selection, select
 
@@ -110,7 +110,7 @@ def _fit(
     criterion: str,
     fitting: Fitting,
 ) -> tuple[FittedMixture, Selection | None]:
-    settings, family = fitting.settings(TOL_PER_ROW), chosen.family
+    settings, family = fitting.settings(), chosen.family
     start = read_start(fitting.start, lambda path: _values_in(path, chosen))
     if counts is None and "weights" in start:
         counts = [np.size(start["weights"])]
@@ -118,7 +118,9 @@ def _fit(
     guided = start or fitting.fix or fitting.trace
     if counts is not None and len(counts) == 1 and not every_form:
         fixed = [name.strip().lower() for name in fitting.fix]
-        mixture = fit_mixture(family, counts[0], values, weights, start=start, fixed=fixed, settings=settings)
+        mixture = fit_mixture(
+            family, counts[0], values, weights, start=start, fixed=fixed, tol=fitting.tol, settings=settings
+        )
         assert mixture.fit is not None
         if guided or covariance or family.discrete or not mixture.fit.collapsed:
             return mixture, None
@@ -126,7 +128,7 @@ def _fit(
     elif guided:
         raise InputError("--start, --fix and --trace need one model: give -k N, and no --covariance auto")
     forms = None if covariance is None or every_form else [covariance]
-    selection = select(family, values, weights, counts, forms, criterion.lower(), settings)
+    selection = select(family, values, weights, counts, forms, criterion.lower(), fitting.tol, settings)
     return selection.best, selection
 
 

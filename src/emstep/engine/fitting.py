@@ -1,7 +1,6 @@
 """Fit any model: choose a start, by a race if need be, and climb to the top."""
 
 from contextlib import nullcontext
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -54,10 +53,17 @@ def _choose_climb(problem: Problem, settings: Settings, bar: ProgressBar) -> tup
     hooks, rng = problem.hooks, np.random.default_rng(settings.seed)
     sample = hooks.subsample(problem.data, rng)
     n_starts = settings.n_init or hooks.n_starts(sample)
-    starts = islice(hooks.starts(sample, rng), n_starts)
+    starts = hooks.starts(sample, rng)
     if n_starts == 1:
-        return Climb(problem, next(starts), settings), Starts()
-    race = Race(settings, (lambda _: bar.show(f"racing {race.n_tried} starts")) if bar.active else None)
+        return Climb(
+            problem, next(starts) if sample is problem.data else hooks.generalize(next(starts)), settings
+        ), Starts()
+    race = Race(
+        settings,
+        n_starts,
+        0 if settings.n_init else hooks.most_starts(sample),
+        (lambda _: bar.show(f"racing {race.n_tried} starts")) if bar.active else None,
+    )
     if sample is problem.data:
         leaders = race.run(problem, starts, rng)
         return _first_sound(leaders), race.summary(leaders[0].point.objective)

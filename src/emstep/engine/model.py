@@ -43,6 +43,13 @@ class Hooks:
         """Whether extrapolated parameters may be tried."""
         return True
 
+    def project(self, params: Any, plain: Any) -> Any:
+        """Extrapolated parameters with every constraint restored, given the `plain` step; or `InvalidParameters`.
+
+        With this and `gradient` (see `information`), slow climbs take quasi-Newton steps. None means it is not offered.
+        """
+        return None
+
     def log_prior(self, params: Any) -> float:
         return 0.0
 
@@ -62,6 +69,10 @@ class Hooks:
         """How many starts to race by default."""
         return 10
 
+    def most_starts(self, data: Any) -> int:
+        """How far the default race may go on adding starts and revisions while few agree. By default it adds none."""
+        return 0
+
     def starts(self, data: Any, rng: np.random.Generator) -> Iterator[Any]:
         """Starts of several kinds, the most dependable first."""
         return (self.model.start(data, rng) for _ in count())
@@ -73,6 +84,10 @@ class Hooks:
     def subsample(self, data: Any, rng: np.random.Generator) -> Any:
         """A part of large data to race the starts on, or `data` itself."""
         return data
+
+    def generalize(self, params: Any) -> Any:
+        """Parameters from a subsample, changed so that nothing in the rest of the data is impossible."""
+        return params
 
     def arrange(self, params: Any) -> Any:
         """The same fit with its components in a canonical order."""

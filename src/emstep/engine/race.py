@@ -1,6 +1,7 @@
 """Racing starts: many short climbs, the best continued (Biernacki, Celeux & Govaert 2003), in halving rounds."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from math import ceil, inf
 from time import perf_counter
 from typing import Any
@@ -16,14 +17,16 @@ from emstep.errors import InvalidParameters
 FIRST_ROUND = 8  # E-steps; each later round doubles the total
 FINALISTS = 3
 LONGEST_FINAL = 1000  # E-steps; only the winner goes further
-MOST_REVISIONS = 20
+MOST_HEATS = 40  # after the first: revisions of the leader, and more starts
 AGREEMENT = 50  # climbs this many `race_tol` apart are on the same optimum
 THREADED_STEP = 2e-4  # seconds; quicker E-steps are mostly Python, which threads only slow down
 
 
 class Race:
-    def __init__(self, settings: Settings, on_update: Callable[[Climb], None] | None) -> None:
-        self.settings = settings
+    def __init__(
+        self, settings: Settings, n_starts: int, most_starts: int, on_update: Callable[[Climb], None] | None
+    ) -> None:
+        self.settings, self.n_starts, self.most_starts = settings, n_starts, most_starts
         self.on_update = on_update
         self.tol = max(settings.tol, settings.race_tol)
         self.margin = AGREEMENT * self.tol
@@ -32,36 +35,66 @@ class Race:
         self._finishers: list[float] = []
         self._step_seconds = 0.0
 
-    def run(self, problem: Problem, starts: Iterable[Any], rng: np.random.Generator) -> list[Climb]:
+    def run(self, problem: Problem, starts: Iterator[Any], rng: np.random.Generator) -> list[Climb]:
         """The leading climbs, best first and one per optimum. They are collapsed only if all are."""
-        leaders = self._knock_out(self._enter(problem, starts), rival=-inf)
-        for _ in range(MOST_REVISIONS):
-            revisions = list(problem.hooks.revisions(leaders[0].point.params, problem.data, rng))
-            if not revisions:
+        climbs = self._enter(problem, islice(starts, self.n_starts))
+        leaders = self._knock_out(climbs, rival=-inf)
+        self._count_finishers(climbs, leaders[0].point.objective, leaders[0])
+        n_fresh, n_fruitless = len(climbs), 0
+        for _ in range(MOST_HEATS):
+            if n_fruitless >= self._patience(leaders[0], n_fresh) or 0 < self.most_starts <= self.n_tried:
                 break
-            to_beat = -inf if leaders[0].collapsed() else leaders[0].point.objective + self.margin
+            fresh = list(islice(starts, self.n_starts // 2 if self.most_starts and n_fruitless else 0))
             try:
-                best = self._knock_out(self._enter(problem, revisions), rival=to_beat)[0]
+                climbs = self._enter(
+                    problem, [*fresh, *problem.hooks.revisions(leaders[0].point.params, problem.data, rng)]
+                )
             except InvalidParameters:
                 break
-            if best.point.objective <= to_beat or best.collapsed():
-                break
-            leaders = [best, *leaders[: FINALISTS - 1]] if to_beat > -inf else [best]
+            to_beat = -inf if leaders[0].discarded else leaders[0].point.objective + self.margin
+            rivals = [climb for climb in self._knock_out(climbs, rival=to_beat) if not climb.discarded]
+            improved = bool(rivals) and rivals[0].point.objective > to_beat
+            self._count_finishers(
+                climbs[: len(fresh)],
+                (rivals if improved else leaders)[0].point.objective,
+                rivals[0] if improved else None,
+            )
+            n_fresh, n_fruitless = n_fresh + len(fresh), 0 if improved else n_fruitless + 1
+            if rivals:
+                others = sorted((leaders + rivals[1:]) if improved else (leaders[1:] + rivals), key=_rank)
+                leaders = self._distinct([rivals[0] if improved else leaders[0], *others])
+        return self._distinct(leaders)
+
+    def _patience(self, leader: Climb, n_fresh: int) -> int:
+        """How many further heats may bring nothing. The fewer the starts that found the lead, the more."""
+        if not self.most_starts:
+            return 1
+        agreed = self.summary(leader.point.objective).agreed
+        return 1 if 4 * agreed >= 3 * n_fresh else 3 if 5 * agreed >= n_fresh else 6
+
+    def _count_finishers(self, climbs: list[Climb], top: float, winner: Climb | None) -> None:
+        arrived = (climb for climb in climbs if climb.converged(self.tol) or climb.point.objective >= top - self.margin)
+        ended = [climb for climb in arrived if climb is not winner and not climb.discarded]
+        self._finishers += [climb.point.objective for climb in ([*ended, winner] if winner else ended)]
+
+    def _distinct(self, leaders: list[Climb]) -> list[Climb]:
         distinct = leaders[:1]
         for climb in leaders[1:]:
             if distinct[-1].point.objective - climb.point.objective > self.margin:
                 distinct.append(climb)
-        return distinct
+        return distinct[:FINALISTS]
 
     def play_off(self, problem: Problem, leaders: list[Climb]) -> Climb:
         """The best on all the data of the leaders on a subsample."""
-        climbs = self._begin(problem, [leader.point.params for leader in leaders])
+        climbs = self._begin(problem, [problem.hooks.generalize(leader.point.params) for leader in leaders])
         budget = 2
         while len(climbs) > 1 and budget <= LONGEST_FINAL:
             self._advance(climbs, budget)
+            for climb in climbs:
+                climb.discarded = climb.collapsed() is not None
             climbs.sort(key=_rank)
             best = climbs[0].point.objective
-            climbs = climbs[:1] + [c for c in climbs[1:] if self._may_pass(c, best + self.margin) and not c.collapsed()]
+            climbs = climbs[:1] + [c for c in climbs[1:] if self._may_pass(c, best + self.margin) and not c.discarded]
             budget *= 2
         return climbs[0]
 
@@ -100,7 +133,8 @@ class Race:
                 called, waiting = waiting[: places - len(field)], waiting[places - len(field) :]
                 self._advance(called, budget)
                 for climb in called:
-                    (fallen if climb.collapsed() else field).append(climb)
+                    climb.discarded = climb.collapsed() is not None
+                    (fallen if climb.discarded else field).append(climb)
             field.sort(key=lambda climb: -climb.point.objective)
             if not field or budget >= LONGEST_FINAL:
                 break
@@ -110,8 +144,6 @@ class Race:
             waiting = field + waiting
             places, budget = max(FINALISTS, ceil(places / 2)), 2 * budget
         self.n_collapsed += len(fallen)
-        ended = [climb for climb in field + waiting if climb.converged(self.tol) or climb in field[:1]]
-        self._finishers += [climb.point.objective for climb in ended]
         return field or [max(fallen, key=lambda climb: climb.point.objective)]
 
     def _may_pass(self, climb: Climb, objective: float) -> bool:
@@ -134,4 +166,4 @@ class Race:
 
 
 def _rank(climb: Climb) -> tuple[bool, float]:
-    return climb.collapsed() is not None, -climb.point.objective
+    return climb.discarded, -climb.point.objective

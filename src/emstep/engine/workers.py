@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
-from threading import Lock
+from threading import Lock, local
 from typing import Any, Self, TypeVar
 
 Item = TypeVar("Item")
@@ -14,6 +14,15 @@ Result = TypeVar("Result")
 
 class Stopped(Exception):
     """Unwinds a task because another one failed or the user pressed Ctrl-C."""
+
+
+_thread = local()
+
+
+def check_stop() -> None:
+    """For a task that runs long to call now and then, so that Ctrl-C reaches it on any thread."""
+    if (workers := getattr(_thread, "workers", None)) is not None and workers._stopping:
+        raise Stopped
 
 
 class Workers:
@@ -57,7 +66,7 @@ class Workers:
 
         def work() -> None:
             nonlocal consumed
-            index = -1
+            index, _thread.workers = -1, self
             try:
                 while not self._stopping and (index := next(waiting, -1)) >= 0:
                     done[index] = function(items[index])

@@ -16,7 +16,6 @@ from emstep.families.family import read_probabilities
 from emstep.families.gaussian import GaussianParams
 from emstep.io.variables import Variables
 from emstep.mixture.fitted import FittedMixture
-from emstep.mixture.fitting import TOL_PER_ROW
 from emstep.mixture.model import MixtureParams
 
 
@@ -33,7 +32,7 @@ class GaussianMixture(MixtureEstimator):
         n_components: int = 1,
         *,
         covariance_type: str = "full",
-        tol: float = TOL_PER_ROW,
+        tol: float | None = None,
         reg_covar: float = 0.0,
         max_iter: int = Settings.max_iter,
         n_init: int | None = None,

@@ -19,7 +19,7 @@ from emstep.io.mixture_file import StoredMixture, mixture_text
 from emstep.io.output import PathLike, write_files
 from emstep.io.variables import Variables
 from emstep.mixture.fitted import FittedMixture
-from emstep.mixture.fitting import TOL_PER_ROW, fit_mixture
+from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.rows import check_weights
 
 
@@ -30,7 +30,7 @@ class FitWarning(UserWarning):
 class MixtureEstimator(DensityMixin, BaseEstimator):
     """What `Mixture` and `GaussianMixture` share."""
 
-    tol: float
+    tol: float | None
     max_iter: int
     n_init: int | None
     accelerate: bool
@@ -41,13 +41,17 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         family, variables, source = learn_columns(self, family, X)
         with variables.placed(source):
             values, weights = variables.read(source), as_weights(sample_weight)
-            self._adopt(fit_mixture(family, k, values, weights, settings=self._settings(), **options), variables)
+            self._adopt(
+                fit_mixture(family, k, values, weights, tol=self.tol, settings=self._settings(), **options), variables
+            )
         self._warn()
         return self
 
     def _settings(self) -> Settings:
         seed = as_seed(self.random_state)
-        return Settings(self.tol, self.max_iter, self.accelerate, self.n_init, seed=seed, n_jobs=self.n_jobs)
+        return Settings(
+            max_iter=self.max_iter, accelerate=self.accelerate, n_init=self.n_init, seed=seed, n_jobs=self.n_jobs
+        )
 
     def _adopt(self, mixture: FittedMixture, variables: Variables) -> None:
         self.result_, self.variables_ = mixture, variables
@@ -64,7 +68,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
     def _warn(self) -> None:
         for note in self.result_.notes:
             warnings.warn(note, FitWarning, stacklevel=4)
-        if not self.converged_ and self.max_iter > 0 and self.tol > 0:
+        if not self.converged_ and self.max_iter > 0 and self.tol != 0:
             warnings.warn(
                 f"No convergence in {self.max_iter} updates; raise max_iter.", ConvergenceWarning, stacklevel=4
             )
@@ -160,7 +164,7 @@ class Mixture(MixtureEstimator):
         *,
         start: Mapping[str, Any] | None = None,
         fixed: Iterable[str] = (),
-        tol: float = TOL_PER_ROW,
+        tol: float | None = None,
         max_iter: int = Settings.max_iter,
         n_init: int | None = None,
         accelerate: bool = True,

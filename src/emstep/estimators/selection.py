@@ -10,7 +10,6 @@ from emstep.estimators.mixture import MixtureEstimator, as_family
 from emstep.families import Family
 from emstep.io.mixture_file import StoredMixture
 from emstep.io.variables import adapt
-from emstep.mixture.fitting import TOL_PER_ROW
 from emstep.mixture.selection import select
 
 
@@ -42,10 +41,10 @@ def select_mixture(
     )
     source = ArraySource(X)
     family, variables = adapt(as_family(family), source, source.names)
-    settings = Settings(tol=TOL_PER_ROW, seed=as_seed(random_state), n_jobs=n_jobs)
+    settings = Settings(seed=as_seed(random_state), n_jobs=n_jobs)
     with variables.placed(source):
         selection = select(
-            family, variables.read(source), as_weights(sample_weight), counts, forms, criterion, settings
+            family, variables.read(source), as_weights(sample_weight), counts, forms, criterion, None, settings
         )
     estimator = mixture_estimator(StoredMixture(selection.best, variables, source.named))
     estimator.set_params(n_jobs=n_jobs, random_state=random_state)

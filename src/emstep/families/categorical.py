@@ -13,7 +13,15 @@ from emstep.engine.charts import Chart
 from emstep.engine.values import Array
 from emstep.errors import BadColumn, InputError, InvalidParameters
 from emstep.families import lookup
-from emstep.families.family import NEGLIGIBLE_COUNT, Collect, Family, ratio, read_probabilities, refuse_cells
+from emstep.families.family import (
+    NEGLIGIBLE_COUNT,
+    Collect,
+    Family,
+    ratio,
+    read_probabilities,
+    refuse_cells,
+    short_of_zero,
+)
 
 MOST_CATEGORIES = 1_000_000
 MOST_EMBEDDED = 32  # per column, the commonest
@@ -98,6 +106,10 @@ class Categorical(Family):
 
     def maximize(self, params: Any, stats: Array) -> Any:
         return self.hold_fixed(params, CategoricalParams(self._normalise(stats, params.probabilities)))
+
+    def project(self, params: Any, plain: Any) -> Any:
+        p = short_of_zero(params.probabilities, plain.probabilities)
+        return self.hold_fixed(plain, CategoricalParams(self._normalise(p, p)))
 
     def centres(self, params: Any) -> Array:
         codes = np.arange(self.edges[-1]) - self.edges[:-1].repeat(self.n_levels)

@@ -21,6 +21,7 @@ from emstep.families.family import (
     ratio,
     read_array,
     refuse_cells,
+    short_of_zero,
     standardized,
     table_lines,
 )
@@ -128,6 +129,9 @@ class Poisson(Family):
     def maximize(self, params: Any, stats: Any) -> Any:
         return self.hold_fixed(params, PoissonParams(ratio(stats.counts, stats.exposures, params.rates)))
 
+    def project(self, params: Any, plain: Any) -> Any:
+        return PoissonParams(short_of_zero(params.rates, plain.rates))
+
     def slack(self, params: Any) -> float:
         return 1e-13 * float(params.rates.max(0).sum())  # count x log(rate) cancels against log(count!)
 
@@ -228,6 +232,10 @@ class Binomial(Family):
         highest = np.where(params.probabilities == 1, 1, 1 - 1e-15)
         updated = np.minimum(ratio(stats.counts, stats.exposures, params.probabilities), highest)
         return self.hold_fixed(params, BinomialParams(updated))
+
+    def project(self, params: Any, plain: Any) -> Any:
+        p, anchor = params.probabilities, plain.probabilities
+        return BinomialParams(np.minimum(short_of_zero(p, anchor), np.maximum(anchor, 1 - 1e-15 - 0.1 * (1 - anchor))))
 
     def slack(self, params: Any) -> float:
         return 1e-13 * self.most_trials * self.n_outcomes

@@ -9,7 +9,7 @@ import numpy as np
 
 from emstep.engine import charts
 from emstep.engine.charts import Chart
-from emstep.engine.values import Array
+from emstep.engine.values import Array, map_leaves
 from emstep.errors import BadCell, BadColumn, InputError
 
 SURVEY_ROWS = 4096
@@ -113,6 +113,17 @@ class Family(ABC):
         """The rows as points for distance-based starts, with no missing cell and no units."""
         return standardized(values)
 
+    def project(self, params: Any, plain: Any) -> Any:
+        """Extrapolated parameters within their constraints, given the `plain` EM step. None if not offered."""
+        return None
+
+    def soften(self, params: Any) -> Any:
+        """Parameters with a trace of the pooled fit, under which no row of the data is impossible."""
+        if not self.discrete:
+            return params
+        blended = map_leaves(lambda own, pooled: own + 1e-4 * (pooled - own), params, self.pooled(len(params[0])))
+        return self.hold_fixed(params, blended)
+
     def units(self, params: Any) -> Any:
         """The natural size of every number in `params`."""
         return self.Params(*(np.ones_like(value) for value in params))
@@ -197,6 +208,11 @@ def refuse_cells(bad: Array, values: Array, problem: str) -> None:
     if bad.any():
         row, column = np.argwhere(bad)[0]
         raise BadCell(row, column, f"{values[row, column]:.15g} {problem}")
+
+
+def short_of_zero(extrapolated: Array, plain: Array) -> Array:
+    """A leap may bring a positive parameter much nearer to zero than the plain step does, but not onto it."""
+    return np.maximum(extrapolated, 0.1 * plain)
 
 
 def ratio(numerator: Array, denominator: Array, otherwise: Array) -> Array:

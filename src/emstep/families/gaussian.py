@@ -7,7 +7,7 @@ import numpy as np
 from emstep.engine import charts
 from emstep.engine.charts import Chart
 from emstep.engine.values import Array
-from emstep.errors import BadColumn, InputError
+from emstep.errors import BadColumn, InputError, InvalidParameters
 from emstep.families import ellipsoids, gaussian_kernels
 from emstep.families.ellipsoids import AlignedEllipsoids, Cells, Moments, RotatedEllipsoids
 from emstep.families.family import Collect, Family, read_array, refuse_cells, standardized, table_lines
@@ -125,6 +125,18 @@ class Gaussian(Family):
         diagonals = matrices if matrices.ndim == 2 else np.einsum("kjj->kj", matrices)
         diagonals += amount + share * diagonals
         return matrices
+
+    def project(self, params: Any, plain: Any) -> Any:
+        if "covariances" in self.fixed:
+            return params
+        covariances = params.covariances
+        if self.floors.binds(covariances):
+            if not self.floors.binds(plain.covariances):
+                raise InvalidParameters("a covariance is below its floor")
+            covariances = self.floors.clip(covariances)
+        if not self.form.linear:
+            covariances = self.form.update(covariances, np.ones(len(covariances)), plain.covariances)
+        return params._replace(covariances=covariances)
 
     def slack(self, params: Any) -> float:
         if self.ridge:

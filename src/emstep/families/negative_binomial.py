@@ -21,6 +21,7 @@ from emstep.families.family import (
     column_moments,
     ratio,
     read_array,
+    short_of_zero,
     standardized,
     table_lines,
 )
@@ -132,6 +133,10 @@ class NegativeBinomial(Family):
         return self._by_column(
             histogram * (terms - (special.digamma(sizes) + np.log1p(means / sizes))[:, self.levels.columns])
         )
+
+    def project(self, params: Any, plain: Any) -> Any:
+        means, sizes = map(short_of_zero, params, plain)
+        return NegativeBinomialParams(means, np.clip(sizes, SMALLEST_SIZE, LARGEST_SIZE))
 
     def slack(self, params: Any) -> float:
         return 1e-14 * float((params.sizes.max(0) + params.means.max(0)).sum())  # the gamma functions cancel

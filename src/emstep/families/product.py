@@ -104,6 +104,13 @@ class Product(Family):
     def gradient(self, params: Any, stats: Any) -> Any:
         return self._each("gradient", params, stats)
 
+    def project(self, params: Any, plain: Any) -> Any:
+        projected = self._each("project", params, plain)
+        return None if any(part is None for part in projected) else projected
+
+    def soften(self, params: Any) -> Any:
+        return self._each("soften", params)
+
     def units(self, params: Any) -> Any:
         return self._each("units", params)
 

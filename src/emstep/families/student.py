@@ -84,6 +84,10 @@ class StudentT(Gaussian):
             degrees = np.where(used, _best_degrees(stats.excess / np.where(used, stats.counts, 1)), degrees)
         return StudentParams(*self.update_ellipsoids(params, stats.moments, stats.counts), degrees)
 
+    def project(self, params: Any, plain: Any) -> Any:
+        degrees = np.clip(params.degrees_of_freedom, FEWEST_DEGREES, MOST_DEGREES)
+        return super().project(params, plain)._replace(degrees_of_freedom=degrees)
+
     def slack(self, params: Any) -> float:
         return super().slack(params) + 1e-12  # the gamma functions cancel at high degrees
 

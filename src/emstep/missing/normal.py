@@ -21,7 +21,7 @@ TOL_PER_ROW = 1e-11
 DEFAULT_SETTINGS = Settings(tol=TOL_PER_ROW)
 NAMES = {"mean": "means", "covariance": "covariances"}
 DEPENDENT = 1e-7  # an eigenvalue of the correlation matrix
-DRAW_TOL_PER_ROW = 1e-4  # divided by the rows: far inside the spread between draws
+DRAW_TOL = 1e-4  # in total: far inside the spread between draws
 
 
 def fit_normal(
@@ -32,13 +32,13 @@ def fit_normal(
     fixed: Iterable[str] = (),
     settings: Settings = DEFAULT_SETTINGS,
 ) -> FittedMixture:
-    """`start` and `fixed` speak of "mean" and "covariance"."""
+    """`start` and `fixed` speak of "mean" and "covariance". Here `settings.tol` is per row."""
     start, fixed = start or {}, [fixed] if isinstance(fixed, str) else list(fixed)
     if unknown := sorted({*start, *fixed} - {*NAMES, *NAMES.values()}):
         raise InputError(f"this model has no parameter {unknown[0]!r}; it has mean and covariance")
     given = {NAMES.get(name, name): value for name, value in start.items()}
     held = [NAMES.get(name, name) for name in fixed]
-    normal = fit_mixture(Gaussian(), 1, values, weights, start=given, fixed=held, settings=settings)
+    normal = fit_mixture(Gaussian(), 1, values, weights, start=given, fixed=held, tol=settings.tol, settings=settings)
     if "covariances" not in held:
         _refuse_dependent_columns(normal, values)
     return replace(normal, notes=())
@@ -83,12 +83,12 @@ def draws(normal: FittedMixture, values: Array, n_draws: int, settings: Settings
     """
     rng = np.random.default_rng(settings.seed)
     start = normal.family.export(normal.params.components)
-    refit = replace(settings, tol=DRAW_TOL_PER_ROW / len(values), callback=None)
+    tol, refit = DRAW_TOL / len(values), replace(settings, callback=None)
     constant = np.fmin.reduce(values) == np.fmax.reduce(values)
     for _ in range(n_draws):
         weights = rng.exponential(size=len(values))
         drawn = fit_mixture(
-            Gaussian(), 1, values, weights / weights.mean(), start=start, fixed=normal.fixed, settings=refit
+            Gaussian(), 1, values, weights / weights.mean(), start=start, fixed=normal.fixed, tol=tol, settings=refit
         )
         filled = impute(drawn, values, rng)
         if "covariances" not in normal.fixed:

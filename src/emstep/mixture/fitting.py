@@ -16,9 +16,8 @@ from emstep.mixture.model import MixtureModel, MixtureParams
 from emstep.mixture.rows import Rows, usable_rows
 
 MOST_PARAMETERS = 50_000_000
-TOL_PER_ROW = 1e-9
 RACE_TOL_PER_ROW = 1e-5
-DEFAULT_SETTINGS = Settings(tol=TOL_PER_ROW)
+DEFAULT_SETTINGS = Settings()
 
 
 def fit_mixture(
@@ -30,23 +29,33 @@ def fit_mixture(
     start: Mapping[str, Any] | None = None,
     fixed: Iterable[str] = (),
     start_kind: str = "mixed",
+    tol: float | None = None,
     settings: Settings = DEFAULT_SETTINGS,
 ) -> FittedMixture:
-    """Here `settings.tol` is per row. `start` has any of the parameters by name, and `fixed` names those to hold."""
+    """`start` has any of the parameters by name, and `fixed` names those to hold.
+
+    `tol` is per row, or None for `default_tol`, and takes the place of `settings.tol`.
+    """
     fixed = frozenset([fixed] if isinstance(fixed, str) else fixed)
     values, weights = usable_rows(family, values, weights, k)
     family = family.bind(values, weights, fixed - {"weights"})
     given = _read_start(family, k, start or {}, fixed)
     rows = Rows.encode(family, values, weights, k)
     model = MixtureModel(family, k, rows.total_weight, given, "weights" in fixed, start_kind)
-    return fit_rows(model, rows, settings)
+    return fit_rows(model, rows, tol, settings)
 
 
-def fit_rows(model: MixtureModel, rows: Rows, settings: Settings, start: MixtureParams | None = None) -> FittedMixture:
+def fit_rows(model: MixtureModel, rows: Rows, tol: float | None, settings: Settings) -> FittedMixture:
     if model.n_parameters > MOST_PARAMETERS:
         raise InputError(f"{model.n_parameters} parameters are over the limit of {MOST_PARAMETERS}; try diag or less k")
-    in_total = replace(settings, tol=settings.tol * model.n_rows, race_tol=RACE_TOL_PER_ROW * model.n_rows)
-    return describe_fit(model, solve(model, rows, in_total, start))
+    tol = default_tol(len(rows.values)) if tol is None else tol * model.n_rows
+    in_total = replace(settings, tol=tol, race_tol=RACE_TOL_PER_ROW * model.n_rows)
+    return describe_fit(model, solve(model, rows, in_total))
+
+
+def default_tol(n_distinct_rows: int) -> float:
+    """In total. Small tables converge to many digits at no cost; 0.01 is a seventh of one standard error."""
+    return min(max(1e-12 * n_distinct_rows**2, 1e-9), 0.01)
 
 
 def describe_fit(model: MixtureModel, fit: Fit) -> FittedMixture:

@@ -10,14 +10,18 @@ from emstep.engine.charts import Chart
 from emstep.engine.values import Array, flatten, map_leaves
 from emstep.errors import InvalidParameters
 from emstep.families import Family
-from emstep.families.family import NEGLIGIBLE_COUNT, ratio
+from emstep.families.family import NEGLIGIBLE_COUNT, ratio, short_of_zero
 from emstep.mixture.posterior import responsibilities
 from emstep.mixture.rows import Block, Rows
 from emstep.mixture.sampling import race_size, representative_rows
 from emstep.mixture.starts import Start, Starter
 
-N_STARTS = 32
+N_STARTS = 16
 N_MOVES = 8
+MOST_STARTS = 200
+STEPS_PER_START = 16
+RACE_SECONDS = 0.3  # by `step_seconds`, which is a formula and not a clock, so results repeat
+RACE_PASSES = 50  # or, if that is more, what this many passes over all the rows cost
 
 
 class MixtureParams(NamedTuple):
@@ -50,6 +54,7 @@ class MixtureModel:
         self.start_kind = start_kind
         self.given = dict(given or {})
         self._starter: Starter | None = None
+        self._race_seconds = RACE_SECONDS
 
     @property
     def n_parameters(self) -> int:
@@ -75,6 +80,11 @@ class MixtureModel:
         weights = params.weights if self.hold_weights else stats.counts / stats.counts.sum()
         return MixtureParams(weights, self.family.maximize(params.components, stats.components))
 
+    def project(self, params: MixtureParams, plain: MixtureParams) -> MixtureParams | None:
+        components = self.family.project(params.components, plain.components)
+        weights = short_of_zero(params.weights, plain.weights)
+        return components and MixtureParams(plain.weights if self.hold_weights else weights / weights.sum(), components)
+
     def log_prior(self, params: MixtureParams) -> float:
         return self.family.log_prior(params.components)
 
@@ -91,13 +101,24 @@ class MixtureModel:
         return found and f"component {found[0] + 1} {found[1]}"
 
     def subsample(self, data: Rows, rng: np.random.Generator) -> Rows:
+        self._race_seconds = max(RACE_SECONDS, RACE_PASSES * self.step_seconds(len(data.values)))
         size = race_size(self.k, self.n_parameters)
         if len(data.values) <= 2 * size:
             return data
         return Rows.encode(self.family, *representative_rows(self.family, data.values, data.weights, size, rng), self.k)
 
+    def step_seconds(self, n_rows: int) -> float:
+        return 6e-5 + 1e-9 * n_rows * (2.5 * self.k + 0.14 * self.n_parameters)
+
+    def generalize(self, params: MixtureParams) -> MixtureParams:
+        return params if self._is_located() else params._replace(components=self.family.soften(params.components))
+
     def n_starts(self, data: Rows) -> int:
-        return 1 if self.k == 1 or self._is_located() else N_STARTS
+        return 1 if self.k == 1 or self._is_located() else min(N_STARTS, self.most_starts(data) // 3)
+
+    def most_starts(self, data: Rows) -> int:
+        affordable = self._race_seconds / (STEPS_PER_START * self.step_seconds(len(data.values)))
+        return int(min(MOST_STARTS, max(24, affordable)))
 
     def starts(self, data: Rows, rng: np.random.Generator) -> Iterator[MixtureParams]:
         starter = self.starter(data, rng)

@@ -9,7 +9,7 @@ POOL = 32  # times the sample's size: the rows among which unusual ones are soug
 
 
 def race_size(k: int, n_parameters: int) -> int:
-    return max(2000, 100 * k, min(2 * n_parameters, 500 * k))
+    return max(2000, min(4000, 400_000 // n_parameters), 100 * k, min(2 * n_parameters, 300 * k))
 
 
 def representative_rows(

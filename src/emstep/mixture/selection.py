@@ -29,7 +29,8 @@ from emstep.mixture.starts import Starter
 USUAL_COUNTS = range(1, 10)
 MOST_UNASKED = 40  # the search goes past the usual counts while the largest is the best
 CRITERIA = ("bic", "icl")
-SHORT_SEARCH = Settings(tol=3e-5, max_iter=30, n_init=2, progress=False)
+SHORT_SEARCH = Settings(max_iter=30, n_init=2, progress=False)
+SHORT_TOL = 3e-5
 CONTENDERS = 4
 WIDEST_FULL_SEARCH = 50  # columns; past this, the forms that need eigenvectors cost more than they can repay
 
@@ -63,6 +64,7 @@ def select(
     counts: Sequence[int] | None = None,
     forms: Sequence[str] | None = None,
     criterion: str = "bic",
+    tol: float | None = None,
     settings: Settings = DEFAULT_SETTINGS,
 ) -> Selection:
     """By default 1 to 9 components or more, and every covariance form if the family has one."""
@@ -83,7 +85,7 @@ def select(
             bar.show(f"trying {k} components")
             search.survey(k, list(dict.fromkeys(form for _, form in search.ranking()))[:2])
         bar.show("refining the leaders")
-        search.refine()
+        search.refine(tol)
     candidates = [search.candidates[key] for key in sorted(search.candidates, key=lambda key: key[0])]
     return Selection(search.fits[search.ranking()[0]], criterion, candidates)
 
@@ -149,9 +151,9 @@ class Search:
             if (k - 1, form) in self.fits:
                 model.seeds.append(model.shared_starter.grown(self.memberships[k - 1, form]))
             n_init = 1 if k == 1 else SHORT_SEARCH.n_init if neighbours else 6
-            self._fit((k, form), model, replace(SHORT_SEARCH, n_init=n_init, n_jobs=self.settings.n_jobs))
+            self._fit((k, form), model, SHORT_TOL, replace(SHORT_SEARCH, n_init=n_init, n_jobs=self.settings.n_jobs))
 
-    def refine(self) -> None:
+    def refine(self, tol: float | None) -> None:
         refined: set[Key] = set()
         while pending := [key for key in self.ranking()[:CONTENDERS] if key not in refined]:
             key = pending[0]
@@ -161,7 +163,7 @@ class Search:
                 self.memberships[key],
                 *islice((self.memberships[o] for o in self.ranking() if o[0] == key[0] and o != key), 3),
             ]
-            self._fit(key, model, self.settings, final=True)
+            self._fit(key, model, tol, self.settings)
 
     def _model(self, key: Key, thorough: bool) -> SeededModel:
         k, family, sample = key[0], self.families[key[1]], self.sample
@@ -171,8 +173,8 @@ class Search:
         model.shared_starter = Starter(family, sample.values, sample.weights, k, self.rng, block)
         return model
 
-    def _fit(self, key: Key, model: SeededModel, settings: Settings, final: bool = False) -> None:
-        mixture = fit_rows(model, self.rows, settings)
+    def _fit(self, key: Key, model: SeededModel, tol: float | None, settings: Settings) -> None:
+        mixture = fit_rows(model, self.rows, tol, settings)
         assert mixture.fit is not None
         usable = mixture.identified and not mixture.fit.collapsed
         icl = (

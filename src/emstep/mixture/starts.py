@@ -71,12 +71,20 @@ class Starter:
         misfit = np.log(counts) - np.nan_to_num(by_row, neginf=-1e3) @ weighted / counts
         divisible = np.argsort(-misfit)
         for move in range(n_moves):
+            if move % 3 == 2:
+                yield self._refitted_on_half(memberships)
+                continue
             removed = dispensable[min(self.rng.geometric(1 / (1 + move / 3)), self.k) - 1]
             remaining = np.where(np.arange(self.k) == removed, 0, shares)
             revised, _ = self.memberships(remaining, components)
             candidates = divisible[divisible != removed]
             divided = candidates[min(self.rng.geometric(1 / (1 + move / 3)), self.k - 1) - 1]
             yield self.from_memberships(self._split(revised, divided, removed))
+
+    def _refitted_on_half(self, memberships: Array) -> Start:
+        """With few rows per parameter, a row holds on to its component by having shaped it. This loosens the hold."""
+        kept = self.rng.random(len(memberships)) < 0.5
+        return self.from_memberships(memberships * kept[:, None])
 
     def grown(self, memberships: Array) -> Array:
         """The memberships of k - 1 components, with one of them, more likely a large one, split in two."""
