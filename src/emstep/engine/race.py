@@ -45,10 +45,10 @@ class Race:
             if n_fruitless >= self._patience(leaders[0], n_fresh) or 0 < self.most_starts <= self.n_tried:
                 break
             fresh = list(islice(starts, self.n_starts // 2 if self.most_starts and n_fruitless else 0))
+            room = max(self.n_starts, self.most_starts - self.n_tried) if self.most_starts else None
             try:
-                climbs = self._enter(
-                    problem, [*fresh, *problem.hooks.revisions(leaders[0].point.params, problem.data, rng)]
-                )
+                revisions = islice(problem.hooks.revisions(leaders[0].point.params, problem.data, rng), room)
+                climbs = self._enter(problem, [*fresh, *revisions])
             except InvalidParameters:
                 break
             to_beat = -inf if leaders[0].discarded else leaders[0].point.objective + self.margin
@@ -80,21 +80,23 @@ class Race:
     def _distinct(self, leaders: list[Climb]) -> list[Climb]:
         distinct = leaders[:1]
         for climb in leaders[1:]:
-            if distinct[-1].point.objective - climb.point.objective > self.margin:
+            if distinct[-1].point.objective - climb.point.objective > 5 * self.tol:
                 distinct.append(climb)
         return distinct[:FINALISTS]
 
     def play_off(self, problem: Problem, leaders: list[Climb]) -> Climb:
         """The best on all the data of the leaders on a subsample."""
         climbs = self._begin(problem, [problem.hooks.generalize(leader.point.params) for leader in leaders])
-        budget = 2
+        budget = 3
         while len(climbs) > 1 and budget <= LONGEST_FINAL:
             self._advance(climbs, budget)
             for climb in climbs:
                 climb.discarded = climb.collapsed() is not None
             climbs.sort(key=_rank)
             best = climbs[0].point.objective
-            climbs = climbs[:1] + [c for c in climbs[1:] if self._may_pass(c, best + self.margin) and not c.discarded]
+            climbs = climbs[:1] + [
+                c for c in climbs[1:] if self._may_pass(c, best + self.tol, reach=5, span=1) and not c.discarded
+            ]
             budget *= 2
         return climbs[0]
 
@@ -146,12 +148,12 @@ class Race:
         self.n_collapsed += len(fallen)
         return field or [max(fallen, key=lambda climb: climb.point.objective)]
 
-    def _may_pass(self, climb: Climb, objective: float) -> bool:
-        """Whether an unfinished climb could reach `objective` if its recent pace held for a long time."""
+    def _may_pass(self, climb: Climb, objective: float, reach: int = 20, span: int = 4) -> bool:
+        """Whether an unfinished climb would get to `objective` with `reach` times its last `span` updates' gain."""
         if climb.finished(self.tol):
             return False
-        recent = climb.trace[-1] - climb.trace[-min(len(climb.trace), 5)]
-        return climb.point.objective + 20 * abs(recent) >= objective
+        recent = climb.trace[-1] - climb.trace[-min(len(climb.trace), span + 1)]
+        return climb.point.objective + reach * abs(recent) >= objective
 
     def _advance(self, climbs: list[Climb], budget: int) -> None:
         def advance(climb: Climb) -> None:

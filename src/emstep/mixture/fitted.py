@@ -14,7 +14,7 @@ from emstep.errors import BadRow, InputError
 from emstep.families import Family
 from emstep.kernels.tiles import from_tiles
 from emstep.mixture.model import MixtureModel, MixtureParams
-from emstep.mixture.posterior import NEGLIGIBLE, SMALLEST, normalise
+from emstep.mixture.posterior import SMALLEST, normalise
 from emstep.mixture.rows import Blocks, Rows, usable_rows
 
 NOT_IDENTIFIED = "Not identified"
@@ -89,7 +89,7 @@ class FittedMixture:
         shape: tuple[int, ...],
         dtype: Any,
         pick: Callable[[Array, Array], Array],
-        cutoff: float = NEGLIGIBLE,
+        cutoff: float = -37.0,
         impossible_ok: bool = False,
     ) -> Array:
         """`pick(responsibilities, log-likelihoods)`, from tiles to tiles, over the table block by block."""

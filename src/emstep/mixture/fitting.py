@@ -16,7 +16,6 @@ from emstep.mixture.model import MixtureModel, MixtureParams
 from emstep.mixture.rows import Rows, usable_rows
 
 MOST_PARAMETERS = 50_000_000
-RACE_TOL_PER_ROW = 1e-5
 DEFAULT_SETTINGS = Settings()
 
 
@@ -49,7 +48,7 @@ def fit_rows(model: MixtureModel, rows: Rows, tol: float | None, settings: Setti
     if model.n_parameters > MOST_PARAMETERS:
         raise InputError(f"{model.n_parameters} parameters are over the limit of {MOST_PARAMETERS}; try diag or less k")
     tol = default_tol(len(rows.values)) if tol is None else tol * model.n_rows
-    in_total = replace(settings, tol=tol, race_tol=RACE_TOL_PER_ROW * model.n_rows)
+    in_total = replace(settings, tol=tol, race_tol=model.race_tol(rows))
     return describe_fit(model, solve(model, rows, in_total))
 
 

@@ -19,9 +19,10 @@ from emstep.mixture.starts import Start, Starter
 N_STARTS = 16
 N_MOVES = 8
 MOST_STARTS = 200
+RACE_TOL_PER_ROW = 1e-5
 STEPS_PER_START = 16
 RACE_SECONDS = 0.3  # by `step_seconds`, which is a formula and not a clock, so results repeat
-RACE_PASSES = 50  # or, if that is more, what this many passes over all the rows cost
+RACE_PASSES = 16  # or, if that is more, what this many passes over all the rows cost
 
 
 class MixtureParams(NamedTuple):
@@ -101,11 +102,18 @@ class MixtureModel:
         return found and f"component {found[0] + 1} {found[1]}"
 
     def subsample(self, data: Rows, rng: np.random.Generator) -> Rows:
-        self._race_seconds = max(RACE_SECONDS, RACE_PASSES * self.step_seconds(len(data.values)))
-        size = race_size(self.k, self.n_parameters)
-        if len(data.values) <= 2 * size:
+        n_rows = len(data.values)
+        if (size := race_size(n_rows, self.k, self.n_parameters)) == n_rows:
+            self._race_seconds = max(RACE_SECONDS, 6 * RACE_PASSES * self.step_seconds(n_rows))
             return data
+        self._race_seconds = max(RACE_SECONDS / 2, RACE_PASSES * self.step_seconds(n_rows))
         return Rows.encode(self.family, *representative_rows(self.family, data.values, data.weights, size, rng), self.k)
+
+    def race_tol(self, data: Rows) -> float:
+        """In total. A subsample overfits by half a unit per parameter, so finer differences mean nothing."""
+        size = race_size(len(data.values), self.k, self.n_parameters)
+        noise = 0.005 * self.n_parameters / (self.k * size) if size < len(data.values) else 0.0
+        return max(RACE_TOL_PER_ROW, noise) * self.n_rows
 
     def step_seconds(self, n_rows: int) -> float:
         return 6e-5 + 1e-9 * n_rows * (2.5 * self.k + 0.14 * self.n_parameters)
@@ -118,7 +126,7 @@ class MixtureModel:
 
     def most_starts(self, data: Rows) -> int:
         affordable = self._race_seconds / (STEPS_PER_START * self.step_seconds(len(data.values)))
-        return int(min(MOST_STARTS, max(24, affordable)))
+        return int(min(MOST_STARTS, max(6, affordable)))
 
     def starts(self, data: Rows, rng: np.random.Generator) -> Iterator[MixtureParams]:
         starter = self.starter(data, rng)

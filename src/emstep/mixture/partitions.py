@@ -14,6 +14,7 @@ from emstep.kernels.jit import kernel
 
 LLOYD_ROUNDS = 10
 UNASSIGNED = -1
+MOST_MERGED = 900
 
 
 class Partitioner:
@@ -34,12 +35,13 @@ class Partitioner:
         """Labels from 0 to k - 1, or `UNASSIGNED`, without end. The other kinds are scikit-learn's `init_params`."""
         kinds = {
             "mixed": [
+                lambda: self.merged(self.plain, k),
                 lambda: self.k_means(self.plain, k),
                 lambda: self.k_means(self.whitened, k),
                 lambda: self.random_centres(self.whitened, k),
                 lambda: self.k_means(self.plain, k, trials=1),
                 lambda: self.neighbourhoods(self.plain, k),
-                lambda: self.k_means(self.whitened, k, trials=1),
+                lambda: self.merged(self.whitened, k),
                 lambda: self.random_centres(self.plain, k),
                 lambda: self.neighbourhoods(self.whitened, k),
             ],
@@ -56,12 +58,21 @@ class Partitioner:
         """Greedy k-means++ seeds (Arthur & Vassilvitskii 2007), then Lloyd's algorithm."""
         return self._cluster(points, self.weights, k, trials or 2 + int(log(k)), True, rounds)[0]
 
+    def merged(self, points: Array, k: int) -> Array:
+        """Three times too many groups, joined by Ward's rule. With large k, k-means alone misses some cluster."""
+        if not 3 * k <= min(MOST_MERGED, len(self.weights)):
+            return self.k_means(points, k)
+        labels, work, centres = self._cluster(points, self.weights, 3 * k, 2, True, 3)
+        _join(centres, k)
+        _lloyd(points, self.weights, LLOYD_ROUNDS, centres[:k], work, labels)
+        return labels
+
     def random_centres(self, points: Array, k: int) -> Array:
         return self._cluster(points, self.weights, k, 1, False, 0)[0]
 
     def neighbourhoods(self, points: Array, k: int) -> Array:
         """Only the rows nearest each random centre, which lets small and nested clusters take hold."""
-        labels, distances = self._cluster(points, self.weights, k, 1, False, 0)
+        labels, (distances, *_), _ = self._cluster(points, self.weights, k, 1, False, 0)
         order = np.lexsort((distances, labels))
         rank = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
         labels[order[rank >= max(len(points) + 3, len(labels) // (4 * k))]] = UNASSIGNED
@@ -73,12 +84,33 @@ class Partitioner:
 
     def _cluster(
         self, points: Array, weights: Array, k: int, trials: int, apart: bool, rounds: int
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Array, Array, Array]:
+        """Labels; work space that begins with each row's squared distance; centres, each followed by its weight."""
         labels, work = np.zeros(len(weights), np.intp), np.empty((3, len(weights)))
-        centres = np.empty((k, len(points) + 1))
+        centres = np.zeros((k, len(points) + 1))
         _seed(points, weights, self.rng.random((k, trials)), apart, centres, work)
         _lloyd(points, weights, rounds, centres, work, labels)
-        return labels, work[0]
+        return labels, work, centres
+
+
+def _join(centres: Array, k: int) -> None:
+    """Merge the pair that adds the least squared error until the first k centres are all that is left."""
+    positions, masses = centres[:, :-1], centres[:, -1] + 1e-300
+
+    def costs_from(c: int, n: int) -> Array:
+        gaps = positions[:n] - positions[c]
+        row = np.einsum("ij,ij->i", gaps, gaps) * masses[:n] * (masses[c] / (masses[:n] + masses[c]))
+        row[c] = np.inf
+        return row
+
+    costs = np.array([costs_from(c, len(centres)) for c in range(len(centres))])
+    for last in range(len(centres) - 1, k - 1, -1):
+        kept, gone = sorted(divmod(int(costs[: last + 1, : last + 1].argmin()), last + 1))
+        masses[kept] += masses[gone]
+        positions[kept] += (positions[gone] - positions[kept]) * (masses[gone] / masses[kept])
+        positions[gone], masses[gone] = positions[last], masses[last]
+        for c in (kept, gone) if gone < last else (kept,):
+            costs[c, :last] = costs[:last, c] = costs_from(c, last)
 
 
 @kernel

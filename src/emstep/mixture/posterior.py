@@ -6,7 +6,7 @@ from emstep.engine.values import Array
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
 
-NEGLIGIBLE = -37.0  # the log of a share that cannot change a sum in float64; such rows are skipped in the statistics
+NEGLIGIBLE = -25.0  # the log of a responsibility, 1e-11, that counts as zero: the statistics skip such rows
 SMALLEST = -708.0
 RUN = 16
 
