@@ -4,9 +4,11 @@ from collections.abc import Callable
 from math import inf, isinf
 from typing import Any
 
+import numpy as np
+
 from emstep.engine.acceleration import QuasiNewton, Squarem
 from emstep.engine.problem import Point, Problem
-from emstep.engine.results import Step
+from emstep.engine.results import Fit, Step
 from emstep.engine.settings import Settings
 from emstep.errors import ObjectiveFell
 
@@ -50,6 +52,11 @@ class Climb:
 
     def collapsed(self) -> str | None:
         return self.problem.hooks.collapsed(self.point.params, self.point.stats)
+
+    def result(self) -> Fit:
+        params, _, log_likelihood, objective = self.point
+        converged, trace = self.converged(self.settings.tol), np.array(self.trace)
+        return Fit(params, log_likelihood, objective, converged, trace, self.n_expect, collapsed=self.collapsed())
 
     def advance(self, tol: float, n_expect: float = inf) -> None:
         """Climb until finished, or until the climb has taken `n_expect` E-steps in all."""

@@ -1,6 +1,7 @@
 """Fit any model: choose a start, by a race if need be, and climb to the top."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,21 +33,13 @@ def solve(model: Any, data: Any, settings: Settings, start: Any = None) -> Fit:
         else:
             climb, starts = Climb(problem, start, settings), Starts()
         _finish(climb, bar)
-        params, collapsed = climb.point.params, climb.collapsed()
+        result = replace(climb.result(), starts=starts)
         if start is None:
-            params = problem.hooks.arrange(params)
-            if collapsed:  # the message names a component, which may have moved
-                collapsed = problem.hooks.collapsed(params, problem.evaluate(params).stats)
-    return Fit(
-        params=params,
-        log_likelihood=climb.point.log_likelihood,
-        objective=climb.point.objective,
-        converged=climb.converged(settings.tol),
-        trace=np.array(climb.trace),
-        n_expect=climb.n_expect,
-        starts=starts,
-        collapsed=collapsed,
-    )
+            result = replace(result, params=problem.hooks.arrange(result.params))
+            if result.collapsed:  # the message names a component, which may have moved
+                stats = problem.evaluate(result.params).stats
+                result = replace(result, collapsed=problem.hooks.collapsed(result.params, stats))
+    return result
 
 
 def _choose_climb(problem: Problem, settings: Settings, bar: ProgressBar) -> tuple[Climb, Starts]:

@@ -4,15 +4,18 @@ A full race for each of 126 candidates would be slow, and most are hopeless. So 
 search, started from its neighbours' solutions, and only those that come near the lead get the full one.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import chain, islice
+from math import log
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from emstep.engine import Settings
+from emstep.engine.climb import Climb
+from emstep.engine.problem import Problem
 from emstep.engine.progress import ProgressBar
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers, single_threaded_blas
@@ -21,17 +24,17 @@ from emstep.families import Family, Gaussian, Product
 from emstep.families.catalogue import parts_of
 from emstep.families.forms import UPDATES, Form
 from emstep.mixture.fitted import FittedMixture
-from emstep.mixture.fitting import DEFAULT_SETTINGS, fit_rows
+from emstep.mixture.fitting import DEFAULT_SETTINGS, describe_fit, fit_rows
 from emstep.mixture.model import MixtureModel, MixtureParams
 from emstep.mixture.rows import Rows, usable_rows
-from emstep.mixture.starts import Starter
 
 USUAL_COUNTS = range(1, 10)
 MOST_UNASKED = 40  # the search goes past the usual counts while the largest is the best
 CRITERIA = ("bic", "icl")
-SHORT_SEARCH = Settings(max_iter=30, n_init=2, progress=False)
-SHORT_TOL = 3e-5
-CONTENDERS = 4
+SHORT_SEARCH = Settings(max_iter=60)
+CLOSENESS = 0.02  # a short search stops within this share of its distance from the lead
+CONTENDERS = 5
+CONTENDER_STARTS = 4
 WIDEST_FULL_SEARCH = 50  # columns; past this, the forms that need eigenvectors cost more than they can repay
 
 
@@ -73,8 +76,11 @@ def select(
     if counts is not None and not len(counts):
         raise InputError("give at least one number of components")
     values, weights = usable_rows(family, values, weights, min(counts or [1]))
+    families = {name: own.bind(values, weights) for name, own in _variants(family, values, forms).items()}
+    largest = max(counts or USUAL_COUNTS)
+    rows = Rows.encode(next(iter(families.values())), values, weights, largest)
     with Workers(settings.n_jobs) as workers, single_threaded_blas(), ProgressBar(settings.progress) as bar:
-        search = Search(family, values, weights, forms, criterion, settings, max(counts or USUAL_COUNTS), workers)
+        search = Search(families, rows, largest, criterion, settings, workers)
         wanted = [k for k in sorted(set(counts or USUAL_COUNTS)) if k == min(counts or [1]) or k <= len(values)]
         for done, k in enumerate(wanted):
             bar.show(f"trying {k} components", done / (len(wanted) + 1))
@@ -85,106 +91,122 @@ def select(
             bar.show(f"trying {k} components")
             search.survey(k, list(dict.fromkeys(form for _, form in search.ranking()))[:2])
         bar.show("refining the leaders")
-        search.refine(tol)
+        best = search.refine(tol)
     candidates = [search.candidates[key] for key in sorted(search.candidates, key=lambda key: key[0])]
-    return Selection(search.fits[search.ranking()[0]], criterion, candidates)
+    return Selection(best, criterion, candidates)
 
 
 class SeededModel(MixtureModel):
     """Starts from given memberships of the sample's rows first, and then as usual."""
 
-    sample: Rows
-    shared_starter: Starter
-    seeds: list[Array]
-    thorough: bool
+    def __init__(self, family: Family, k: int, search: "Search", seeds: list[Array]) -> None:
+        super().__init__(family, k, search.rows.total_weight)
+        self.sample, self.seeds = search.sample, seeds
 
     def subsample(self, data: Rows, rng: np.random.Generator) -> Rows:
         return self.sample
 
-    def starter(self, data: Rows, rng: np.random.Generator) -> Starter:
-        return self.shared_starter
-
     def starts(self, data: Rows, rng: np.random.Generator) -> Iterator[MixtureParams]:
-        seeded = map(self.shared_starter.from_memberships, self.seeds)
-        return (MixtureParams(*start) for start in chain(seeded, self.shared_starter.starts()))
-
-    def revisions(self, params: MixtureParams, data: Rows, rng: np.random.Generator) -> Iterator[MixtureParams]:
-        return super().revisions(params, data, rng) if self.thorough else iter(())
+        starter = self.starter(data, rng)
+        return (MixtureParams(*start) for start in chain(map(starter.from_memberships, self.seeds), starter.starts()))
 
 
 class Search:
     def __init__(
         self,
-        family: Family,
-        values: Array,
-        weights: Array | None,
-        forms: Sequence[str] | None,
+        families: dict[str | None, Family],
+        rows: Rows,
+        largest: int,
         criterion: str,
         settings: Settings,
-        largest: int,
         workers: Workers,
     ) -> None:
-        self.criterion, self.settings, self.workers = criterion, settings, workers
-        self.families = {name: own.bind(values, weights) for name, own in _variants(family, values, forms).items()}
-        general = list(self.families.values())[-1]
-        self.rows = Rows.encode(general, values, weights, largest)
+        self.families, self.rows, self.criterion, self.settings, self.workers = (
+            families,
+            rows,
+            criterion,
+            settings,
+            workers,
+        )
         self.rng = np.random.default_rng(settings.seed)
-        self.sample = MixtureModel(general, largest, self.rows.total_weight).subsample(self.rows, self.rng)
-        self.fits: dict[Key, FittedMixture] = {}
+        most_general = MixtureModel(list(families.values())[-1], largest, rows.total_weight)
+        self.sample = most_general.subsample(rows, self.rng)
         self.candidates: dict[Key, Candidate] = {}
         self.memberships: dict[Key, Array] = {}
 
-    def ranking(self) -> list[Key]:
+    def ranking(self, k: int | None = None) -> list[Key]:
         """Best first; of equals, as all forms are at k = 1, the simplest."""
 
         def score(key: Key) -> tuple[bool, float]:
             candidate = self.candidates[key]
             return not candidate.usable, round(getattr(candidate, self.criterion), 6)
 
-        return sorted(self.candidates, key=score)
+        return sorted((key for key in self.candidates if k in (None, key[0])), key=score)
 
     def survey(self, k: int, forms: list[str | None]) -> None:
         for form in forms:
-            model = self._model((k, form), thorough=False)
-            neighbours = [key for key in self.ranking() if key[0] == k and self.candidates[key].usable]
-            model.seeds = [self.memberships[key] for key in neighbours[:1]]
-            if (k - 1, form) in self.fits:
-                model.seeds.append(model.shared_starter.grown(self.memberships[k - 1, form]))
-            n_init = 1 if k == 1 else SHORT_SEARCH.n_init if neighbours else 6
-            self._fit((k, form), model, SHORT_TOL, replace(SHORT_SEARCH, n_init=n_init, n_jobs=self.settings.n_jobs))
+            model = SeededModel(self.families[form], k, self, [self.memberships[key] for key in self.ranking(k)[:1]])
+            starter = model.starter(self.sample, self.rng)
+            if (k - 1, form) in self.memberships:
+                model.seeds.append(starter.grown(self.memberships[k - 1, form]))
+            n_starts = 1 if k == 1 else 2 if len(model.seeds) == 2 else 4
+            climb = self._short_search(model, islice(model.starts(self.sample, self.rng), n_starts))
+            if self.sample is not self.rows:
+                climb = Climb(
+                    Problem(model, self.rows, self.workers), model.generalize(climb.point.params), SHORT_SEARCH
+                )
+                climb.advance(self._tolerance(model, climb), n_expect=3)
+            self._record((k, form), model, describe_fit(model, climb.result()))
 
-    def refine(self, tol: float | None) -> None:
-        refined: set[Key] = set()
-        while pending := [key for key in self.ranking()[:CONTENDERS] if key not in refined]:
-            key = pending[0]
-            refined.add(key)
-            model = self._model(key, thorough=True)
-            model.seeds = [
-                self.memberships[key],
-                *islice((self.memberships[o] for o in self.ranking() if o[0] == key[0] and o != key), 3),
-            ]
-            self._fit(key, model, tol, self.settings)
+    def _short_search(self, model: MixtureModel, starts: Iterable[MixtureParams]) -> Climb:
+        problem = Problem(model, self.sample, self.workers)
+        climbs = [Climb(problem, start, SHORT_SEARCH) for start in starts]
+        for climb in climbs:
+            climb.advance(self._tolerance(model, climb), n_expect=3)
+        for climb in sorted(climbs, key=lambda climb: -climb.point.objective):
+            while not (climb.finished(tol := self._tolerance(model, climb)) or _has_slowed(climb, tol)):
+                climb.advance(tol, climb.n_expect + 3)
+            if not climb.collapsed():
+                break
+        return climb
 
-    def _model(self, key: Key, thorough: bool) -> SeededModel:
-        k, family, sample = key[0], self.families[key[1]], self.sample
-        model = SeededModel(family, k, self.rows.total_weight)
-        block = sample.blocks[0] if len(sample.blocks) == 1 else None
-        model.sample, model.thorough = sample, thorough
-        model.shared_starter = Starter(family, sample.values, sample.weights, k, self.rng, block)
-        return model
+    def _tolerance(self, model: MixtureModel, climb: Climb) -> float:
+        bic = model.n_parameters * log(model.n_rows) - 2 * climb.point.log_likelihood
+        behind = bic - min((candidate.bic for candidate in self.candidates.values() if candidate.usable), default=bic)
+        return max(CLOSENESS * behind / 2 if self.criterion == "bic" else 0.0, 0.05, 1e-4 * model.n_rows)
 
-    def _fit(self, key: Key, model: SeededModel, tol: float | None, settings: Settings) -> None:
+    def refine(self, tol: float | None) -> FittedMixture:
+        """Small races for the contenders, and then the usual one for the leader, until the lead has had both."""
+        raced: set[Key] = set()
+        final: dict[Key, FittedMixture] = {}
+        while (ranking := self.ranking())[0] not in final:
+            if pending := [key for key in ranking[:CONTENDERS] if key not in raced]:
+                raced.add(pending[0])
+                self._race(pending[0], 1e-5, replace(self.settings, n_init=CONTENDER_STARTS))
+            else:
+                final[ranking[0]] = self._race(ranking[0], tol, self.settings)
+        return final[ranking[0]]
+
+    def _race(self, key: Key, tol: float | None, settings: Settings) -> FittedMixture:
+        k, form = key
+        seeds = [self.memberships[other] for other in list(dict.fromkeys([key, *self.ranking(k)]))[:3]]
+        model = SeededModel(self.families[form], k, self, seeds)
         mixture = fit_rows(model, self.rows, tol, settings)
-        assert mixture.fit is not None
-        usable = mixture.identified and not mixture.fit.collapsed
-        icl = (
-            mixture.bic + mixture.uncertainty(self.rows.values, self.rows.weights, settings.n_jobs)
-            if self.criterion == "icl"
-            else None
+        self._record(key, model, mixture)
+        return mixture
+
+    def _record(self, key: Key, model: MixtureModel, mixture: FittedMixture) -> None:
+        icl = None
+        if self.criterion == "icl":
+            icl = mixture.bic + mixture.uncertainty(self.rows.values, self.rows.weights, self.settings.n_jobs)
+        self.candidates[key] = Candidate(
+            *key, mixture.log_likelihood, mixture.n_parameters, mixture.bic, icl, not mixture.notes
         )
-        self.fits[key] = mixture
-        self.candidates[key] = Candidate(*key, mixture.log_likelihood, mixture.n_parameters, mixture.bic, icl, usable)
-        self.memberships[key] = model.shared_starter.memberships(*mixture.params)[0]
+        self.memberships[key] = model.starter(self.sample, self.rng).memberships(*mixture.params)[0]
+
+
+def _has_slowed(climb: Climb, tol: float) -> bool:
+    return len(climb.trace) > 3 and climb.trace[-1] - climb.trace[-3] < tol
 
 
 def _variants(family: Family, values: Array, forms: Sequence[str] | None) -> dict[str | None, Family]:
