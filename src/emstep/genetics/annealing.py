@@ -7,6 +7,7 @@ out of the tally and draws a pair by the likelihood it would add, which for whol
 
 from collections.abc import Iterator
 from math import log
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +17,12 @@ from emstep.genetics.extension import LEADING_MEMBERS
 from emstep.genetics.model import VANISHED, GeneCounting, Groups, Pairs
 from emstep.kernels.jit import kernel
 
-RUNS, SWEEPS = 3, 150
-HOTTEST, COLDEST = 0.7, 0.07
+RUNS = 3
+TEMPERATURES = np.append(np.geomspace(0.7, 0.07, 150), [0, 0])  # one per sweep
 TIE_BREAK = 1e-3  # of pairs that the likelihood cannot tell apart, prefer the one with the greater rough frequencies
 UNDRAWN = 0.03  # copies given to each haplotype left out, because EM never revives a zero
 LONGEST_REST = 16  # sweeps that a class sits out when one pair is far ahead
-NOISE = 1 << 12
+NOISE = 1 << 12  # random numbers drawn ahead, and read from a random place for each class
 PAIRS_PER_CALL = 1 << 23
 LOG_2 = log(2)
 
@@ -33,6 +34,10 @@ class AnnealedGeneCounting(GeneCounting):
         super().__init__(len(candidates.weights), candidates.groups)
         self.candidates = candidates
 
+    def project(self, params: Array, plain: Array) -> Any:
+        """Not offered: most frequencies in a race are on their way to zero, where quasi-Newton steps only cost time."""
+        return None
+
     def n_starts(self, data: Pairs) -> int:
         return RUNS
 
@@ -41,16 +46,15 @@ class AnnealedGeneCounting(GeneCounting):
         nodes, n_copies = groups.nodes(weights), 2 * int(data.counts.sum())
         copies = np.arange(2 * n_copies + 1.0)
         n_log_n, liking = copies * np.log(np.maximum(copies, 1)), TIE_BREAK * np.log(nodes + VANISHED)
-        temperatures = np.append(np.geomspace(HOTTEST, COLDEST, SWEEPS), [0, 0])
-        n_calls = 1 + len(temperatures) * (len(data.first) + len(groups.members)) // PAIRS_PER_CALL
+        n_calls = 1 + len(TEMPERATURES) * (len(data.first) + len(groups.members)) // PAIRS_PER_CALL
         incomplete = np.maximum.reduceat(np.maximum(data.first, data.second), data.offsets[:-1]) >= len(weights)
+        tables = n_log_n, liking, rng.gumbel(size=NOISE)
         while True:
-            tables = n_log_n, liking, rng.gumbel(size=NOISE)
             held = np.full((len(data.counts), 4), -1, np.int32)
             held[:, 3] = incomplete
             _sweep(data, groups, tables, np.zeros(1), 0, np.rint(nodes * n_copies).astype(np.uint32), held)
             tally = np.bincount(held[:, :2].ravel(), np.repeat(data.counts, 2), len(nodes)).astype(np.uint32)
-            for stretch in np.array_split(temperatures, n_calls):
+            for stretch in np.array_split(TEMPERATURES, n_calls):
                 _sweep(data, groups, tables, stretch, int(rng.integers(1 << 31)), tally, held)
             start = tally[: len(weights)] + UNDRAWN * (1 + n_copies * weights)
             yield start / start.sum()

@@ -17,6 +17,7 @@ from emstep.engine.values import Array
 from emstep.kernels.jit import kernel
 
 CHUNK_PAIRS = 1 << 16
+FURTHEST_FALL = 0.2
 MOST_CHUNKS = 8  # each chunk returns a number per node
 VANISHED = 1e-100  # smaller frequencies become zero before their products turn subnormal, which is slow
 
@@ -100,6 +101,12 @@ class GeneCounting:
         updated = self.gradient(params, stats)
         _update(params, self.fixed, updated)
         return updated
+
+    def project(self, params: Array, plain: Array) -> Array:
+        """A frequency may shrink only so far in one step, because one that falls too low is slow to recover."""
+        projected = (plain > 0).astype(float)
+        _update(np.where(self.fixed, plain, np.maximum(params, FURTHEST_FALL * plain)), self.fixed, projected)
+        return projected
 
     def slack(self, params: Array) -> float:
         """A probability near 1 is rounded once for each person who has it, though it adds nothing to the total."""

@@ -31,6 +31,8 @@ SMOOTHING = 0.1  # copies added to each haplotype when pairs are weighed, so tha
 LONGEST_RACE = 1000  # updates
 MOST_ROUNDS = 3
 WORTH_A_ROUND = 0.5  # gain in log-likelihood
+SAME_PEAK = 0.05
+TRACE = 1e-50  # a frequency that only keeps a haplotype in play
 NEGLIGIBLE = 1e-4  # expected copies
 
 
@@ -54,27 +56,28 @@ class Search:
     def from_scratch(self) -> tuple[Candidates, Fit]:
         candidates = self._add_loci(self._prune_by_em)
         # Annealing cannot draw from a group without members, so pairs that weigh nothing go first.
-        fit, pool = self._race(candidates.pruned(self._pilot(candidates), 0.0, MOST_PAIRS, 0.0))
+        candidates = candidates.pruned(self._pilot(candidates) + TRACE, 0.0, MOST_PAIRS, 0.0)
+        fit = self._race(candidates)
         starts = fit.starts
         for _ in range(MOST_ROUNDS if self.dropped_pairs else 0):
-            rival, rival_pool = self._race(self._around(pool, SMOOTHING * self.copy, UNLIKELY, self.beam))
+            nearby = self._around(_pool(candidates, fit.params), SMOOTHING * self.copy, UNLIKELY, self.beam)
+            rival = self._race(nearby)
             gain = rival.log_likelihood - fit.log_likelihood
-            agreed = (
-                rival.starts.agreed + starts.agreed
-                if abs(gain) < 0.05
-                else (rival.starts if gain > 0 else starts).agreed
-            )
+            agreed = starts.agreed * (gain < SAME_PEAK) + rival.starts.agreed * (gain > -SAME_PEAK)
             starts = Starts(starts.tried + rival.starts.tried, starts.finished + rival.starts.finished, agreed)
             if gain > 0:
-                fit, pool = rival, rival_pool
-            if gain < WORTH_A_ROUND:
+                candidates, fit = nearby, rival
+            if gain < max(WORTH_A_ROUND, 1e-4 / self.copy):
                 break
-        candidates = self._within(pool)
-        return candidates, replace(self._finish(candidates, candidates.weights), starts=starts)
+        if self.dropped_pairs:
+            candidates = self._within(_pool(candidates, fit.params))
+        else:
+            candidates = candidates.pruned(fit.params, 0.0, MOST_PAIRS, 0.0)
+        return candidates, replace(self._finish(candidates, _shares(candidates.weights)), starts=starts)
 
     def from_start(self, start: Mapping[str, float], fixed: Collection[str]) -> tuple[Candidates, Fit]:
         """One climb. Haplotypes that `start` lacks join it if it leaves them room, or cannot explain somebody."""
-        pool = Pool(self.genotypes.parsed(list(start)), np.array(list(start.values())) + 1e-50)
+        pool = Pool(self.genotypes.parsed(list(start)), np.array(list(start.values())) + TRACE)
         candidates = self._within(pool)
         impossible = self._impossible(candidates, candidates.weights)
         if ALL not in fixed and (impossible.any() or pool.frequencies.sum() < 1 - SUMMING):
@@ -123,13 +126,12 @@ class Search:
     def _within(self, pool: Pool) -> Candidates:
         return self._around(pool, 0.0, 0.0, MOST_PAIRS)
 
-    def _race(self, candidates: Candidates) -> tuple[Fit, Pool]:
+    def _race(self, candidates: Candidates) -> Fit:
         self.bar.show("racing starts")
         tol = max(self.settings.race_tol, 2e-7 / self.copy)  # with more people there are more slow, tiny gains
         settings = replace(self.settings, tol=tol, max_iter=LONGEST_RACE, accelerate=True, callback=None)
         fit = solve(AnnealedGeneCounting(candidates), candidates.pairs, settings)
-        present = np.flatnonzero(fit.params > NEGLIGIBLE * self.copy)
-        return fit, Pool(candidates.spelled(present), fit.params[present])
+        return replace(fit, params=fit.params * (fit.params > NEGLIGIBLE * self.copy))
 
     def _finish(self, candidates: Candidates, start: Array, fixed: Array | None = None) -> Fit:
         self.bar.show("finishing")
@@ -141,6 +143,11 @@ class Search:
     @staticmethod
     def _impossible(candidates: Candidates, frequencies: Array) -> Array:
         return candidates.pairs.totals(candidates.pairs.weights(candidates.groups.nodes(frequencies))) == 0
+
+
+def _pool(candidates: Candidates, frequencies: Array) -> Pool:
+    present = np.flatnonzero(frequencies)
+    return Pool(candidates.spelled(present), frequencies[present])
 
 
 def _shares(weights: Array) -> Array:

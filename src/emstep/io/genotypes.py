@@ -97,8 +97,9 @@ def _locus_key(name: str) -> str:
 
 
 def _holds_both(table: Labelled, name: str) -> bool:
-    cells = [cell for cell in table.text(name)[:200] if cell is not None and not NO_CALL.fullmatch(cell)]
-    return bool(cells) and sum(BOTH_ALLELES.fullmatch(cell) is not None for cell in cells) > 0.9 * len(cells)
+    cells = Counter(table.text(name)[:200].tolist())
+    calls = {cell: n for cell, n in cells.items() if cell is not None and not NO_CALL.fullmatch(cell)}
+    return sum(n for cell, n in calls.items() if BOTH_ALLELES.fullmatch(cell)) > 0.9 * sum(calls.values())
 
 
 def _distinct(table: Labelled, name: str) -> bool:

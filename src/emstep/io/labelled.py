@@ -42,6 +42,7 @@ class InMemory:
         else:
             cells = np.asarray(data) if hasattr(data, "__array__") else _rows(data)
             self._columns = list(cells.reshape(len(cells), -1).T) if cells.ndim and cells.size else []
+        self._texts: dict[str, Array] = {}
         self.has_header = header is not None
         self.names = column_names(header, len(self._columns))
         lengths = [len(column) if np.ndim(column) == 1 else -1 for column in self._columns]
@@ -58,7 +59,12 @@ class InMemory:
         return matches[0]
 
     def text(self, name: str) -> Array:
-        column = self._columns[self.names.index(self.find(name))]
+        if name not in self._texts:
+            self._texts[name] = self._spelled(self._columns[self.names.index(self.find(name))])
+        return self._texts[name]
+
+    @staticmethod
+    def _spelled(column: Any) -> Array:
         cells = np.asarray(column, None if hasattr(column, "dtype") else object)
         if cells.dtype.kind in "iuf":
             values, codes = np.unique(cells, return_inverse=True)
