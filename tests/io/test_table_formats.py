@@ -51,7 +51,11 @@ def test_workbook(tmp_path):
 
 def test_years_as_a_workbooks_header(tmp_path):
     rows = [["country", 2019, 2020], *([f"c{i}", i + 0.5, i * 1.5 + 0.25] for i in range(8))]
-    assert read_table(workbook(tmp_path / "t.xlsx", Data=rows)).names == ["country", "2019", "2020"]
+    assert read_table(workbook(tmp_path / "t.xlsx", Cover=[["Our survey"]], Data=rows)).names == [
+        "country",
+        "2019",
+        "2020",
+    ]
 
 
 def test_parquet(tmp_path):

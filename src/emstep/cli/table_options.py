@@ -27,7 +27,7 @@ READING_OPTIONS = [
     click.option("--skip", type=click.IntRange(0), metavar="N", help="Lines above the table."),
     click.option("--na", multiple=True, metavar="TEXT", help="Another spelling of a missing cell."),
     click.option("--encoding", metavar="NAME", help="Encoding of a text file [default: UTF-8]."),
-    click.option("--sheet", metavar="NAME|N", help="Sheet of a workbook [default: the first with cells]."),
+    click.option("--sheet", metavar="NAME|N", help="Sheet of a workbook [default: the first with a table]."),
 ]
 
 

@@ -154,7 +154,7 @@ class _Top:
         cells = self.rows[i].cells
         count = filled(cells)
         if self.width == 1:
-            return reach(cells) > 1 and WORD in self.values[i]
+            return (reach(cells) > 1 and WORD in self.values[i]) or cells[0].startswith(("sep=", "```"))
         if all(self.rules.number(cell) != WORD for cell in cells):
             return False
         if self.width == 2 and count == 1:  # a title, or the header of row names and one column
@@ -174,11 +174,11 @@ class _Top:
         if filled(lower) < max(1, self.width - 1) or reach(lower) > self.width:
             return False
         set_apart = self.rows[i].line > self.rows[i - 1].line + 1
-        sentence = max(len(cell.split()) for cell in upper) > 2 and self.width == 1
-        sentence = sentence or self.words_and_numbers(self.values[start])[1] == 1 == self.width - 1
-        return (
-            set_apart or sentence or reach(upper) > self.width or filled(lower) > filled(upper) + (not upper[0].strip())
-        )
+        # A sentence above one column, or "Survey, 2024" above two.
+        sentence = len(upper[0].split()) > 2 if self.width == 1 else self.width == 2 and is_numeral(upper[-1])
+        # A blank first name belongs to row names, and a repeated one to a group of columns.
+        more_names = len(set(lower) - {""}) > len(set(upper) - {""}) + (not upper[0].strip())
+        return set_apart or sentence or reach(upper) > self.width or more_names
 
     def units_row(self, i: int) -> Row | None:
         """A row such as `cm, kg, -` between the header and the data."""
@@ -204,7 +204,7 @@ class _Top:
         labelled = any(cell.strip() for j, cell in enumerate(cells) if j not in units) and not "".join(
             units.values()
         ).strip("-")
-        return self.rows[i] if bracketed or (len(units) > 1 and not labelled) else None
+        return self.rows[i] if bracketed or (not labelled and (len(units) > 1 or [*units.values()] == ["-"])) else None
 
     def hashed_header(self, rows: Sequence[Row], start: int, options: TableOptions) -> Row | None:
         """A header such as `# x y`, as NumPy writes it, or `#CHROM`."""

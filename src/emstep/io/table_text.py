@@ -26,12 +26,12 @@ def text_lines(file: TextIO, source: str) -> Iterator[str]:
 
 def split_rows(lines: Iterable[str], delimiter: str, source: str, first_line: int = 1) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-    ended = False
+    ended, latest = False, ""
 
     def feed() -> Iterator[str]:
-        nonlocal ended
-        for line in lines:
-            yield line.replace("\t", " ").strip() + "\n" if delimiter == " " else line
+        nonlocal ended, latest
+        for latest in lines:
+            yield latest.replace("\t", " ").strip() + "\n" if delimiter == " " else latest
         ended = True
 
     reader = csv.reader(feed(), delimiter=delimiter, skipinitialspace=True)
@@ -40,7 +40,7 @@ def split_rows(lines: Iterable[str], delimiter: str, source: str, first_line: in
         for cells in reader:
             if ended:  # the reader asks past the last line only from inside quotes
                 raise csv.Error("a quote opens here and never closes")
-            yield Row(line, cells)
+            yield Row(line, cells if len(cells) != 1 or latest.strip() else [])
             line = first_line + reader.line_num
     except csv.Error as error:
         raise InputError(f"{source}, line {line}: {error}") from error

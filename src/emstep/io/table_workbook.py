@@ -1,6 +1,6 @@
 """Reading one sheet of a workbook. Its rows are laid out and sifted like those of a text file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -11,6 +11,8 @@ from emstep.io.table_options import TableOptions
 from emstep.io.table_rows import Body
 from emstep.io.table_sheet import HEAD_ROWS, LocalFile, Sheet, sifted_sheet, take_head
 from emstep.io.table_store import check_size
+
+LONGEST_COVER = 10  # rows
 
 
 def read_workbook(file: LocalFile, options: TableOptions) -> Sheet:
@@ -24,7 +26,7 @@ def read_workbook(file: LocalFile, options: TableOptions) -> Sheet:
             visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
             wanted = visible if options.sheet is None else [_find_sheet(names, options.sheet, source)]
             grids = (book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted)
-            grid = next((grid for grid in grids if grid.height), None)
+            grid = _first_table(grids)
             if grid is None or grid.start is None:
                 raise InputError(f"{source} is empty" if options.sheet is None else f"{source}: that sheet is empty")
             check_size(grid.height, grid.width, source)
@@ -36,6 +38,21 @@ def read_workbook(file: LocalFile, options: TableOptions) -> Sheet:
     if options.sheet is None and len(names) > 1:
         sheet.notes.append(f"did not read {', '.join(repr(n) for n in names if n != name)}; choose with --sheet")
     return sheet
+
+
+def _first_table(grids: Iterable[Any]) -> Any:
+    """The first sheet with cells, passing over a cover sheet (a few lines of text) if a table follows."""
+    cover = None
+    for grid in grids:
+        if (
+            grid.width > 1
+            or grid.height > LONGEST_COVER
+            or any(isinstance(cell, (int, float)) for (cell,) in grid.to_python())
+        ):
+            return grid
+        if cover is None and grid.height:
+            cover = grid
+    return cover
 
 
 def _find_sheet(names: Sequence[str], wanted: str, source: str) -> str:

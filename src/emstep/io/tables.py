@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from emstep.errors import InputError
-from emstep.io.cells import OTHER_MARK, label_key, plain_text, shorten
+from emstep.io.cells import OTHER_MARK, is_numeral, label_key, plain_text, shorten
 from emstep.io.output import PathLike
 from emstep.io.table_csv import read_text
 from emstep.io.table_kinds import CODE, ID_NAME, ROW_NAMES, Profile, is_counter, is_whole
@@ -117,7 +117,10 @@ class Table:
         if strays := [j for j in columns if self._profile.words[j] or self._profile.doubtful[j]]:
             row, j = min((int(np.isinf(self._store.values[:, j]).argmax()), j) for j in strays)
             cell = plain_text(self._store.cell(row, j))
-            raise InputError(f"{self.place(row, self.names[j])}: {self._rules.complaint(cell)}")
+            message = f"{self.place(row, self.names[j])}: {self._rules.complaint(cell)}"
+            if row == 0 and len(strays) == len(columns) and self._sheet.lines[0] > 1 and not is_numeral(cell):
+                message += f". If this row is the header, pass --skip {self._sheet.lines[0] - 1}"
+            raise InputError(message)
         return self._store.take(columns)
 
     def _distinct(self, j: int) -> tuple[list[str | None], np.ndarray, np.ndarray]:
