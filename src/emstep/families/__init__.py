@@ -4,6 +4,7 @@ from emstep.families.categorical import Categorical
 from emstep.families.counts import Bernoulli, Binomial, Poisson
 from emstep.families.family import Family
 from emstep.families.gaussian import Gaussian
+from emstep.families.multinomial import Multinomial
 from emstep.families.negative_binomial import NegativeBinomial
 from emstep.families.product import Product
 from emstep.families.student import StudentT
@@ -14,6 +15,7 @@ __all__ = [
     "Categorical",
     "Family",
     "Gaussian",
+    "Multinomial",
     "NegativeBinomial",
     "Poisson",
     "Product",

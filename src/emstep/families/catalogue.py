@@ -9,6 +9,7 @@ from emstep.families import (
     Categorical,
     Family,
     Gaussian,
+    Multinomial,
     NegativeBinomial,
     Poisson,
     Product,
@@ -16,7 +17,8 @@ from emstep.families import (
 )
 
 FAMILIES: dict[str, type[Family]] = {
-    kind.name: kind for kind in (Gaussian, StudentT, Bernoulli, Binomial, Categorical, Poisson, NegativeBinomial)
+    kind.name: kind
+    for kind in (Gaussian, StudentT, Bernoulli, Binomial, Categorical, Multinomial, Poisson, NegativeBinomial)
 }
 ALIASES = {"normal": "gaussian", "student": "t", "student-t": "t", "negbin": "negative-binomial"}
 

@@ -1,0 +1,213 @@
+"""emstep hmm fit"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import click
+import numpy as np
+
+from emstep.cli.family_options import Counts, family_options, family_text, is_model_file, read_start, say_parameters
+from emstep.cli.hmm_decode import read_for
+from emstep.cli.hmm_input import Inputs, input_options
+from emstep.cli.hmm_states import MODEL_FILE, SEGMENTS_FILE, STATES_FILE, VITERBI, Decoding
+from emstep.cli.options import Fitting, check_output, fit_fields, fit_line, fitting_options, write_output
+from emstep.cli.table_options import columns_option
+from emstep.cli.terminal import note, say, say_table
+from emstep.engine import StandardErrors
+from emstep.engine.values import Array
+from emstep.errors import InputError
+from emstep.families import Bernoulli, Family, Gaussian
+from emstep.families.catalogue import family_fields, parts_of
+from emstep.hmm.fitted import FittedHmm
+from emstep.hmm.fitting import fit_hmm, select_hmm
+from emstep.hmm.mixed_emissions import MOST_PARTS, GaussianMixtures
+from emstep.hmm.model import HmmParams, Priors
+from emstep.io.family_choice import FamilyChoice, choose_family
+from emstep.io.hmm_file import KIND, StoredHmm, hmm_from, hmm_text, letter_fields
+from emstep.io.model_file import read_model
+from emstep.io.output import to_json
+from emstep.io.tables import listing
+from emstep.io.tracks import FASTA, TABLE, Tracks, chromatin_tracks, table_tracks
+from emstep.sequences import ALPHABETS
+
+MOST_STATES_SHOWN = 30
+
+
+class Emissions(NamedTuple):
+    """The options that say what the states emit."""
+
+    columns: list[str] | None = None
+    choice: FamilyChoice = FamilyChoice()
+    mix: int | None = None
+    order: int | None = None
+    alphabet: str | None = None
+
+
+@click.command()
+@click.option(
+    "-k", "counts", type=Counts(), metavar="N|A-B", help="States, or a range to choose from [default: search]."
+)
+@columns_option
+@family_options
+@click.option(
+    "--mix", type=click.IntRange(1, MOST_PARTS), metavar="N", help="Let each state emit a mixture of N normals."
+)
+@click.option("--order", type=click.IntRange(0, 1), help="1 lets a letter depend on the one before it.")
+@click.option("--alphabet", type=click.Choice(list(ALPHABETS), False), help="Of a FASTA file [default: detected].")
+@click.option("--pseudocount", type=float, default=0.0, metavar="X", help="Added to each count behind a probability.")
+@click.option("--errors", "with_errors", is_flag=True, help="Add standard errors.")
+@fitting_options
+@input_options
+def fit(
+    counts: list[int] | None, pseudocount: float, with_errors: bool, fitting: Fitting, inputs: Inputs, **emissions: Any
+) -> None:
+    """Fit a hidden Markov model to FASTA files, a table, or ChromHMM's binarised files (or their folder).
+
+    Without -k, the number of states is chosen by BIC. --tol is per row. -o writes the model and its Viterbi path.
+    """
+    sources = [*inputs.paths, *fitting.start]
+    check_output(fitting.output, [MODEL_FILE, SEGMENTS_FILE, STATES_FILE], sources)
+    origins = [entry for entry in fitting.start if is_model_file(entry)]
+    left_out: Mapping[str, str] = {}
+    if origins and Emissions(**emissions) == Emissions():
+        stored = read_model(origins[-1], {KIND: hmm_from})
+        family, tracks = stored.hmm.family, read_for(stored, inputs)
+    else:
+        family, tracks, left_out = _read(inputs, Emissions(**emissions))
+    with tracks.placed():
+        hmm = _fit(family, tracks, counts, Priors.flat(pseudocount), fitting)
+        errors = hmm.standard_errors(tracks.series, fitting.threads) if with_errors else None
+    if fitting.as_json:
+        click.echo(to_json(_document(hmm, tracks, errors, fitting) | {"left_out": left_out}), nl=False)
+    else:
+        _say_data(tracks, hmm.family)
+    for reason in dict.fromkeys(left_out.values()):
+        names = [name for name, why in left_out.items() if why == reason]
+        (note if fitting.as_json else say)(f"Left out ({reason}): {listing(names, 30)}")
+    if not fitting.as_json:
+        _say_result(hmm, tracks, errors, fitting)
+    for text in (*hmm.notes, errors and errors.note):
+        if text:
+            note(text)
+    if fitting.output:
+        named = tracks.table is None or tracks.table.has_header
+        model = hmm_text(StoredHmm(hmm, tracks.variables, named, tracks.letters, tracks.sequence_column))
+        decoding = Decoding(hmm, tracks, VITERBI, inputs.bin_size, fitting.threads)
+        write_output(fitting.output, {MODEL_FILE: model, **decoding.files(tracks.table is not None)}, sources)
+
+
+def _read(inputs: Inputs, emissions: Emissions) -> tuple[Family, Tracks, Mapping[str, str]]:
+    columns, choice, mix, order, alphabet = emissions
+    if inputs.kind != FASTA:
+        inputs.refuse(order=order, alphabet=alphabet)
+    if inputs.kind == TABLE:
+        table = inputs.table()
+        choice = FamilyChoice((Gaussian.name,), choice.covariance) if mix and not choice.families else choice
+        family, variables, left_out = choose_family(
+            table, columns, choice, [inputs.sequence] if inputs.sequence else []
+        )
+        if mix and type(family) is not Gaussian:
+            raise InputError("--mix goes with the gaussian family alone")
+        family = GaussianMixtures(mix, **family.options()) if mix else family
+        return family, table_tracks(table, variables, inputs.sequence), left_out
+    if inputs.kind == FASTA:
+        inputs.refuse(columns=columns)
+        tracks = inputs.letters(alphabet, order or 0)
+    else:
+        tracks = chromatin_tracks(inputs.paths, columns)
+    family = tracks.letters.family() if tracks.letters else Bernoulli()
+    other = {name.strip().lower() for name in choice.families} - {family.name}
+    inputs.refuse(family=other, covariance=choice.covariance, trials=choice.trials, mix=mix)
+    if tracks.letters and tracks.n_missing() == tracks.n_rows:
+        raise InputError(f"{tracks.source} has nothing to fit: it holds no {'pair of ' * bool(order)}known letters")
+    return family, tracks, {}
+
+
+def _fit(family: Family, tracks: Tracks, counts: list[int] | None, priors: Priors, fitting: Fitting) -> FittedHmm:
+    settings, start = fitting.settings(), read_start(fitting.start, lambda path: _values_in(path, tracks))
+    if counts is None and "start" in start:
+        counts = [np.size(start["start"])]
+    if counts is not None and len(counts) == 1:
+        fixed = [name.strip().lower() for name in fitting.fix]
+        return fit_hmm(
+            family,
+            counts[0],
+            tracks.series,
+            start=start,
+            fixed=fixed,
+            priors=priors,
+            tol=fitting.tol,
+            settings=settings,
+        )
+    if start or fitting.fix or fitting.trace:
+        raise InputError("--start, --fix and --trace need one model: give -k N")
+    return select_hmm(family, counts, tracks.series, priors, fitting.tol, settings)
+
+
+def _values_in(path: str, tracks: Tracks) -> dict[str, Any]:
+    stored = read_model(path, {KIND: hmm_from})
+    if stored.named and stored.variables != tracks.variables:
+        columns = ", ".join(stored.variables.columns)
+        raise InputError(f"{path} has other columns or labels than are in use here: {columns}")
+    return stored.hmm.params.by_name(stored.hmm.family.export)
+
+
+def _document(hmm: FittedHmm, tracks: Tracks, errors: StandardErrors | None, fitting: Fitting) -> dict[str, Any]:
+    assert hmm.fit is not None
+    describe = hmm.family.describe
+    document = fit_fields(hmm.fit) | {
+        "k": hmm.k,
+        "bic": hmm.bic,
+        "n_parameters": hmm.n_parameters,
+        "n_rows": hmm.n_rows,
+        "n_sequences": len(tracks.names),
+        "family": family_fields(hmm.family),
+        **tracks.variables.fields(),
+        **letter_fields(tracks.letters),
+        **hmm.params.by_name(describe),
+        "notes": [text for text in (*hmm.notes, errors and errors.note) if text],
+    }
+    extras = {
+        "standard_errors": errors and errors.errors.by_name(describe),
+        "candidates": hmm.candidates,
+        "trace": [{"log_likelihood": step.log_likelihood, **step.params.by_name(describe)} for step in fitting.steps],
+    }
+    return document | {key: value for key, value in extras.items() if value}
+
+
+def _say_data(tracks: Tracks, family: Family) -> None:
+    n_missing, n_sequences = tracks.n_missing(), len(tracks.names)
+    unit = f"{tracks.letters.alphabet.name} letter" if tracks.letters else tracks.unit
+    holes = f", {n_missing} {'letters' if tracks.letters else 'cells'} missing" if n_missing else ""
+    say(f"{tracks.source}: {tracks.n_rows} {unit}s in {n_sequences} sequence{'s' * (n_sequences > 1)}{holes}")
+    for part, positions in () if tracks.letters else parts_of(family):
+        say(f"Columns used ({part.name}): {listing([tracks.variables.columns[j] for j in positions], 30)}")
+
+
+def _lines(family: Family, params: HmmParams, columns: list[str]) -> list[tuple[str, str, Array]]:
+    moves = [("move to", str(state + 1), column) for state, column in enumerate(params.transitions.T)]
+    shown = moves if len(moves) <= MOST_STATES_SHOWN else [("stay", "", params.transitions.diagonal())]
+    return [("start", "", params.start), *shown, *family.table(params.emissions, columns)]
+
+
+def _say_result(hmm: FittedHmm, tracks: Tracks, errors: StandardErrors | None, fitting: Fitting) -> None:
+    assert hmm.fit is not None
+
+    def lines(params: HmmParams) -> list[tuple[str, str, Array]]:
+        return _lines(hmm.family, params, tracks.variables.columns)
+
+    if hmm.candidates:
+        say()
+        rows = [[c.k, f"{c.log_likelihood:.2f}", f"{c.bic:.2f}" if c.usable else "degenerate"] for c in hmm.candidates]
+        say_table(["states", "log-likelihood", "BIC"], rows)
+    if fitting.trace:
+        say()
+        names = [f"{name} {what}".strip() + f" [{c + 1}]" for name, what, _ in lines(hmm.params) for c in range(hmm.k)]
+        fitting.say_trace(names, lambda params: np.concatenate([values for *_, values in lines(params)]))
+    say(f"\n{hmm.k} state{'s' * (hmm.k > 1)}, {family_text(hmm.family)}. BIC {hmm.bic:.2f}.")
+    say(fit_line(hmm.fit) + "\n")
+    shown = [
+        (name, what, values.round(12) if name in ("start", "move to") else values)
+        for name, what, values in lines(hmm.params)
+    ]
+    say_parameters("state", shown, lines(errors.errors) if errors else None)

@@ -1,0 +1,127 @@
+"""A hidden Markov model with its parameters, and what can be asked of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+from emstep.engine import Fit, StandardErrors, standard_errors
+from emstep.engine.values import Array
+from emstep.engine.workers import Workers
+from emstep.errors import InputError
+from emstep.families import Family
+from emstep.hmm import inference
+from emstep.hmm.blocks import Block, Chunk, cut, gather_rows, pick_likeliest
+from emstep.hmm.chain import Chain, sample_states
+from emstep.hmm.inference import Prepared
+from emstep.hmm.model import CHAIN_NAMES, HmmModel, HmmParams, Observed
+from emstep.hmm.series import Series
+
+
+class Candidate(NamedTuple):
+    k: int
+    log_likelihood: float
+    n_parameters: int
+    bic: float
+    usable: bool
+    """False for a degenerate fit, which is never chosen over a sound one."""
+
+
+@dataclass(frozen=True)
+class FittedHmm:
+    """Its methods raise `ImpossibleObservation` at the first row that has probability zero."""
+
+    family: Family
+    params: HmmParams
+    log_likelihood: float = np.nan
+    converged: bool = False
+    n_rows: int = 0
+    n_parameters: int = 0
+    fixed: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()
+    """What a user must know before relying on it."""
+    fit: Fit | None = field(default=None, repr=False)
+    """None for a model that was read from a file or set by hand."""
+    candidates: tuple[Candidate, ...] = ()
+    """If the number of states was chosen, all that were tried."""
+
+    @property
+    def k(self) -> int:
+        return len(self.params.start)
+
+    @property
+    def bic(self) -> float:
+        return self.n_parameters * log(self.n_rows) - 2 * self.log_likelihood
+
+    def score(self, series: Series, n_jobs: int | None = None) -> float:
+        return self._total(series, inference.run_forward, n_jobs)
+
+    def viterbi(self, series: Series, n_jobs: int | None = None) -> tuple[float, Array]:
+        """The log-probability of the likeliest path together with the data, and that path."""
+        path = self._empty_path(series)
+        return self._total(series, partial(inference.best_path, path=path), n_jobs), path
+
+    def probabilities(self, series: Series, n_jobs: int | None = None, filtered: bool = False) -> tuple[float, Array]:
+        """The log-likelihood, and each state's probability at each row given all the rows, or those so far."""
+        table = np.empty((len(series), self.k))
+        return self._total(
+            series, partial(inference.state_probabilities, table=table, filtered=filtered), n_jobs
+        ), table
+
+    def likeliest_states(
+        self, series: Series, n_jobs: int | None = None, filtered: bool = False
+    ) -> tuple[float, Array]:
+        """The sum over rows of the log of the largest posterior probability, and the state that has it."""
+        path = self._empty_path(series)
+
+        def decode(prepared: Prepared, chunk: Chunk) -> float:
+            totals = {}
+
+            def visit(block: Block, tiles: Array) -> None:
+                totals[block.first] = pick_likeliest(tiles, states := np.empty(block.n_rows, np.intp))
+                path[block.first : block.first + block.n_rows] = states
+
+            inference.visit_states(prepared, chunk, visit, filtered)
+            return sum(totals.values())
+
+        return self._total(series, decode, n_jobs), path
+
+    def stream_probabilities(self, series: Series, take: Callable[[int, Array], None], filtered: bool = False) -> None:
+        """Hand `take` each block's first row and probabilities, in order. It may be taken back to an earlier block."""
+
+        def visit(block: Block, tiles: Array) -> None:
+            gather_rows(tiles, rows := np.empty((block.n_rows, self.k)))
+            take(block.first, rows)
+
+        self._total(series, partial(inference.visit_states, visit=visit, filtered=filtered), n_jobs=1)
+
+    def sample(self, n_rows: int, rng: np.random.Generator, first_state: int | None = None) -> tuple[Array, Array]:
+        """The rows and the states of one sequence."""
+        if n_rows < 1:
+            raise InputError(f"n_samples must be 1 or more, not {n_rows}")
+        if first_state is not None and not 0 <= first_state < self.k:
+            raise InputError(f"the first state must be from 0 to {self.k - 1}, not {first_state}")
+        start = self.params.start if first_state is None else np.eye(self.k)[first_state]
+        states = sample_states(start, self.params.transitions, n_rows, rng)
+        return self.family.sample(self.params.emissions, states, rng), states
+
+    def standard_errors(self, series: Series, n_jobs: int | None = None) -> StandardErrors:
+        """Given the data that it was fitted to."""
+        family = self.family.bind(series.values, series.tally(), self.fixed.difference(CHAIN_NAMES))
+        model = HmmModel(family, self.k, len(series), held=self.fixed.intersection(CHAIN_NAMES))
+        return standard_errors(model, Observed.encode(family, series, self.k), self.params, n_jobs)
+
+    def _empty_path(self, series: Series) -> Array:
+        return np.empty(len(series), np.uint8 if self.k < 255 else np.uint16)
+
+    def _total(self, series: Series, job: Callable[[Prepared, Chunk], float], n_jobs: int | None) -> float:
+        if (d := series.values.shape[1]) != self.family.n_columns:
+            raise InputError(f"the model has {self.family.n_columns} columns, but the data have {d}")
+        if not len(series):
+            raise InputError("the data have no rows")
+        prepared = Prepared(Chain(*self.params[:2]), self.family.prepare(self.params.emissions))
+        with Workers(n_jobs) as workers:
+            return sum(workers.map(lambda chunk: job(prepared, chunk), cut(self.family, series, self.k)))

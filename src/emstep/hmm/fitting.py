@@ -1,0 +1,153 @@
+"""Fit a hidden Markov model, with a given number of states or the best by BIC."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from emstep.engine import Settings, solve
+from emstep.engine.values import Array
+from emstep.errors import InputError
+from emstep.families import Family
+from emstep.families.family import read_probabilities
+from emstep.hmm.fitted import Candidate, FittedHmm
+from emstep.hmm.model import CHAIN_NAMES, HmmModel, HmmParams, Observed, Priors
+from emstep.hmm.series import Series
+from emstep.mixture.fitting import DEFAULT_SETTINGS, MOST_PARAMETERS, default_tol
+
+MOST_STATES = 2000
+MOST_UNASKED = 12
+RACE_TOL_PER_ROW = 1e-6
+SURVEY_UPDATES = 200  # a surplus state gains next to nothing, for thousands of updates
+
+
+def fit_hmm(
+    family: Family,
+    k: int,
+    series: Series,
+    *,
+    start: Mapping[str, Any] | None = None,
+    fixed: Iterable[str] = (),
+    priors: Priors | None = None,
+    tol: float | None = None,
+    settings: Settings = DEFAULT_SETTINGS,
+) -> FittedHmm:
+    """`start` has any of the parameters by name, and `fixed` names those to hold. `tol` is as for `fit_mixture`."""
+    fixed = frozenset([fixed] if isinstance(fixed, str) else fixed)
+    family, series = _bind(family, k, series, fixed)
+    given = read_parameters(family, k, start or {})
+    if unknown := sorted(fixed.difference(CHAIN_NAMES, family.parameter_names)):
+        raise _no_such_parameter(unknown[0], family)
+    if "start" in fixed:
+        given.setdefault("start", np.full(k, 1 / k))
+    if unset := sorted(fixed - given.keys()):
+        raise InputError(f"{unset[0]} cannot be held fixed without a starting value")
+    model = HmmModel(family, k, len(series), given, fixed.intersection(CHAIN_NAMES), priors)
+    complete = len(given) == len(CHAIN_NAMES) + len(family.parameter_names)
+    return _fit(
+        model, series, tol, settings, model.with_given((given["transitions"], family.pooled(k))) if complete else None
+    )
+
+
+def select_hmm(
+    family: Family,
+    counts: Sequence[int] | None,
+    series: Series,
+    priors: Priors | None = None,
+    tol: float | None = None,
+    settings: Settings = DEFAULT_SETTINGS,
+) -> FittedHmm:
+    """The best of `counts` states by BIC. By default, from 1 up until two more in a row are no better."""
+    if counts is not None and not len(counts):
+        raise InputError("give at least one number of states")
+    for k in counts or ():
+        check_states(k)
+    wanted = sorted(set(counts or range(1, MOST_UNASKED + 1)))
+    family, series = _bind(family, wanted[0], series, frozenset())
+    survey = replace(settings, max_iter=min(settings.max_iter, SURVEY_UPDATES))
+    fits: dict[int, FittedHmm] = {}
+    for k in (k for k in wanted if k <= len(series)):
+        fits[k] = _fit(
+            HmmModel(family, k, len(series), priors=priors), series, max(tol or 0, RACE_TOL_PER_ROW), survey, None
+        )
+        best = min(fits.values(), key=lambda hmm: (not _candidate(hmm).usable, hmm.bic))
+        if counts is None and k >= best.k + 2:
+            break
+    model = HmmModel(family, best.k, len(series), priors=priors)
+    final = _fit(model, series, tol, settings, best.params)
+    assert best.fit is not None
+    assert final.fit is not None
+    params, trace = model.arrange(final.params), np.concatenate([best.fit.trace, final.fit.trace[1:]])
+    fit = replace(final.fit, params=params, trace=trace, starts=best.fit.starts)
+    fits[best.k] = final = replace(final, params=params, fit=fit)
+    return replace(final, candidates=tuple(map(_candidate, fits.values())))
+
+
+def _candidate(hmm: FittedHmm) -> Candidate:
+    assert hmm.fit is not None
+    return Candidate(hmm.k, hmm.log_likelihood, hmm.n_parameters, hmm.bic, not hmm.fit.collapsed)
+
+
+def check_states(k: Any) -> None:
+    if not isinstance(k, Integral) or not 1 <= int(k) <= MOST_STATES:
+        raise InputError(f"the number of states must be a whole number from 1 to {MOST_STATES}, not {k!r}")
+
+
+def _bind(family: Family, k: int, series: Series, fixed: frozenset[str]) -> tuple[Family, Series]:
+    check_states(k)
+    if not len(series) or not series.values.size:
+        raise InputError(f"there is nothing to fit: the data have {len(series)} rows")
+    if len(series) < k:
+        raise InputError(f"there are fewer rows ({len(series)}) than states ({k})")
+    with series.placed():
+        bound = family.bind(series.values, series.tally(), fixed.difference(CHAIN_NAMES))
+        if bound.discrete:
+            bound.check(series.values)
+    return bound, series.coded() if bound.discrete else series
+
+
+def _fit(model: HmmModel, series: Series, tol: float | None, settings: Settings, start: HmmParams | None) -> FittedHmm:
+    if model.n_parameters > MOST_PARAMETERS:
+        raise InputError(f"{model.n_parameters} parameters are over the limit of {MOST_PARAMETERS}; try fewer states")
+    race_tol = max(settings.race_tol, RACE_TOL_PER_ROW * min(len(series), 2 * model.race_size()))
+    in_total = replace(settings, tol=default_tol(len(series)) if tol is None else tol * len(series), race_tol=race_tol)
+    fit = solve(model, Observed.encode(model.family, series, model.k), in_total, start)
+    notes = [f"Degenerate fit: {fit.collapsed}. Try fewer states or a simpler family."] if fit.collapsed else []
+    fixed = model.family.fixed | model.held
+    return FittedHmm(
+        model.family,
+        fit.params,
+        fit.log_likelihood,
+        fit.converged,
+        len(series),
+        model.n_parameters,
+        fixed,
+        (*notes,),
+        fit,
+    )
+
+
+def read_parameters(family: Family, k: int, values: Mapping[str, Any]) -> dict[str, Array]:
+    """Any of the parameters by name, from a user or a file, checked and in their working shapes."""
+    given = {}
+    for name, value in values.items():
+        if name in CHAIN_NAMES:
+            given[name] = read_probabilities(name, value, (k,) if name == "start" else (k, k))
+        elif name in family.parameter_names:
+            given[name] = family.read(name, value, k)
+        else:
+            raise _no_such_parameter(name, family)
+    return given
+
+
+def _no_such_parameter(name: str, family: Family) -> InputError:
+    return InputError(f"this model has no parameter {name!r}; it has {', '.join(CHAIN_NAMES + family.parameter_names)}")
+
+
+def restore_params(family: Family, k: int, values: Mapping[str, Any]) -> HmmParams:
+    """The inverse of `HmmParams.by_name(family.export)`."""
+    check_states(k)
+    chain = read_parameters(family, k, {name: values[name] for name in CHAIN_NAMES})
+    return HmmParams(chain["start"], chain["transitions"], family.restore(values, k))

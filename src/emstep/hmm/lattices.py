@@ -1,0 +1,142 @@
+"""One block's forward and backward values, rescaled or in logs."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from emstep.engine.values import Array
+from emstep.errors import BadRow, InvalidParameters
+from emstep.hmm import logs, scaled
+from emstep.hmm.blocks import Block, clear_padding
+from emstep.hmm.chain import SAFE, Chain
+from emstep.hmm.evidence import Evidence
+from emstep.kernels.lanes import WIDTH
+from emstep.kernels.tiles import empty_tiles, weighted_sums
+
+MOST_DOUBT = 1e-20
+FORWARD, BACKWARD = 0, 1
+IMPOSSIBLE = "this observation is impossible under the model: no state that the chain can be in there emits it"
+
+
+class NeedsLogs(Exception):
+    """Rescaled probabilities may not give the exact answer."""
+
+
+class ImpossibleObservation(BadRow, InvalidParameters):
+    """The first row at which a sequence's probability becomes zero."""
+
+
+class Lattice(ABC):
+    """A head is what the rows before the block say about its first state, and a tail what those after say."""
+
+    in_logs: ClassVar[bool]
+
+    def __init__(self, chain: Chain, evidence: Evidence, block: Block) -> None:
+        self.chain, self.block = chain, block
+        self.tiles, self.log_scale, self.record = evidence.emit(block)
+        self._work = empty_tiles(2, chain.k)
+        self._edges = np.full((2, chain.k, WIDTH + 1), 0.0 if self.in_logs else 1 / chain.k)
+        self.head, self.tail = self._edges[FORWARD, :, -1], self._edges[BACKWARD, :, 0]
+        """For the next block and for the previous one."""
+
+    def forward(self, head: Array | None) -> float:
+        """The log-probability of the block's rows, given those before them."""
+        if head is not None:
+            self._edges[FORWARD, :, 0] = head
+        self.ahead = empty_tiles(len(self.tiles), self.chain.k + 1)
+        return self.log_scale + self._sweep(FORWARD, False, self.ahead)
+
+    def backward(self, tail: Array | None) -> None:
+        """Without a tail, as if the sequence ended here."""
+        if tail is not None:
+            self._edges[BACKWARD, :, -1] = tail
+        self.behind = empty_tiles(len(self.tiles), self.chain.k + 1)
+        self._sweep(BACKWARD, False, self.behind)
+
+    def correct(self, tail: Array) -> bool:
+        """Mend `backward` now that the tail is known, and say whether the block's own tail stands."""
+        before = self.tail.copy()
+        self._edges[BACKWARD, :, -1] = tail
+        self._sweep(BACKWARD, True, self.behind)
+        return bool((before == self.tail).all())
+
+    def vouch_for_starts(self) -> None:
+        """For `forward` alone in a chain that mixes: no sequence may begin with a row that only FLOOR allows."""
+        if not self.in_logs and self.chain.start.min() < SAFE:
+            normalisers = self.ahead[np.flatnonzero(self.block.marks[FORWARD]), -1]
+            if not normalisers.min(initial=1) > SAFE:
+                raise NeedsLogs
+
+    @abstractmethod
+    def _sweep(self, side: int, resume: bool, out: Array) -> float: ...
+
+    @abstractmethod
+    def combine(self, counting: bool) -> tuple[Array, Array] | None:
+        """Turn `tiles` into posteriors. If `counting`, the expected first states and the expected moves."""
+
+    @abstractmethod
+    def filtered(self) -> Array:
+        """Tiles of each state's probability given the rows so far."""
+
+
+class ScaledLattice(Lattice):
+    in_logs = False
+
+    def _sweep(self, side: int, resume: bool, out: Array) -> float:
+        if not self.log_scale > -np.inf:
+            raise NeedsLogs
+        chain = self.chain
+        moves = chain.matrices[side], chain.spans[side], chain.resets[side], self.block.marks[side]
+        return scaled.sweep(self.tiles, *moves, side == FORWARD, resume, self._edges[side], self._work, out)
+
+    def combine(self, counting: bool) -> tuple[Array, Array] | None:
+        block, starts = self.block, np.empty(self.chain.k)
+        factors = self.ahead, self.behind
+        doubt = scaled.combine(self.tiles, *factors, block.marks[0], self._edges[0], self._work, block.n_rows, starts)
+        if not doubt < MOST_DOUBT:
+            raise NeedsLogs
+        clear_padding(self.tiles, block.n_rows)
+        if not counting:
+            return None
+        return starts * self.chain.start, weighted_sums(*factors)[:-1, :-1] * self.chain.transitions
+
+    def filtered(self) -> Array:
+        self.tiles *= self.ahead[:, :-1] / self.ahead[:, -1:]
+        return self.tiles
+
+
+class LogLattice(Lattice):
+    in_logs = True
+    summed = True
+
+    def forward(self, head: Array | None) -> float:
+        super().forward(head)
+        normalisers = self.ahead[:, -1].T.ravel()[: self.block.n_rows]
+        if not (total := normalisers.sum()) > -np.inf:
+            raise ImpossibleObservation(self.block.first + normalisers.argmin(), IMPOSSIBLE)
+        return float(total)
+
+    def _sweep(self, side: int, resume: bool, out: Array) -> float:
+        resets, matrices = self.chain.logs
+        moves = matrices[side], self.chain.spans[side], resets[side], self.block.marks[side]
+        return logs.sweep(self.tiles, *moves, side == FORWARD, resume, self._edges[side], self._work, out, self.summed)
+
+    def combine(self, counting: bool) -> tuple[Array, Array] | None:
+        fresh, moves = scaled.LANE_BITS[self.block.marks[0]], np.zeros((self.chain.k, self.chain.k))
+        arrivals = self.chain.logs[1][FORWARD]
+        logs.combine(self.tiles, self.ahead, self.behind, arrivals, 1 - fresh, self._edges[0], self._work, moves)
+        clear_padding(self.tiles, self.block.n_rows)
+        return np.einsum("gjl,gl->j", self.tiles, fresh), moves
+
+    def filtered(self) -> Array:
+        return np.exp(self.ahead[:, :-1])
+
+
+class BestPathLattice(LogLattice):
+    """`forward` gives the log-probability of the best path in place of the sum over all."""
+
+    summed = False
+
+    def trace_back(self, next_state: int, path: Array) -> None:
+        logs.trace_back(self.ahead, self.chain.logs[1][FORWARD], self.block.marks[BACKWARD], next_state, path)

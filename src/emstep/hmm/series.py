@@ -1,0 +1,106 @@
+"""The data of a hidden Markov model: the rows of all sequences, one after another."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from emstep.engine.values import Array
+from emstep.errors import BadCell, InputError
+
+SLAB = 1 << 20  # rows handled at once, so that no temporary is the size of a chromosome
+MOST_KEYS = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Sequence i is rows `offsets[i]` to `offsets[i + 1] - 1`, and may be empty."""
+
+    values: Array
+    """The rows; or, if there are `codes`, the distinct rows."""
+    offsets: Array
+    codes: Array | None = None
+    """Row t is `values[codes[t]]`."""
+
+    def __len__(self) -> int:
+        return int(self.offsets[-1])
+
+    def rows(self, first: int, stop: int) -> Array:
+        return self.values[first:stop] if self.codes is None else self.values[self.codes[first:stop]]
+
+    def tally(self) -> Array | None:
+        """How often each of `values` occurs, if not once."""
+        if self.codes is None:
+            return None
+        slabs = (self.codes[first : first + SLAB] for first in range(0, len(self), SLAB))
+        return sum((np.bincount(slab, minlength=len(self.values)) for slab in slabs), np.zeros(len(self.values)))
+
+    @contextmanager
+    def placed(self) -> Iterator[None]:
+        """Restate a complaint about one of `values` with the first row that holds it."""
+        try:
+            yield
+        except BadCell as error:
+            row = error.row if self.codes is None else (self.codes == error.row).argmax()
+            raise BadCell(row, error.column, error.problem) from None
+
+    def locate(self, row: int) -> tuple[int, int]:
+        """The sequence that a row is in, and its position there."""
+        sequence = int(np.searchsorted(self.offsets, row, side="right")) - 1
+        return sequence, row - int(self.offsets[sequence])
+
+    def coded(self) -> "Series":
+        """Rows of whole numbers as codes, if they repeat enough that densities are better worked out once for each."""
+        if self.codes is not None or len(self) < 1024:
+            return self
+        n_levels = np.nan_to_num(np.fmax.reduce(self.values)) + 2.0
+        if np.log2(n_levels).sum() > 52:
+            return self
+        keys = np.zeros(len(self))
+        for column, n in zip(self.values.T, n_levels, strict=True):
+            keys = keys * n + np.fmin(column, n - 1)
+        codes = dense_codes(keys.astype(np.int64))
+        if 4 * codes.max() > len(self):
+            return self
+        return Series(self.values[examples(codes)], self.offsets, codes)
+
+    def pieces(self, n_rows: int, longest: int, rng: np.random.Generator) -> "Series":
+        """About `n_rows` rows, as whole sequences or stretches of at most `longest`, drawn at random."""
+        edges = np.unique(np.concatenate([self.offsets, np.arange(0, len(self), longest)]))
+        lengths, order = np.diff(edges), rng.permutation(len(edges) - 1)
+        chosen = np.sort(order[: np.searchsorted(np.cumsum(lengths[order]), n_rows) + 1])
+        offsets = np.concatenate([[0], np.cumsum(lengths[chosen])])
+        rows = np.arange(offsets[-1]) + (edges[chosen] - offsets[:-1]).repeat(lengths[chosen])
+        if self.codes is None:
+            return Series(self.values[rows], offsets)
+        present, codes = np.unique(self.codes[rows], return_inverse=True)
+        return Series(self.values[present], offsets, codes)
+
+
+def dense_codes(keys: Array) -> Array:
+    """The rank of each key, a whole number from 0 up, among the distinct keys."""
+    if keys.max() >= MOST_KEYS:
+        return np.unique(keys, return_inverse=True)[1]
+    ranks = np.cumsum(np.bincount(keys) > 0) - 1
+    return ranks.astype(np.min_scalar_type(ranks[-1]))[keys]
+
+
+def examples(codes: Array) -> Array:
+    """A row that has each code."""
+    rows = np.empty(int(codes.max()) + 1, np.intp)
+    rows[codes] = np.arange(len(codes))
+    return rows
+
+
+def offsets_of(lengths: Any, n_rows: int) -> Array:
+    """From the lengths of the sequences, or None for a single sequence."""
+    if lengths is None:
+        return np.array([0, n_rows])
+    given = np.asarray(lengths)
+    if given.ndim != 1 or given.dtype.kind not in "iuf" or not ((given >= 0) & (given == np.floor(given))).all():
+        raise InputError("lengths must be a list of whole numbers, the number of rows in each sequence")
+    if given.sum(dtype=float) != n_rows:
+        raise InputError(f"lengths add up to {given.sum(dtype=float):.0f}, but there are {n_rows} rows")
+    return np.concatenate([[0], np.cumsum(given, dtype=np.int64)])
