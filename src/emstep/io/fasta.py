@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from math import inf
+from typing import IO
 
 from xopen import xopen
 
@@ -19,11 +21,11 @@ def read_fasta(path: PathLike, alphabet: Alphabet | str | None = None) -> Sequen
 
 def stream_fasta(path: PathLike, alphabet: Alphabet | str | None, n_letters: float) -> Iterator[Sequences]:
     """Batches of whole records, each ending once it has `n_letters`. The first batch settles the alphabet."""
-    source = "standard input" if path == "-" else os.fspath(path)
+    source = _name(path)
     names: list[str] = []
     offsets: list[int] = []
     text, n_records, has_letters = bytearray(), 0, False
-    for header, letters in _pieces(path, source):
+    for header, letters in _pieces(path):
         if header is not None:
             if len(text) >= n_letters:
                 batch = pack(names, text, [*offsets, len(text)], alphabet, source)
@@ -42,22 +44,33 @@ def stream_fasta(path: PathLike, alphabet: Alphabet | str | None, n_letters: flo
     yield pack(names, text, [*offsets, len(text)], alphabet, source)
 
 
-def _pieces(path: PathLike, source: str) -> Iterator[tuple[str | None, str]]:
-    """(header, letters) for each record, and (None, letters) where a record goes on in the next block."""
+@contextmanager
+def opened_text(path: PathLike) -> Iterator[IO[str]]:
+    """A text file of any compression. Whatever goes wrong while it is open is reported as a fault of the file."""
     try:
         with xopen(path, "rt", threads=0, encoding="utf-8-sig", errors="backslashreplace") as file:
-            previous = "\n"
-            while block := file.read(BLOCK):
-                if block.startswith(">", block.rfind("\n") + 1):
-                    block += file.readline()
-                continued, *records = ("\n" + block if previous == "\n" else block).split("\n>")
-                previous = block[-1]
-                yield None, continued
-                for record in records:
-                    header, _, letters = record.partition("\n")
-                    yield header, letters
+            yield file
+    except MemoryError:
+        raise
     except Exception as error:  # each compression library has its own exceptions
-        if isinstance(error, MemoryError):
-            raise
         reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-        raise InputError(f"cannot read {source}: {reason}") from error
+        raise InputError(f"cannot read {_name(path)}: {reason}") from error
+
+
+def _name(path: PathLike) -> str:
+    return "standard input" if path == "-" else os.fspath(path)
+
+
+def _pieces(path: PathLike) -> Iterator[tuple[str | None, str]]:
+    """(header, letters) for each record, and (None, letters) where a record goes on in the next block."""
+    with opened_text(path) as file:
+        previous = "\n"
+        while block := file.read(BLOCK):
+            if block.startswith(">", block.rfind("\n") + 1):
+                block += file.readline()
+            continued, *records = ("\n" + block if previous == "\n" else block).split("\n>")
+            previous = block[-1]
+            yield None, continued
+            for record in records:
+                header, _, letters = record.partition("\n")
+                yield header, letters

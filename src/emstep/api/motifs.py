@@ -1,0 +1,93 @@
+"""Finding motifs in sequences, and scanning sequences for motifs."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+from emstep.engine import Settings
+from emstep.errors import InputError
+from emstep.io.motif_inputs import to_background, to_batches, to_motifs, to_sequences, to_starts
+from emstep.motifs.discovery import discover
+from emstep.motifs.motif import Hits
+from emstep.motifs.options import DEFAULT_TOL, Options, default_strands
+from emstep.motifs.results import Discovery
+from emstep.motifs.scan import PSEUDOCOUNT, THRESHOLD, Scanner
+
+
+def discover_motifs(
+    sequences: Any,
+    n_motifs: int | None = None,
+    *,
+    width: int | None = None,
+    min_width: int | None = None,
+    max_width: int | None = None,
+    model: str = "zoops",
+    alphabet: str | None = None,
+    both_strands: bool | None = None,
+    palindrome: bool = False,
+    gap: int | tuple[int, int] | None = None,
+    control: Any = None,
+    background: Any = None,
+    background_order: int | None = None,
+    start: Any = None,
+    rate: float | None = None,
+    fixed: str | Iterable[str] = (),
+    pseudocount: float | None = None,
+    tol: float = DEFAULT_TOL,
+    **settings: Any,
+) -> Discovery:
+    """Find `n_motifs` motifs, or without it all the significant ones (and the best one if none is).
+
+    `sequences` and `control` are each a FASTA path, strings, Biopython records or a mapping from names to sequences.
+    `model` is "zoops" (zero or one site in a sequence), "oops" (one), "anr" (any number) or "windows".
+    `gap=(least, most)` seeks two blocks with a spacer of varying length; widths then count the blocks alone.
+    `background` is "uniform", letter frequencies or a MEME background file; by default it is estimated.
+    `start` is a consensus, a motif file or motifs. `fixed` holds "matrix", "rate", "gaps" or "background".
+    The other keywords are those of `emstep.fit`, such as `seed`, `n_jobs` and `n_init`.
+    """
+    if width is not None and (min_width is not None or max_width is not None):
+        raise InputError("give one width, or a least and a greatest, but not both")
+    if gap is not None and not isinstance(gap, Integral) and (not isinstance(gap, (tuple, list)) or len(gap) != 2):
+        raise InputError(f"gap must be a length or a pair (least, most), not {gap!r}")
+    sequences = to_sequences(sequences, alphabet)
+    both_strands = default_strands(sequences.alphabet, both_strands)
+    options = Options(
+        n_motifs=n_motifs,
+        min_width=min_width if width is None else width,
+        max_width=max_width if width is None else width,
+        model=str(model).lower(),
+        both_strands=both_strands,
+        palindrome=palindrome,
+        gap=gap if gap is None or isinstance(gap, (tuple, list)) else (gap, gap),
+        background=to_background(background, sequences.alphabet, both_strands, background_order),
+        background_order=background_order,
+        control=None if control is None else to_sequences(control, sequences.alphabet),
+        starts=to_starts(start, sequences.alphabet),
+        rate=rate,
+        fixed=frozenset([fixed] if isinstance(fixed, str) else fixed),
+        pseudocount=pseudocount,
+        settings=Settings(tol=tol, **settings),
+    )
+    return discover(sequences, options)
+
+
+def scan_motifs(
+    motifs: Any,
+    sequences: Any,
+    *,
+    threshold: float = THRESHOLD,
+    background: Any = None,
+    both_strands: bool | None = None,
+    pseudocount: float = PSEUDOCOUNT,
+    n_jobs: int | None = None,
+) -> Hits:
+    """Every window whose p-value is at most `threshold`, by motif and then by place.
+
+    `motifs` is a motif file, the result of `discover_motifs`, Biopython motifs or (width, letters) matrices.
+    `background` is "uniform", letter frequencies or a MEME background file. By default it is the one stored with the
+    motifs, or else uniform, so that a sequence's hits never depend on what else is scanned.
+    """
+    motifs = to_motifs(motifs)
+    given = to_background(background, motifs[0].alphabet, False, 0) if motifs else None
+    scanner = Scanner(motifs, given, threshold, both_strands, pseudocount, n_jobs)
+    return scanner.scan(to_batches(sequences, scanner.alphabet))

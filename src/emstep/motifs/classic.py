@@ -1,0 +1,92 @@
+"""MEME's criterion: the best E-value among the alignments of a matrix's top sites."""
+
+from collections.abc import Iterator
+from math import inf
+
+import numpy as np
+
+from emstep.engine.problem import Point
+from emstep.engine.values import Array
+from emstep.motifs.chunks import Chunks
+from emstep.motifs.evalue import EValues
+from emstep.motifs.models import SiteModel
+from emstep.motifs.search import Candidate
+from emstep.motifs.sites import Picker, Sites, letter_counts
+from emstep.motifs.space import Space, Start
+
+MARGIN = 8
+EVERY_COUNT = 100  # larger numbers of sites are tried in steps of 1%
+
+
+class LeastEValue:
+    held = frozenset({"rate"})
+
+    def __init__(self, space: Space, data: Chunks, site_limits: tuple[int, int]) -> None:
+        self.space = space
+        self.site_limits = fewest, most = site_limits
+        lengths = np.concatenate([chunk.lengths for chunk in data])
+        self.evalues = EValues(space.prior.letters, lengths, space.n_strands, space.model.one_per_sequence)
+        steps = np.exp(np.arange(np.log(EVERY_COUNT), np.log(most), 0.01)).astype(np.int64)
+        self._counts = np.unique(np.clip(np.concatenate([np.arange(EVERY_COUNT), steps]), fewest, most))
+
+    def _site_counts(self, n_found: int) -> Array:
+        most = min(n_found, self.site_limits[1])
+        return np.append(self._counts[self._counts < most], most)
+
+    def _ranked(self, model: SiteModel, point: Point, data: Chunks, margin: int) -> Sites:
+        threshold = -inf if model.one_per_sequence or self.site_limits[0] > 2 else 0.0
+        picker = Picker(model.shape, point.params.matrix, point.params.gaps, threshold, model.one_per_sequence)
+        return picker.collect(data, margin).best_first().take(slice(self.site_limits[1]))
+
+    def assess(self, model: SiteModel, point: Point, data: Chunks) -> Candidate:
+        """The candidate's detail is its sites."""
+        sites, width = self._ranked(model, point, data, 0), model.shape.width
+        if len(sites.start) < min(2, self.site_limits[0]):
+            return Candidate(-inf, model, point, sites)
+        log_e, n_sites, _, _ = self.evalues.best(
+            sites.letters, self._site_counts(len(sites.start)), range(width, width + 1)
+        )
+        return Candidate(-log_e, model, point, sites.take(slice(n_sites)))
+
+    def moves(self, candidate: Candidate, data: Chunks, n_moves: int) -> Iterator[Start]:
+        if candidate.score == -inf:
+            return
+        space, width = self.space, candidate.model.shape.width
+        margin = max(MARGIN, width // 2)
+        letters = self._ranked(candidate.model, candidate.point, data, margin).letters
+        widths = range(space.widths[0], min(space.widths.stop, letters.shape[1] + 1))
+        if space.palindrome:
+            n_sites, (first, width) = (
+                len(candidate.detail.start),
+                self._best_mirrored(letters[: len(candidate.detail.start)], widths),
+            )
+        else:
+            _, n_sites, first, width = self.evalues.best(letters, self._site_counts(len(letters)), widths)
+
+        def start(first: int, stop: int, n_sites: int = n_sites, n_expect: int | None = None) -> Iterator[Start]:
+            if first >= 0 and stop <= letters.shape[1] and stop - first in widths:
+                matrix = space.prior.matrix(letter_counts(letters[:n_sites, first:stop], space.size))
+                yield space.start([matrix], n_sites, data)._replace(n_expect=n_expect)
+
+        stop = first + width
+        if n_moves > 1:
+            yield from start(first, stop, n_expect=1)  # the same sites, only scored anew
+        yield from start(first, stop)
+        if n_moves > 2:
+            fewest, most = self.site_limits
+            for other in sorted(
+                {min(n_sites + n_sites // 3 + 1, most), max(n_sites * 3 // 4, fewest)} - {n_sites}, reverse=True
+            ):
+                yield from start(first, stop, other)
+            for left, right in ((1, -1), (-1, 1)) if space.palindrome else ((1, 0), (0, -1), (-1, 0), (0, 1)):
+                yield from start(first + left, stop + right)
+
+    def _best_mirrored(self, letters: Array, widths: range) -> tuple[int, int]:
+        """The first column and width of the best run that keeps the middle where it is."""
+        runs = [((letters.shape[1] - width) // 2, width) for width in widths if (letters.shape[1] - width) % 2 == 0]
+        n_sites = np.array([len(letters)])
+
+        def log_e(run: tuple[int, int]) -> float:
+            return self.evalues.best(letters[:, run[0] : sum(run)].copy(), n_sites, range(run[1], run[1] + 1))[0]
+
+        return min(runs, key=log_e)

@@ -1,0 +1,99 @@
+"""The default criterion: the log Bayes factor of a motif against the background.
+
+It is approximated as by Cheeseman and Stutz (1996): the likelihood at the fit, times what integrating over the
+parameters would cost if the expected counts had been observed.
+"""
+
+from collections.abc import Iterator
+from math import lgamma, log
+
+import numpy as np
+
+from emstep.engine.problem import Point
+from emstep.engine.values import Array
+from emstep.motifs.chunks import Chunks
+from emstep.motifs.models import SiteModel
+from emstep.motifs.search import Candidate
+from emstep.motifs.space import Space, Start
+from emstep.motifs.windows import count_flanks
+
+LEAST_INFORMATION = (
+    0.02  # nats a site that a column must earn; with enough sites any flank differs a little from chance
+)
+WIDTH_TOLL = 0.2  # nats a column: a geometric prior on the width
+FEWEST_SITES = 1.5
+OPTIMISM = 4.0  # a move is rated with the sites held where they are, which understates it
+MARGIN = 6
+NARROWEST_BLOCK = 2
+
+
+class Evidence:
+    held: frozenset[str] = frozenset()
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+
+    def assess(self, model: SiteModel, point: Point, data: Chunks) -> Candidate:
+        params, stats = point.params, point.stats
+        ratio = point.log_likelihood - sum(chunk.cumulative[-1] for chunk in data)
+        score = ratio + self._columns(stats.counts).sum() - np.vdot(stats.counts, np.log(params.matrix))
+        score -= log(1 + stats.sites.sum()) / 2
+        if stats.sites.sum() < FEWEST_SITES:  # the background alone, which would otherwise beat any weak motif
+            score -= 100
+        if (n_gaps := len(params.gaps)) > 1:
+            counts = stats.sites.reshape(-1, n_gaps).sum(0)
+            score += sum(lgamma(count + 0.5) - lgamma(0.5) for count in counts) - counts @ np.log(params.gaps)
+            score += lgamma(n_gaps / 2) - lgamma(counts.sum() + n_gaps / 2)
+        return Candidate(float(score), model, point, ratio)
+
+    def _columns(self, counts: Array) -> Array:
+        toll = WIDTH_TOLL + LEAST_INFORMATION * counts.sum(1)
+        if self.space.palindrome:
+            return self.space.prior.log_evidence(counts + counts[::-1, ::-1]) / 2 - toll
+        return self.space.prior.log_evidence(counts) - toll
+
+    def moves(self, candidate: Candidate, data: Chunks, n_moves: int) -> Iterator[Start]:
+        """Every way to move each end of each block by up to a margin, rated by the letters beside the present sites."""
+        model, shape, space = candidate.model, candidate.model.shape, self.space
+        margin = MARGIN if space.gaps else max(MARGIN, shape.width // 2)
+        columns, prepared = shape.flanked_columns(margin), model.prepare(candidate.params)
+        parts = [count_flanks(shape, columns, model.posterior(prepared, c)[0], c, space.size) for c in data]
+        tally = np.sum(parts, axis=0)
+        counts, totals = tally[:, :-1], tally[:, :-1].sum(1)
+        gains = np.concatenate([[0.0], np.cumsum(self._columns(counts) - tally[:, -1])])
+        worth = max(candidate.detail, 0.0)
+        # A site is lost if a new column would lie past the end of its sequence.
+        losses = worth * (1 - totals / max(totals.max(), 1e-9))
+        present = np.cumsum([margin, shape.blocks[0], 2 * margin, shape.blocks[-1]])[: 2 * len(shape.blocks)]
+        shifts = np.ix_(*[np.arange(-margin, margin + 1)] * len(present))
+        edges = [edge + shift for edge, shift in zip(present, shifts, strict=True)]
+        ratings, width = np.zeros(()), 0
+        for first, stop in zip(edges[::2], edges[1::2], strict=True):
+            first, stop = np.minimum(first, len(totals) - 1), np.maximum(stop, 1)
+            rating = gains[stop] - gains[first] - losses[first] - losses[stop - 1]
+            ratings, width = ratings + np.where(stop - first >= NARROWEST_BLOCK, rating, -np.inf), width + stop - first
+        allowed = (width >= space.widths[0]) & (width <= space.widths[-1])
+        if space.palindrome:
+            allowed = allowed & (shifts[0] == -shifts[-1]) & (shifts[1] == -shifts[-2])
+        if space.gaps:
+            kept = np.array([_slid(candidate.params.gaps, by).sum() for by in range(-2 * margin, 2 * margin + 1)])
+            ratings = ratings - worth * (1 - kept[shifts[2] - shifts[1] + 2 * margin])
+        unmoved = (margin,) * len(present)
+        to_beat = ratings[unmoved] - OPTIMISM * (n_moves > 1)
+        ratings = np.where(allowed, ratings, -np.inf)
+        ratings[unmoved] = -np.inf
+        for _ in range(n_moves):
+            best = np.unravel_index(ratings.argmax(), ratings.shape)
+            if ratings[best] <= to_beat:
+                return
+            ratings[best] = -np.inf
+            moved = present + best - margin
+            blocks = [space.prior.matrix(counts[first:stop]) for first, stop in moved.reshape(-1, 2)]
+            gaps = _slid(candidate.params.gaps, int(best[2] - best[1])) + 0.01 if space.gaps else None
+            yield space.start(blocks, candidate.point.stats.sites.sum(), data, gaps)
+
+
+def _slid(gaps: Array, by: int) -> Array:
+    """The probabilities of spacer lengths once every spacer is longer `by` so many letters."""
+    sources = np.arange(len(gaps)) - by
+    return np.where((sources >= 0) & (sources < len(gaps)), gaps.take(sources, mode="clip"), 0.0)

@@ -1,0 +1,169 @@
+"""What both kinds of discovery share: the sequences as they are erased, one search, and the account of a motif."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import log
+from typing import Any
+
+import numpy as np
+
+from emstep.engine import Fit
+from emstep.engine.values import Array
+from emstep.engine.workers import Workers
+from emstep.errors import InputError
+from emstep.motifs.background import Background
+from emstep.motifs.chunks import Chunk, Chunks, count_letters, erased, lay_out
+from emstep.motifs.evalue import EValues
+from emstep.motifs.models import MODELS, AnyNumber, Windows
+from emstep.motifs.motif import Hits, consensus_of, spell_rows
+from emstep.motifs.options import Options
+from emstep.motifs.priors import Prior
+from emstep.motifs.pvalues import ScoreTable
+from emstep.motifs.results import FoundMotif, Spacer
+from emstep.motifs.shape import Shape
+from emstep.motifs.sites import Sites, letter_counts
+from emstep.motifs.space import Space, Start
+from emstep.sequences import Sequences
+
+SAMPLE_LETTERS = 80_000, 600_000
+"""Starts race on a tenth of the letters, within these limits. The winner is then fitted to all of them."""
+FEWEST_IN_SAMPLE = 50
+START_LETTERS = 500_000  # starts x letters of the sample
+FEWEST_STARTS, MOST_STARTS = 10, 48
+
+
+class Hunt:
+    """The chunks hold the sequences in three groups: the sample that starts race on, the rest, and those held out."""
+
+    def __init__(
+        self,
+        sequences: Sequences,
+        options: Options,
+        background: Background,
+        workers: Workers,
+        n_held_out: int = 0,
+        sample_letters: int | None = None,
+    ) -> None:
+        self.sequences = sequences
+        self.options = options
+        self.background = background
+        self.workers = workers
+        self.rng = np.random.default_rng(options.settings.seed)
+        model = MODELS[options.model]
+        self.space = Space(
+            AnyNumber if model is Windows else model,  # which would favour runs that overlap themselves
+            options.widths_for(sequences),
+            options.gaps,
+            options.strands_for(sequences),
+            options.palindrome,
+            Prior(sequences.alphabet, background.letters, options.pseudocount),
+            options.fixed,
+        )
+        order = self.rng.permutation(len(sequences))
+        n_training = len(order) - n_held_out
+        sample_letters = sample_letters or int(np.clip(len(sequences.codes) // 10, *SAMPLE_LETTERS))
+        n_sampled = max(int(np.searchsorted(np.cumsum(sequences.lengths[order]), sample_letters)), FEWEST_IN_SAMPLE)
+        n_sampled = n_training if n_sampled > 0.8 * n_training else n_sampled
+        groups = [
+            lay_out(sequences, background, index) if len(index) else []
+            for index in np.split(order, [n_sampled, n_training])
+        ]
+        self.data: list[Chunk] = [chunk for group in groups for chunk in group]
+        self._n_sample, self._n_training = len(groups[0]), len(groups[0]) + len(groups[1])
+
+    @property
+    def sample(self) -> Chunks:
+        return self.data[: self._n_sample]
+
+    @property
+    def training(self) -> Chunks:
+        return self.data[: self._n_training]
+
+    @property
+    def held_out(self) -> Chunks:
+        return self.data[self._n_training :]
+
+    @property
+    def n_starts(self) -> int:
+        default = np.clip(START_LETTERS // max(count_letters(self.sample), 1), FEWEST_STARTS, MOST_STARTS)
+        return self.options.settings.n_init or int(default)
+
+    def given_start(self, number: int, data: Chunks) -> Start | None:
+        """The user's start for a motif, numbered from 0, if there is one."""
+        if number >= len(self.options.starts):
+            return None
+        n_sites = sum(len(chunk.lengths) for chunk in data) / 2
+        start = self.space.start(self.options.starts[number], n_sites, data)
+        return start._replace(params=start.params._replace(rate=float(self.options.rate or start.params.rate)))
+
+    def without(self, shape: Shape, sites: Sites) -> list[Chunk]:
+        """The data with the letters under the sites' columns erased."""
+        chunk_of, start_of = np.empty((2, len(self.sequences)), np.int64)
+        for k, chunk in enumerate(self.data):
+            chunk_of[chunk.numbers], start_of[chunk.numbers] = k, chunk.starts[:-1]
+        sites = sites.take(np.argsort(chunk_of[sites.sequence], kind="stable"))
+        positions = (start_of[sites.sequence] + sites.start)[:, None] + shape.columns[sites.variant]
+        parts = np.split(positions, np.searchsorted(chunk_of[sites.sequence], np.arange(1, len(self.data))))
+        return [erased(chunk, part, self.space.size) for chunk, part in zip(self.data, parts, strict=True)]
+
+    def describe(
+        self, shape: Shape, matrix: Array, sites: Sites, fit: Fit, evalues: EValues, **verdict: Any
+    ) -> FoundMotif:
+        """`sites` come best first, without flanks."""
+        alphabet, letters = self.sequences.alphabet, self.background.letters
+        counts = letter_counts(sites.letters, alphabet.size)
+        n_sites = len(sites.start)
+        ratio = float(np.vdot(counts, np.log(np.maximum(counts, 1) / (n_sites * letters))))
+        log_e = evalues.best(sites.letters, np.array([n_sites]), range(shape.width, shape.width + 1))[0]
+        table = ScoreTable((n_sites * matrix + 0.1 * letters) / (n_sites + 0.1), letters)
+        totals = table.total(sites.letters)
+        spacer = Spacer(shape.blocks[0], shape.gaps, fit.params.gaps) if self.space.gaps else None
+        if spacer:
+            matrix = np.insert(matrix, [spacer.after] * spacer.usual, letters, axis=0)
+        spans, reverse = shape.spans[sites.variant], shape.reverse[sites.variant]
+        hits = Hits(
+            [],
+            self.sequences.names,
+            np.zeros(n_sites, np.int64),
+            sites.sequence,
+            sites.start + 1,
+            sites.start + spans,
+            reverse,
+            table.bits(totals),
+            table.p_values(totals),
+            np.full(n_sites, np.nan),
+            spell_rows(self._covered_letters(sites, spans, reverse), alphabet, spans),
+        )
+        return FoundMotif(
+            consensus_of(matrix, alphabet),
+            alphabet,
+            matrix,
+            n_sites,
+            background=letters,
+            sites=hits.take(np.argsort(-totals, kind="stable")),
+            log_likelihood_ratio=ratio,
+            log10_evalue=log_e / log(10),
+            log10_alignments=evalues.log_alignments(shape.width, n_sites)[n_sites] / log(10),
+            spacer=spacer,
+            fit=fit,
+            **verdict,
+        )
+
+    def _covered_letters(self, sites: Sites, spans: Array, reverse: Array) -> Array:
+        steps = np.minimum(np.arange(spans.max()), spans[:, None] - 1)
+        steps = np.where(reverse[:, None], spans[:, None] - 1 - steps, steps)
+        codes = self.sequences.codes[(self.sequences.offsets[sites.sequence] + sites.start)[:, None] + steps]
+        return np.where(reverse[:, None], 3 - codes, codes)
+
+    def require(self, motifs: Sequence[FoundMotif]) -> None:
+        if not motifs:
+            width = self.space.widths[0] + (self.space.gaps or [0])[0]
+            raise InputError(
+                f"too little to search: it takes two stretches of {width} letters with no ambiguous letter"
+            )
+
+
+def named(motif: FoundMotif, name: str, alt_name: str) -> FoundMotif:
+    """Its sites' table carries the names too."""
+    renamed = replace(motif, name=name, alt_name=alt_name)
+    return replace(renamed, sites=replace(motif.sites, motifs=[renamed]))

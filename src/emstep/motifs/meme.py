@@ -1,0 +1,135 @@
+"""Discovery by MEME's rules: a fixed number of motifs, each the alignment with the best E-value that can be found."""
+
+from dataclasses import dataclass
+from math import ceil, inf, log
+from time import monotonic
+
+from emstep.engine import solve
+from emstep.engine.progress import ProgressBar
+from emstep.engine.workers import Workers, single_threaded_blas
+from emstep.errors import InputError
+from emstep.motifs.background import estimate_background
+from emstep.motifs.chunks import Chunks, count_sequences
+from emstep.motifs.classic import LeastEValue
+from emstep.motifs.hunt import Hunt, named
+from emstep.motifs.options import Options
+from emstep.motifs.results import Discovery, FoundMotif
+from emstep.motifs.search import SAME_MOTIF, Candidate, Search
+from emstep.motifs.seeds import choose_starts
+from emstep.motifs.sites import letter_counts
+from emstep.sequences import Sequences
+
+SITES_PER_SEQUENCE = 5  # the default limit for anr
+SIGNIFICANT_EVALUE = 0.05
+SMALL_LOSS = log(10)
+
+
+@dataclass(frozen=True)
+class Rules:
+    min_sites: int | None = None
+    max_sites: int | None = None
+    largest_evalue: float = inf
+    seconds: float = inf
+    search_letters: int | None = None
+
+    def site_limits(self, sequences: Sequences, model: str, min_width: int) -> tuple[int, int]:
+        n_fitting = int((sequences.lengths >= min_width).sum())
+        if model == "oops":
+            if {self.min_sites, self.max_sites} - {None, len(sequences)}:
+                raise InputError("the oops model has one site in each sequence, so the number of sites cannot be set")
+            return n_fitting, n_fitting
+        room = n_fitting if model == "zoops" else int((sequences.lengths // min_width).sum())
+        fewest = self.min_sites or min(2, room)
+        most = min(self.max_sites or max(SITES_PER_SEQUENCE * n_fitting, fewest), room)
+        if fewest > most:
+            raise InputError(f"at least {fewest} sites were asked for, but at most {most} are allowed or possible")
+        return fewest, most
+
+
+def discover_like_meme(sequences: Sequences, options: Options, rules: Rules) -> Discovery:
+    began, wanted = monotonic(), options.n_motifs or 1
+    background = options.background or estimate_background(
+        sequences, options.background_order or 0, options.strands_for(sequences), "the input", local=False
+    )
+    motifs: list[FoundMotif] = []
+    stopped = f"requested number of motifs ({wanted}) found"
+    with (
+        Workers(options.settings.n_jobs) as workers,
+        single_threaded_blas(),
+        ProgressBar(options.settings.progress) as bar,
+    ):
+        hunt = Hunt(sequences, options, background, workers, sample_letters=rules.search_letters)
+        finder = _Finder(hunt, rules.site_limits(sequences, options.model, hunt.space.widths[0]))
+        while len(motifs) < wanted:
+            bar.show(f"searching for motif {len(motifs) + 1}", len(motifs) / wanted)
+            if motifs and (monotonic() - began) * (1 + 1 / len(motifs)) > rules.seconds:
+                stopped = f"would probably run out of time ({rules.seconds:g} secs)"
+            elif (motif := finder.next_motif(len(motifs), more_to_come=len(motifs) + 1 < wanted)) is None:
+                hunt.require(motifs)
+                stopped = "couldn't find any more starting points for EM"
+            elif motif.log10_evalue * log(10) > log(rules.largest_evalue):
+                stopped = f"motif E-value > {rules.largest_evalue:.2e}"
+            else:
+                motifs.append(motif)
+                continue
+            break
+    n_given = len(options.starts)
+    motifs[n_given:] = sorted(motifs[n_given:], key=lambda motif: motif.log10_evalue)
+    motifs = [named(motif, motif.consensus, f"MEME-{n}") for n, motif in enumerate(motifs, 1)]
+    return Discovery(motifs, sequences, background, options.model, hunt.space.both_strands, stopped)
+
+
+class _Finder:
+    def __init__(self, hunt: Hunt, site_limits: tuple[int, int]) -> None:
+        self.hunt = hunt
+        self.on_all = self.on_sample = LeastEValue(hunt.space, hunt.data, site_limits)
+        if (share := count_sequences(hunt.sample) / count_sequences(hunt.data)) < 1:
+            fewest, most = (max(ceil(limit * share - 1e-9), 2) for limit in site_limits)
+            self.on_sample = LeastEValue(hunt.space, hunt.sample, (fewest, most))
+        self.runners_up: list[Candidate] = []
+
+    def _search(self, criterion: LeastEValue, data: Chunks) -> Search:
+        return Search(self.hunt.space, criterion, data, self.hunt.workers, self.hunt.options.settings.max_iter)
+
+    def next_motif(self, number: int, more_to_come: bool) -> FoundMotif | None:
+        hunt, space = self.hunt, self.hunt.space
+        search, nothing = self._search(self.on_sample, hunt.sample), space.catalogue()
+        if (given := hunt.given_start(number, hunt.sample)) is not None:
+            field = [search.polish(given, 4)]
+        else:
+            starts = choose_starts(
+                space, hunt.data, hunt.sample, hunt.n_starts, self.on_sample.site_limits, nothing, hunt.workers
+            )
+            starts += [candidate.start for candidate in self.runners_up]
+            field = search.race(starts, nothing) if starts else []
+        if field and self.on_sample is not self.on_all:
+            field = [self._search(self.on_all, hunt.data).polish(field[0].start, 2), *field[1:]]
+        elif field and more_to_come:
+            field.insert(0, field.pop(self._first_to_erase(field)))
+        if not field or field[0].score == -inf:
+            return None
+        best, *self.runners_up = field
+        shape, sites = best.model.shape, best.detail
+        counts = letter_counts(sites.letters, space.size)
+        if space.palindrome:
+            counts = counts + counts[::-1, ::-1]
+        fit = solve(best.model, hunt.data, hunt.options.settings, best.params)
+        matrix, significant = counts / counts.sum(1, keepdims=True), best.score > -log(SIGNIFICANT_EVALUE)
+        motif = hunt.describe(shape, matrix, sites, fit, self.on_all.evalues, significant=significant)
+        hunt.data = hunt.without(shape, sites)
+        return motif
+
+    def _first_to_erase(self, field: list[Candidate]) -> int:
+        """The winner, unless its weakest sites would spoil another good motif that it could spare at little cost."""
+
+        def loss(candidate: Candidate, other: Candidate) -> float:
+            data = self.hunt.without(other.model.shape, other.detail)
+            return candidate.score - self._search(self.on_all, data).polish(candidate.start, 2).score
+
+        winner = self.hunt.space.catalogue()
+        winner.add(field[0].params.matrix)
+        for place, rival in enumerate(field[1:], 1):
+            is_other = rival.score > 0 and winner.likeness(rival.params.matrix) < SAME_MOTIF
+            if is_other and loss(field[0], rival) < SMALL_LOSS < loss(rival, field[0]):
+                return place
+        return 0

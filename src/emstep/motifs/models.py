@@ -1,0 +1,208 @@
+"""The motif models, as the engine sees them. Their data is a list of chunks."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from emstep.engine.values import Array, flatten
+from emstep.motifs import posteriors
+from emstep.motifs.chunks import Chunk, Chunks, count_letters, count_sequences
+from emstep.motifs.shape import Shape
+from emstep.motifs.windows import count_columns, score_windows, tabulate
+
+LOWEST_RATE = 1e-12
+GAP_PSEUDOCOUNT = 0.05
+TINY = 1e-100  # keeps a letter that was never seen possible, when there are no pseudocounts
+
+
+class Params(NamedTuple):
+    matrix: Array
+    """(width, letters): the probability of each letter in each column."""
+    rate: float
+    """The probability of a site: per sequence (oops, zoops), per free position (anr) or per window (windows)."""
+    gaps: Array
+    """The probability of each spacer length."""
+    background: Array | None = None
+    """Letter probabilities, where the model estimates them."""
+
+
+class Stats(NamedTuple):
+    counts: Array
+    sites: Array
+    """The expected number of sites of each variant."""
+    trials: float
+    background: Array | None = None
+
+
+class Prepared(NamedTuple):
+    params: Params
+    tables: Array
+    priors: Array
+
+
+@dataclass(frozen=True, eq=False)
+class SiteModel:
+    """Sites of one motif in a given background. Subclasses say how many a sequence may have."""
+
+    shape: Shape
+    pseudocounts: Array
+    """(width, letters)"""
+    palindrome: bool = False
+    fixed: frozenset[str] = frozenset()
+    highest_rate: float = 1 - 1e-9
+
+    name: ClassVar[str]
+    one_per_sequence: ClassVar[bool] = False
+
+    def weigh(self, prepared: Prepared, scores: Array, chunk: Chunk, ratios: Array) -> float:
+        """See `posteriors`."""
+        raise NotImplementedError
+
+    @classmethod
+    def rate_for(cls, n_sites: float, data: Chunks) -> float:
+        return min(n_sites / count_letters(data), 0.1)
+
+    def posterior(self, prepared: Prepared, chunk: Chunk) -> tuple[Array, Array, float]:
+        """Each window's probability of being a site, each sequence's log-likelihood ratio, and the trials."""
+        scores, ratios = score_windows(self.shape, prepared.tables, chunk), np.empty(len(chunk.lengths))
+        return scores, ratios, self.weigh(prepared, scores, chunk, ratios)
+
+    def split(self, data: Chunks) -> Chunks:
+        return data
+
+    def prepare(self, params: Params) -> Prepared:
+        priors = params.gaps if self.shape.n_strands == 1 else np.concatenate([params.gaps, params.gaps]) / 2
+        return Prepared(params, tabulate(self.shape, np.log(params.matrix)), priors)
+
+    def expect(self, prepared: Prepared, chunk: Chunk) -> tuple[Stats, float]:
+        weights, ratios, trials = self.posterior(prepared, chunk)
+        counts, sites = count_columns(self.shape, weights, chunk, self.pseudocounts.shape[1])
+        return Stats(counts, sites, trials), ratios.sum() + chunk.cumulative[-1]
+
+    def maximize(self, params: Params, stats: Stats) -> Params:
+        matrix, rate, gaps, _ = params
+        if "matrix" not in self.fixed:
+            matrix = stats.counts + self.pseudocounts + TINY
+            if self.palindrome:
+                matrix = matrix + matrix[::-1, ::-1]
+            matrix /= matrix.sum(1, keepdims=True)
+        if "rate" not in self.fixed:
+            rate = self._best_rate(stats)
+        if "gaps" not in self.fixed and len(gaps) > 1:
+            gaps = stats.sites.reshape(-1, len(gaps)).sum(0) + GAP_PSEUDOCOUNT
+            gaps /= gaps.sum()
+        return Params(matrix, rate, gaps)
+
+    def _best_rate(self, stats: Stats) -> float:
+        return min(max(float(stats.sites.sum()) / max(stats.trials, TINY), LOWEST_RATE), self.highest_rate)
+
+    def log_prior(self, params: Params) -> float:
+        spacer = GAP_PSEUDOCOUNT * np.log(params.gaps).sum() if len(params.gaps) > 1 else 0.0
+        return float(np.vdot(self.pseudocounts, np.log(params.matrix)) + spacer)
+
+    def valid(self, params: Params) -> bool:
+        return bool(0 < params.rate <= 1 and params.matrix.min() > 0 and params.gaps.min() > 0)
+
+    def units(self, params: Params) -> Any:
+        units = np.ones_like(flatten(params))
+        units[params.matrix.size] = params.rate
+        return units
+
+
+class ZeroOrOne(SiteModel):
+    name = "zoops"
+    one_per_sequence = True
+
+    @classmethod
+    def rate_for(cls, n_sites: float, data: Chunks) -> float:
+        return min(n_sites / count_sequences(data), 0.95)
+
+    def weigh(self, prepared: Prepared, scores: Array, chunk: Chunk, ratios: Array) -> float:
+        return posteriors.at_most_one(scores, chunk.starts, prepared.priors, prepared.params.rate, ratios)
+
+
+class ExactlyOne(ZeroOrOne):
+    name = "oops"
+
+    @classmethod
+    def rate_for(cls, n_sites: float, data: Chunks) -> float:
+        return 1.0
+
+    def _best_rate(self, stats: Stats) -> float:
+        return 1.0
+
+
+class AnyNumber(SiteModel):
+    name = "anr"
+
+    def weigh(self, prepared: Prepared, scores: Array, chunk: Chunk, ratios: Array) -> float:
+        n_known = np.add.reduceat(chunk.codes < self.pseudocounts.shape[1], chunk.starts[:-1], dtype=np.int64)
+        # Only a very wide motif scores above the cap. Such a site is certain either way, so its excess is just added.
+        excess = np.maximum(scores - posteriors.HIGHEST_SCORE, 0) if scores.max() > posteriors.HIGHEST_SCORE else None
+        if excess is not None:
+            scores -= excess
+        spans, rate = self.shape.spans, prepared.params.rate
+        trials = posteriors.any_number(scores, chunk.starts, n_known, spans, prepared.priors, rate, ratios)
+        if excess is not None:
+            ratios += np.add.reduceat((scores * excess).sum(0), chunk.starts[:-1])
+        return trials
+
+    def _best_rate(self, stats: Stats) -> float:
+        """A site takes one trial however many letters it covers."""
+        return min(super()._best_rate(stats._replace(trials=stats.trials - stats.sites @ (self.shape.spans - 1))), 0.5)
+
+    def valid(self, params: Params) -> bool:
+        return super().valid(params) and params.rate <= 0.5
+
+
+class Windows(SiteModel):
+    """Bailey and Elkan's (1994) two-component mixture: all windows are independent draws from motif or background."""
+
+    name = "windows"
+
+    def prepare(self, params: Params) -> Prepared:
+        assert params.background is not None
+        prepared = super().prepare(params)
+        # The background reads the given strand, so it enters after the matrix has been turned round.
+        background = tabulate(Shape(self.shape.blocks), np.tile(-np.log(params.background), (self.shape.width, 1)))
+        return prepared._replace(tables=prepared.tables + background)
+
+    def posterior(self, prepared: Prepared, chunk: Chunk) -> tuple[Array, Array, float]:
+        return super().posterior(prepared, chunk._replace(cumulative=np.zeros_like(chunk.cumulative)))
+
+    def weigh(self, prepared: Prepared, scores: Array, chunk: Chunk, ratios: Array) -> float:
+        return posteriors.independent(scores, chunk.starts, prepared.priors, prepared.params.rate, ratios)
+
+    def expect(self, prepared: Prepared, chunk: Chunk) -> tuple[Stats, float]:
+        assert prepared.params.background is not None
+        size, forward = self.pseudocounts.shape[1], Shape(self.shape.blocks)
+        scores = score_windows(self.shape, prepared.tables, chunk._replace(cumulative=np.zeros_like(chunk.cumulative)))
+        usable, ratios = (scores[:1] > -np.inf).astype(float), np.empty(len(chunk.lengths))
+        trials = self.weigh(prepared, scores, chunk, ratios)
+        counts, sites = count_columns(self.shape, scores, chunk, size)
+        everywhere = count_columns(forward, usable, chunk, size)[0].sum(0)
+        in_sites = count_columns(forward, scores.sum(0, keepdims=True), chunk, size)[0].sum(0)
+        log_likelihood = ratios.sum() + everywhere @ np.log(prepared.params.background)
+        return Stats(counts, sites, trials, everywhere - in_sites), log_likelihood
+
+    def maximize(self, params: Params, stats: Stats) -> Params:
+        assert stats.background is not None
+        counts = np.maximum(stats.background, 0) + self.pseudocounts.mean(0) + TINY
+        background = params.background if "background" in self.fixed else counts / counts.sum()
+        return super().maximize(params, stats)._replace(background=background)
+
+    def log_prior(self, params: Params) -> float:
+        assert params.background is not None
+        return super().log_prior(params) + float(self.pseudocounts.mean(0) @ np.log(params.background))
+
+    def valid(self, params: Params) -> bool:
+        return (
+            super().valid(params)
+            and params.rate <= self.highest_rate
+            and params.background is not None
+            and params.background.min() > 0
+        )
+
+
+MODELS = {model.name: model for model in (ZeroOrOne, ExactlyOne, AnyNumber, Windows)}

@@ -1,0 +1,135 @@
+"""Where a search begins: enriched words at any size, and every substring as far as time allows."""
+
+from collections.abc import Iterator
+from itertools import islice, zip_longest
+
+import numpy as np
+
+from emstep.engine.values import Array
+from emstep.engine.workers import Workers
+from emstep.motifs.chunks import Chunks, count_letters, count_sequences
+from emstep.motifs.similarity import Catalogue
+from emstep.motifs.space import Space, Start
+from emstep.motifs.substrings import Substrings
+from emstep.motifs.words import Word, enriched_pairs, enriched_words, patterns_for
+
+MOST_FOR_SUBSTRINGS = 60_000  # letters of DNA; in more, any motif that can be told from chance enriches some word
+PAIR_BUDGET = 3e8  # seeds x windows, for each width
+MATCH_BUDGET = 300_000  # seeds x sequences
+WORD_FLANK = 2
+SAME_SEED = 0.75
+KNOWN_SEED = 0.85
+
+Seed = tuple[list[Array], float]
+"""The blocks of a matrix, and the number of sites expected per letter."""
+
+
+def choose_starts(
+    space: Space,
+    data: Chunks,
+    sample: Chunks,
+    n_starts: int,
+    site_limits: tuple[int, int],
+    known: Catalogue,
+    workers: Workers,
+) -> list[Start]:
+    """Unlike each other and the `known` motifs. Words are counted in `data`, and the starts are meant for `sample`."""
+    kinds = [_word_seeds(space, data, workers)]
+    if space.size > 4 or count_letters(data) <= MOST_FOR_SUBSTRINGS:
+        kinds.insert(0, _substring_seeds(space, sample, n_starts, site_limits, workers))
+    if space.gaps:
+        kinds = [_pair_seeds(space, data), *(_with_second_block(space, kind) for kind in kinds)]
+    elif space.palindrome:
+        kinds = [(_centred(space, seed) for seed in kind) for kind in kinds]
+    kinds = [_distinct(space, kind, known) for kind in kinds]
+    seeds = (seed for group in zip_longest(*kinds) for seed in group if seed is not None)
+    n_letters = count_letters(sample)
+    return [space.start(blocks, density * n_letters, sample) for blocks, density in islice(seeds, n_starts)]
+
+
+def _distinct(space: Space, seeds: Iterator[Seed], known: Catalogue) -> Iterator[Seed]:
+    chosen = space.catalogue()
+    for seed in seeds:
+        matrix = np.concatenate(seed[0])
+        if chosen.likeness(matrix) < SAME_SEED and known.likeness(matrix) < KNOWN_SEED:
+            chosen.add(matrix)
+            yield seed
+
+
+def _substring_seeds(
+    space: Space, sample: Chunks, n_starts: int, site_limits: tuple[int, int], workers: Workers
+) -> Iterator[Seed]:
+    chunk = sample[0]
+    piece = None if space.model.one_per_sequence else max(50, int(chunk.starts[-1]) // 200)
+    text = Substrings(chunk, space.size, space.both_strands, piece)
+    n_letters = min(int(chunk.lengths.sum()), int(text.starts[-1]))
+    n_seeds = int(min(PAIR_BUDGET / len(text.codes), MATCH_BUDGET / text.n_owners))
+    share = text.n_owners / count_sequences(sample) if piece is None else n_letters / count_letters(sample)
+    most = min(max(round(site_limits[1] * share), 1), text.n_owners)
+    levels = np.array(_ladder(min(max(round(site_limits[0] * share), 2), most), most, 1.7))
+    widths = _ladder(space.widths[0], space.widths[-1], 1.41)
+    if space.gaps:
+        widths = _ladder(min(6, space.widths[-1]), max(min(6, space.widths[-1]), space.widths[-1] // 2), 1.41)
+    n_best = -(-2 * n_starts // (len(levels) * len(widths)))
+    found = workers.map(lambda width: list(text.best_alignments(width, levels, n_seeds, n_best, space.prior)), widths)
+    for alignment in sorted((each for group in found for each in group), key=lambda each: -each.score):
+        yield [space.prior.matrix(alignment.counts)], alignment.n_sites / n_letters
+
+
+def _ladder(lowest: int, highest: int, ratio: float) -> list[int]:
+    n_rungs = 1 + int(np.ceil(np.log(highest / lowest) / np.log(ratio) - 0.2))
+    return sorted({round(rung) for rung in np.geomspace(lowest, highest, max(n_rungs, 2))})
+
+
+def spelled(space: Space, codes: Array) -> Array:
+    """A matrix that leans towards a word."""
+    return 0.5 * np.eye(space.size)[codes] + 0.5 * space.prior.substitutions[codes]
+
+
+def _word_seeds(space: Space, data: Chunks, workers: Workers) -> Iterator[Seed]:
+    n_letters, flank = count_letters(data), space.blank(WORD_FLANK)
+    patterns = patterns_for(space.size, min(8, space.widths[-1]) if space.gaps else space.widths[-1], n_letters)
+    for word in enriched_words(data, patterns, space.size, space.both_strands, space.palindrome, workers):
+        columns = [flank, spelled(space, word.left), space.blank(word.gap), spelled(space, word.right), flank]
+        yield [np.concatenate(columns)], _density(word, n_letters)
+
+
+def _pair_seeds(space: Space, data: Chunks) -> Iterator[Seed]:
+    assert space.gaps
+    n_letters, flank = count_letters(data), space.blank(WORD_FLANK)
+    halves = [half for half in ((3, 4) if space.size == 4 else (2,)) if 2 * half <= space.widths[-1]] or [2]
+    words = [
+        w
+        for half in halves
+        for w in enriched_pairs(data, half, space.gaps, space.size, space.both_strands, space.palindrome)
+    ]
+    for word in sorted(words, key=lambda word: -word.score):
+        inset = space.blank(word.gap // 2)
+        left, right = [flank, spelled(space, word.left), inset], [inset, spelled(space, word.right), flank]
+        yield [np.concatenate(left), np.concatenate(right)], _density(word, n_letters)
+
+
+def _density(word: Word, n_letters: int) -> float:
+    return 2 * max(word.surplus, 1.0) / n_letters  # about as many sites again differ from the word
+
+
+def _with_second_block(space: Space, seeds: Iterator[Seed]) -> Iterator[Seed]:
+    """A block that is enriched by itself, with its mirror image or with a blank partner for EM to fill in."""
+    for (block,), density in seeds:
+        if space.palindrome:
+            yield [block, block[::-1, ::-1]], density
+            yield [block[::-1, ::-1], block], density
+        else:
+            yield [block, space.blank(len(block))], density
+            yield [space.blank(len(block)), block], density
+
+
+def _centred(space: Space, seed: Seed) -> Seed:
+    """Padded so that its middle is where it best mirrors itself."""
+    (matrix,), density = seed
+    centred = matrix - space.prior.letters
+    overlaps = sum(np.convolve(centred[:, letter], centred[:, 3 - letter]) for letter in range(4))
+    excess = int(np.argmax(overlaps)) + 1 - len(matrix)
+    padded = np.concatenate([space.blank(max(-excess, 0)), matrix, space.blank(max(excess, 0))])
+    cut = max(len(padded) - space.widths[-1] + 1, 0) // 2
+    return [padded[cut : len(padded) - cut]], density

@@ -1,0 +1,163 @@
+"""Whether a motif is more than chance, judged on sequences and not by a formula that trusts the background model.
+
+With enough sequences, some are kept out of the search and compared with their own shuffles or with a control. With
+few, the whole search is repeated on shuffles to see what score chance reaches. Repeats are masked in both cases.
+"""
+
+from collections.abc import Callable
+from math import log, pi, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from emstep.engine.values import Array
+from emstep.engine.workers import Workers
+from emstep.motifs.background import Background
+from emstep.motifs.chunks import Chunks, as_sequences, erased, lay_out
+from emstep.motifs.models import ZeroOrOne
+from emstep.motifs.repeats import FLANK, are_copies, in_tandem_repeats
+from emstep.motifs.search import Candidate
+from emstep.motifs.shuffle import shuffled
+from emstep.motifs.sites import Picker
+from emstep.sequences import Alphabet, Sequences
+
+LEVEL = 0.01
+REPEAT_LEVEL = 1e-10  # masking misses the more distant copies of a repeat
+MOST_RIVALS, FEWEST_RIVALS = 63, 7  # shuffles or controls for each tested sequence
+RIVAL_LETTERS = 160_000
+FEWEST_SEARCHES, MOST_SEARCHES = 2, 8
+LEAST_SPREAD = 2.5  # nats; the scale of the best score by chance is seldom lower, and few searches can underrate it
+BEYOND_DOUBT = -15.0
+
+
+class Verdict(NamedTuple):
+    log_p: float
+    test: str
+    repeat: bool
+    """Most of the sites lie in tandem repeats or in copies of one stretch of sequence."""
+
+    @property
+    def significant(self) -> bool:
+        return self.log_p <= log(REPEAT_LEVEL if self.repeat else LEVEL)
+
+
+class Judge:
+    def __init__(
+        self,
+        alphabet: Alphabet,
+        background: Background,
+        control: Sequences | None,
+        rng: np.random.Generator,
+        workers: Workers,
+    ) -> None:
+        self.alphabet = alphabet
+        self.background = background
+        self.control = control
+        self.rng = rng
+        self.workers = workers
+        self._chance_scores: list[float] = []
+
+    def on_held_out(self, candidate: Candidate, picker: Picker, training: Chunks, held_out: Chunks) -> Verdict:
+        masked, repeat = self._without_repeats(picker, training, held_out)
+        test = "held-out sequences against " + ("their shuffles" if self.control is None else "the control")
+        return Verdict(self._against_rivals(candidate, as_sequences(masked, self.alphabet)), test, repeat)
+
+    def by_searching_shuffles(
+        self,
+        candidate: Candidate,
+        picker: Picker,
+        data: Chunks,
+        refit: Callable[[Chunks], float],
+        search: Callable[[Chunks], float],
+        anew: bool,
+    ) -> Verdict:
+        """`refit` gives the candidate's score on other data, and `search` the best score of any motif there.
+
+        Scores from earlier shuffles serve again, unless the search is of another kind (`anew`).
+        """
+        masked, repeat = self._without_repeats(picker, [], data)
+        score, sequences = min(candidate.score, refit(masked)), as_sequences(data, self.alphabet)
+        scores = [] if anew else self._chance_scores
+        while len(scores) < FEWEST_SEARCHES or (
+            len(scores) < MOST_SEARCHES and BEYOND_DOUBT < _log_gumbel_tail(score, scores) < -1
+        ):
+            scores.append(search(lay_out(shuffled(sequences, 1, self.rng), self.background)))
+        log_p, test = _log_gumbel_tail(score, scores), "the same search in shuffled sequences"
+        if self.control is not None:
+            log_p = max(log_p, self._against_rivals(candidate, as_sequences(masked, self.alphabet)))
+            test += ", and the control"
+        return Verdict(log_p, test, repeat)
+
+    def _without_repeats(self, picker: Picker, earlier: Chunks, tested: Chunks) -> tuple[Chunks, bool]:
+        """`tested` with repeats erased, and whether that takes most sites. A control has its own tandem repeats."""
+        if not self.alphabet.nucleic:
+            return tested, False
+        picks = [picker.pick(chunk) for chunk in tested]
+        flanked = picker.collect([*earlier, *tested], FLANK).letters
+        n_tested = sum(len(positions) for _, positions, _ in picks)
+        copies = are_copies(flanked, len(flanked) - n_tested)
+        masked, n_left = [], 0
+        for chunk, (variants, positions, _) in zip(tested, picks, strict=True):
+            columns = positions[:, None] + picker.shape.columns[variants]
+            hidden, copies = columns[copies[: len(positions)]].ravel(), copies[len(positions) :]
+            if self.control is None:
+                hidden = np.concatenate([hidden, in_tandem_repeats(chunk.codes)])
+            masked.append(erased(chunk, hidden, 4))
+            n_left += (masked[-1].codes[columns] < 4).all(1).sum()
+        return masked, bool(2 * n_left < n_tested)
+
+    def _against_rivals(self, candidate: Candidate, tested: Sequences) -> float:
+        n_rivals = min(max(RIVAL_LETTERS // max(len(tested.codes), 1), FEWEST_RIVALS), MOST_RIVALS)
+        if self.control is None:
+            rivals = shuffled(tested, n_rivals, self.rng)
+        else:
+            tested, rivals = _matched(tested, self.control, n_rivals, self.rng)
+        own, others = (self._ratios(candidate, sequences) for sequences in (tested, rivals))
+        return log_permutation_bound(np.column_stack([own, others.reshape(len(own), -1)]))
+
+    def _ratios(self, candidate: Candidate, sequences: Sequences) -> Array:
+        model, params = candidate.model, candidate.params
+        if model.one_per_sequence:  # or else one sequence without a site would outweigh many that have one
+            model, params = ZeroOrOne(model.shape, model.pseudocounts), params._replace(rate=min(params.rate, 0.9))
+        prepared = model.prepare(params)
+        chunks = lay_out(sequences, self.background)
+        return np.concatenate(self.workers.map(lambda chunk: model.posterior(prepared, chunk)[1], chunks))
+
+
+def log_permutation_bound(values: Array) -> float:
+    """Chernoff's bound on the chance that a random entry from each row sums to as much as the first column does."""
+    excess = values - values[:, :1]
+    top = excess.max(1)
+    shifted = excess - top[:, None]
+    slopes = np.geomspace(0.02, 20, 22)
+    return min(0.0, *(float(t * top.sum() + np.log(np.exp(t * shifted).mean(1)).sum()) for t in slopes))
+
+
+def _log_gumbel_tail(score: float, chance_scores: list[float]) -> float:
+    """The best of many tries follows Gumbel's distribution, fitted here by moments."""
+    if score == -np.inf:
+        return 0.0
+    scores = np.maximum(chance_scores, min(score, 0.0) - 100)
+    spread = max(float(np.std(scores, ddof=1)) * sqrt(6) / pi, LEAST_SPREAD)
+    return min(0.0, -(score - float(scores.mean())) / spread - np.euler_gamma)
+
+
+def _matched(tested: Sequences, control: Sequences, most: int, rng: np.random.Generator) -> tuple[Sequences, Sequences]:
+    """For each tested sequence, up to `most` separate stretches of the control, all cut to the same length."""
+    n_pieces = np.maximum(control.lengths // max(int(np.median(tested.lengths)), 1), control.lengths > 0)
+    owners = np.repeat(np.arange(len(control)), n_pieces)
+    lengths = control.lengths[owners] // n_pieces[owners]
+    starts = control.offsets[owners] + (np.arange(len(owners)) - np.searchsorted(owners, owners)) * lengths
+    n_tested = min(len(tested), len(owners))
+    chosen = rng.permutation(len(owners))[: n_tested * min(most, len(owners) // n_tested)]
+    chosen = chosen[np.argsort(lengths[chosen], kind="stable")].reshape(n_tested, -1)
+    order = np.argsort(tested.lengths[:n_tested], kind="stable")
+    shared = np.minimum(tested.lengths[order], lengths[chosen].min(1))
+
+    def middles(source: Sequences, starts: Array, lengths: Array, kept: Array) -> Sequences:
+        offsets = np.concatenate([[0], np.cumsum(kept)])
+        places = np.repeat(starts + (lengths - kept) // 2 - offsets[:-1], kept) + np.arange(offsets[-1])
+        return Sequences(source.alphabet, [""] * len(kept), source.codes[places], offsets)
+
+    rivals = middles(control, starts[chosen.ravel()], lengths[chosen.ravel()], np.repeat(shared, chosen.shape[1]))
+    return middles(tested, tested.offsets[order], tested.lengths[order], shared), rivals

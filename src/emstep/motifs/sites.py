@@ -1,0 +1,123 @@
+"""Picking a motif's sites out of the scores of all windows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from emstep.engine.values import Array
+from emstep.kernels import lanes
+from emstep.kernels.jit import kernel
+from emstep.motifs.chunks import Chunk, Chunks
+from emstep.motifs.shape import Shape
+from emstep.motifs.windows import score_windows, tabulate
+
+
+class Sites(NamedTuple):
+    sequence: Array
+    """The number of the sequence in the input."""
+    start: Array
+    """The leftmost letter, from 0."""
+    variant: Array
+    score: Array
+    """Log-odds against the background, the probability of the spacer's length included."""
+    letters: Array
+    """(sites, columns): codes as the motif reads them, with any flanks asked for."""
+
+    def take(self, which: Array | slice) -> "Sites":
+        return Sites(*(column[which] for column in self))
+
+    def best_first(self) -> "Sites":
+        return self.take(np.argsort(-self.score, kind="stable"))
+
+
+class Picker:
+    """Sites that score above `threshold`: the best of each sequence, or all that no better site overlaps."""
+
+    def __init__(self, shape: Shape, matrix: Array, gaps: Array, threshold: float, one_per_sequence: bool) -> None:
+        self.shape = shape
+        self.size = matrix.shape[1]
+        self.tables = tabulate(shape, np.log(matrix))
+        self.bonuses = np.log(gaps)[shape.gap - shape.gaps.start]
+        self.threshold = threshold
+        self.one_per_sequence = one_per_sequence
+
+    def pick(self, chunk: Chunk) -> tuple[Array, Array, Array]:
+        """Variants, positions in the chunk and scores."""
+        scores = score_windows(self.shape, self.tables, chunk)
+        if len(self.shape.gaps) > 1:
+            scores += self.bonuses[:, None]
+        if self.one_per_sequence:
+            variants, positions = np.empty((2, len(chunk.lengths)), np.int64)
+            _best_windows(scores, chunk.starts, variants, positions)
+            kept = scores[variants, positions] > self.threshold
+        else:
+            found = np.flatnonzero(scores > self.threshold)
+            variants, positions = np.divmod(found[np.argsort(-scores.ravel()[found], kind="stable")], scores.shape[1])
+            kept = np.zeros(len(found), bool)
+            _keep_apart(positions, self.shape.spans[variants], np.zeros(len(chunk.codes), bool), kept)
+        return variants[kept], positions[kept], scores[variants[kept], positions[kept]]
+
+    def collect(self, data: Chunks, margin: int = 0) -> Sites:
+        columns = self.shape.flanked_columns(margin) if margin else self.shape.columns
+        parts = []
+        for chunk in data:
+            variants, positions, scores = self.pick(chunk)
+            owners = chunk.sequence_at(positions)
+            letters = np.empty((len(positions), columns.shape[1]), np.uint8)
+            _read(
+                chunk.codes, chunk.starts, owners, positions, variants, columns, self.shape.reverse, self.size, letters
+            )
+            parts.append(Sites(chunk.numbers[owners], positions - chunk.starts[owners], variants, scores, letters))
+        return parts[0] if len(parts) == 1 else Sites(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def letter_counts(letters: Array, size: int) -> Array:
+    """(columns, size), without the unknown letters."""
+    width = letters.shape[1]
+    cells = np.bincount((letters + (size + 1) * np.arange(width)).ravel(), minlength=width * (size + 1))
+    return cells.reshape(width, -1)[:, :size].astype(float)
+
+
+@kernel
+def _best_windows(scores: Array, starts: Array, variants: Array, positions: Array) -> None:
+    for i in range(len(positions)):
+        best = scores[0, starts[i]]
+        variants[i], positions[i] = 0, starts[i]
+        for v in range(len(scores)):
+            for group in range(starts[i], starts[i + 1], lanes.WIDTH):
+                if lanes.bits_above(lanes.load(scores, (v, group)), best):
+                    for p in range(group, group + lanes.WIDTH):
+                        if lanes.at(scores, (v, p)) > best + 1e-9:  # a palindrome's strands differ only by rounding
+                            best, variants[i], positions[i] = lanes.at(scores, (v, p)), v, p
+
+
+@kernel
+def _keep_apart(positions: Array, spans: Array, taken: Array, kept: Array) -> None:
+    for k in range(len(positions)):
+        kept[k] = True
+        for p in range(positions[k], positions[k] + spans[k]):
+            if taken[p]:
+                kept[k] = False
+                break
+        if kept[k]:
+            for p in range(positions[k], positions[k] + spans[k]):
+                taken[p] = True
+
+
+@kernel
+def _read(
+    codes: Array,
+    starts: Array,
+    owners: Array,
+    positions: Array,
+    variants: Array,
+    columns: Array,
+    reverse: Array,
+    size: int,
+    letters: Array,
+) -> None:
+    for k in range(len(positions)):
+        for c in range(columns.shape[1]):
+            p = positions[k] + columns[variants[k], c]
+            code = codes[p] if starts[owners[k]] <= p < starts[owners[k] + 1] else size
+            letters[k, c] = size - 1 - code if reverse[variants[k]] and code < size else code

@@ -1,0 +1,79 @@
+"""The motifs that a search may consider, and how to make a model and a start for any one of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from emstep.engine.values import Array
+from emstep.motifs.chunks import Chunks
+from emstep.motifs.models import Params, SiteModel
+from emstep.motifs.priors import Prior
+from emstep.motifs.shape import NO_GAP, Shape
+from emstep.motifs.similarity import Catalogue
+
+_shape = lru_cache(maxsize=1024)(Shape)  # a shape caches its index arrays
+
+
+class Start(NamedTuple):
+    shape: Shape
+    params: Params
+    n_expect: int | None = None
+    """E-steps to take from here, if not the search's usual number."""
+
+
+@dataclass(frozen=True)
+class Space:
+    model: type[SiteModel]
+    widths: range
+    """Columns in all, without the spacer."""
+    gaps: range | None
+    both_strands: bool
+    palindrome: bool
+    prior: Prior
+    fixed: frozenset[str] = frozenset()
+
+    @property
+    def size(self) -> int:
+        return len(self.prior.letters)
+
+    @property
+    def n_strands(self) -> int:
+        """A palindrome reads the same on the other strand, so one is enough."""
+        return 2 if self.both_strands and not self.palindrome else 1
+
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.prior.letters, self.both_strands)
+
+    def blank(self, width: int) -> Array:
+        return np.tile(self.prior.letters, (width, 1))
+
+    def start(self, blocks: Sequence[Array], n_sites: float, data: Chunks, gaps: Array | None = None) -> Start:
+        """From one or two matrices, whose outer ends are padded or cut if their width is out of range."""
+        blocks = self._within_widths(list(blocks))
+        matrix = np.concatenate(blocks)
+        if self.palindrome:
+            matrix = (matrix + matrix[::-1, ::-1]) / 2
+        shape = _shape(tuple(map(len, blocks)), self.gaps or NO_GAP, self.n_strands)
+        gaps = np.ones(len(shape.gaps)) if gaps is None else gaps
+        return Start(shape, Params(matrix, self.model.rate_for(max(n_sites, 0.5), data), gaps / gaps.sum()))
+
+    def _within_widths(self, blocks: list[Array]) -> list[Array]:
+        width = sum(map(len, blocks))
+        change = min(max(width, self.widths[0]), self.widths[-1]) - width
+        if change > 0:
+            blocks[0] = np.concatenate([self.blank(change // 2), blocks[0]])
+            blocks[-1] = np.concatenate([blocks[-1], self.blank(change - change // 2)])
+        for _ in range(-change):
+            weaker_first = blocks[0][0].max() < blocks[-1][-1].max()
+            if len(blocks[0]) > len(blocks[-1]) or (len(blocks[0]) == len(blocks[-1]) and weaker_first):
+                blocks[0] = blocks[0][1:]
+            else:
+                blocks[-1] = blocks[-1][:-1]
+        return blocks
+
+    def model_for(self, start: Start, also_fixed: frozenset[str] = frozenset()) -> SiteModel:
+        pseudocounts = self.prior.pseudocounts(start.params.matrix)
+        return self.model(start.shape, pseudocounts, self.palindrome, self.fixed | also_fixed)

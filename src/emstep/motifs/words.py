@@ -1,0 +1,177 @@
+"""Starts for large input: words, and pairs of words some way apart, that are commoner than chance."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+from emstep.engine.values import Array
+from emstep.engine.workers import Workers
+from emstep.kernels import lanes
+from emstep.kernels.jit import kernel
+from emstep.motifs.chunks import Chunks, count_letters
+
+NEAREST_REPEAT = 16  # a word that comes again sooner is in a tandem repeat, and counts once
+BEST_PER_PATTERN = 40
+LONGEST_SPACER = 24
+
+
+class Word(NamedTuple):
+    score: float
+    left: Array
+    gap: int
+    right: Array
+    surplus: float
+    """Occurrences beyond those expected."""
+
+
+class Pattern(NamedTuple):
+    """Two runs of letters, with each of several distances between them counted apart."""
+
+    left: int
+    right: int
+    gaps: range
+
+
+def patterns_for(size: int, max_width: int, n_letters: int) -> list[Pattern]:
+    if size > 4:
+        halves = [(2, 1), (2, 2)]
+        reaches = [4, 1]
+    else:
+        halves = [(2, 1), (2, 2), (3, 2), (3, 3), (4, 3), (4, 4), (5, 5)]
+        reaches = [
+            max_width < 4,
+            max_width < 6,
+            max_width < 7,
+            LONGEST_SPACER + 1,
+            max_width == 7,
+            3,
+            n_letters > 500_000,
+        ]
+    return [
+        Pattern(left, right, gaps)
+        for (left, right), reach in zip(halves, reaches, strict=True)
+        if (gaps := range(min(int(reach), max_width - left - right + 1)))
+    ]
+
+
+def enriched_words(
+    data: Chunks, patterns: Sequence[Pattern], size: int, both_strands: bool, palindromes: bool, workers: Workers
+) -> list[Word]:
+    """Best first."""
+
+    def best_of(pattern: Pattern) -> list[Word]:
+        tallies = _tally(data, pattern, size)
+        return [
+            word
+            for gap, tally in zip(pattern.gaps, tallies, strict=True)
+            for word in _best(tally, pattern, gap, count_letters(data), size, both_strands, palindromes)
+        ]
+
+    return sorted((word for words in workers.map(best_of, patterns) for word in words), key=lambda word: -word.score)
+
+
+def enriched_pairs(
+    data: Chunks, half: int, gaps: range, size: int, both_strands: bool, palindromes: bool
+) -> list[Word]:
+    """Pairs of words that are enriched when all of `gaps` are taken together. The words need not touch the spacer."""
+    words: list[Word] = []
+    pattern = Pattern(half, half, range(gaps.start, gaps.stop + 4))
+    tallies = _tally(data, pattern, size)
+    for inset in (0, 2, 4):
+        pooled = tallies[inset : inset + len(gaps)].sum(0)
+        words += _best(pooled, pattern, inset, len(gaps) * count_letters(data), size, both_strands, palindromes)
+    return sorted(words, key=lambda word: -word.score)
+
+
+def _tally(data: Chunks, pattern: Pattern, size: int) -> Array:
+    """(gaps, words, 2): occurrences, and the sum of their background log-probabilities. These add over chunks."""
+    tallies = np.zeros((len(pattern.gaps), size ** (pattern.left + pattern.right), 2))
+    latest = np.full(tallies.shape[:2], -NEAREST_REPEAT, np.int32)
+    passed = 0
+    for chunk in data:
+        halves = {}
+        for length in {pattern.left, pattern.right}:
+            halves[length] = np.empty(len(chunk.codes), np.int32), np.empty(len(chunk.codes))
+            _spell(chunk.codes, chunk.cumulative, length, size, *halves[length])
+        (lefts, left_logs), (rights, right_logs) = halves[pattern.left], halves[pattern.right]
+        lefts = lefts * np.int32(size**pattern.right)
+        for k, gap in enumerate(pattern.gaps):
+            distance = pattern.left + gap
+            _count(lefts, left_logs, rights, right_logs, distance, chunk.starts, passed, latest[k], tallies[k])
+        passed += len(chunk.codes)
+    return tallies
+
+
+@cache
+def _reverse_complements(length: int) -> Array:
+    return np.flip(np.arange(4**length, dtype=np.int32).reshape((4,) * length)).T.ravel()
+
+
+def _best(
+    tally: Array, pattern: Pattern, gap: int, n_windows: int, size: int, both_strands: bool, palindromes: bool
+) -> Iterator[Word]:
+    length = pattern.left + pattern.right
+    counts, log_sums = tally.T
+    if both_strands or palindromes:
+        partners = _reverse_complements(length)
+        words = np.flatnonzero(counts + counts[partners] >= 3)
+        words = words[words == partners[words] if palindromes and length % 2 == 0 else words <= partners[words]]
+        paired = words != partners[words]
+        counts, log_sums = (tally[words] + paired[:, None] * tally[partners[words]]).T
+        n_chances = n_windows * (1 + paired)
+    else:
+        words = np.flatnonzero(counts >= 3)
+        counts, log_sums, n_chances = counts[words], log_sums[words], n_windows
+    # The background differs between sequences, so a word's chance is taken from the places where it occurs.
+    expected = np.minimum(n_chances * np.exp(log_sums / counts), counts)
+    scores = counts * np.log(counts / expected) - counts + expected - log(len(tally)) / 2
+    best = (
+        np.argpartition(-scores, BEST_PER_PATTERN)[:BEST_PER_PATTERN] if len(scores) > BEST_PER_PATTERN else slice(None)
+    )
+    spellings = words[best, None] // size ** np.arange(length)[::-1] % size
+    for score, letters, surplus in zip(
+        scores[best].tolist(), spellings, (counts - expected)[best].tolist(), strict=True
+    ):
+        yield Word(score, letters[: pattern.left], gap, letters[pattern.left :], surplus)
+
+
+@kernel
+def _spell(codes: Array, cumulative: Array, length: int, size: int, words: Array, logs: Array) -> None:
+    """The number of the word at each position, negative if it holds an unknown letter."""
+    for p in range(len(codes)):
+        word = -1
+        if p + length <= len(codes):
+            word, highest = 0, 0
+            for k in range(length):
+                code = lanes.at(codes, (p + k,))
+                word, highest = word * size + code, max(highest, code)
+            word = word if highest < size else -1
+            logs[p] = lanes.at(cumulative, (p + length,)) - cumulative[p]
+        words[p] = word
+
+
+@kernel
+def _count(
+    lefts: Array,
+    left_logs: Array,
+    rights: Array,
+    right_logs: Array,
+    distance: int,
+    starts: Array,
+    passed: int,
+    latest: Array,
+    tally: Array,
+) -> None:
+    for i in range(len(starts) - 1):
+        for p in range(starts[i], starts[i + 1] - distance):
+            left, right = lanes.at(lefts, (p,)), lanes.at(rights, (p + distance,))
+            if left >= 0 and right >= 0:
+                word = left + right
+                if passed + p - lanes.at(latest, (word,)) >= NEAREST_REPEAT:
+                    background = lanes.at(left_logs, (p,)) + lanes.at(right_logs, (p + distance,))
+                    lanes.put(tally, (word, 0), lanes.at(tally, (word, 0)) + 1.0)
+                    lanes.put(tally, (word, 1), lanes.at(tally, (word, 1)) + background)
+                lanes.put(latest, (word,), passed + p)
