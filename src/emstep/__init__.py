@@ -8,6 +8,12 @@ __version__ = "0.1.0"
 # Names load on first use: scikit-learn alone takes a second to import, and the command line never needs it.
 _HOMES = {
     "Fit": "engine",
+    "CategoricalHMM": "estimators.hmmlearn_shaped",
+    "GMMHMM": "estimators.hmmlearn_shaped",
+    "GaussianHMM": "estimators.hmmlearn_shaped",
+    "HMM": "estimators.hmm",
+    "MultinomialHMM": "estimators.hmmlearn_shaped",
+    "PoissonHMM": "estimators.hmmlearn_shaped",
     "GaussianMixture": "estimators.gaussian_mixture",
     "InputError": "errors",
     "Mixture": "estimators.mixture",

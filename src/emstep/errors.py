@@ -46,7 +46,8 @@ class BadColumn(InputError):
         super().__init__(self.columns, problem)
 
     def named(self, names: Sequence[str] | None) -> str:
-        listed = ", ".join(repr(names[column]) if names is not None else str(column) for column in self.columns)
+        listed = ", ".join(repr(names[column]) if names is not None else str(column) for column in self.columns[:12])
+        listed += f" and {len(self.columns) - 12} more" if len(self.columns) > 12 else ""
         return f"{'column' if len(self.columns) == 1 else 'columns'} {listed} {self.problem}"
 
     def __str__(self) -> str:

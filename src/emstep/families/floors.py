@@ -14,8 +14,13 @@ from emstep.families.family import column_moments
 
 FLOOR = 1e-8  # of a column's local variance
 CONDITION = 1e-12  # of a component's own variance in a column: below this, float64 has no digits left
+FLOOR_ROUNDING = 1e-4  # a floored eigenvalue keeps few digits beside the large ones
 THIN = 1e-4  # of the columns' whole variance; the usual mark of a degenerate solution
+ON_ONE_VALUE = 0.4  # sd, in steps of rounding, below which densities on the steps add up to well over 1
+FEW_VALUES = 7  # a column with no more than this many is coded, not rounded
 THINNER_THAN_OTHERS = 0.05
+SPECK = 0.04  # of the rows
+LOG_UNLIKELY = -7.0
 ROWS_PER_DIMENSION = 10  # a thin component with more rows than this is believed
 
 
@@ -24,7 +29,9 @@ class Floors:
         self.means, variances = column_moments(sample, weights)
         self.constant = ~(variances > 0)
         self.variances = np.where(self.constant, 1.0, variances)
-        floors = FLOOR * np.minimum(self.variances, _local_spreads(sample) ** 2)
+        spreads, resolutions = _spacing(sample)
+        self.rounding = (ON_ONE_VALUE * resolutions) ** 2
+        floors = FLOOR * np.minimum(self.variances, spreads**2)
         if spherical:
             floors = np.full_like(floors, floors[~self.constant].min(initial=FLOOR if self.constant.all() else np.inf))
         self.floors = np.maximum(floors, lowest)
@@ -51,41 +58,48 @@ class Floors:
     def binds(self, covariances: Array) -> bool:
         return bool((covariances <= 2 * self.floors).any()) if covariances.ndim == 2 else not self._exceed(covariances)
 
+    def slack(self, covariances: Array) -> float:
+        """Per row and column, while the floor binds. Its relative part moves with the parameters."""
+        return FLOOR_ROUNDING + 10 * CONDITION * float((variances_of(covariances) / self.floors).max())
+
     def flat(self, covariances: Array) -> tuple[int, str] | None:
         if self.binds(covariances) and (floored := self._n_floored(covariances) > self.n_flat).any():
             return int(floored.argmax()), "has collapsed onto tied values, and its variance is held at a floor"
         return None
 
-    def spike(self, covariances: Array, counts: Array) -> tuple[int, str] | None:
+    def spike(self, means: Array, covariances: Array, counts: Array) -> tuple[int, str] | None:
         if flat := self.flat(covariances):
             return flat
-        d = covariances.shape[1]
-        if len(counts) > 1 and counts.min() < ROWS_PER_DIMENSION * (d + 1):
-            for component in np.flatnonzero(counts < ROWS_PER_DIMENSION * (d + 1)):
-                if self._is_chance_alignment(covariances, counts, int(component)):
+        if (narrow := variances_of(covariances) < self.rounding).any():
+            return int(narrow.any(1).argmax()), "is narrower than the step to which the data are rounded"
+        if len(counts) > 1 and counts.min() < (believed := ROWS_PER_DIMENSION * (means.shape[1] + 1)):
+            for component in np.flatnonzero(counts < believed):
+                if self._is_chance_alignment(means, covariances, counts, int(component)):
                     return int(component), f"is a thin sliver through {counts[component]:.1f} rows"
         return None
 
-    def _is_chance_alignment(self, covariances: Array, counts: Array, component: int) -> bool:
-        own = covariances[component]
-        if own.ndim == 1:
-            if (thinness := np.where(self.constant, 1, own / self.variances).min()) >= THIN:
-                return False
-            against_others, n_anchors = (own / (counts @ covariances)).min() * counts.sum(), 1
-        else:
-            if _above(own[None], THIN * self.variances, 0.0):
-                return False
-            scales = np.sqrt(np.outer(self.variances, self.variances))
-            thinness = np.linalg.eigvalsh(own / scales)[min(self.n_flat, len(own) - 1)]
-            within = np.tensordot(counts / counts.sum(), covariances, 1)
-            against_others = np.linalg.eigvals(np.linalg.solve(within / scales, own / scales)).real.min()
-            n_anchors = len(own)
+    def _is_chance_alignment(self, means: Array, covariances: Array, counts: Array, component: int) -> bool:
+        """Far thinner than the other components, on so few rows that some such set would line up by chance.
+
+        It must also be thin beside the whole data, or be a speck inside another component.
+        """
+        n, m, own = counts.sum(), counts[component], covariances[component]
+        within = (counts / n) @ covariances.reshape(len(counts), -1)
+        if _wider(own, THINNER_THAN_OTHERS * within.reshape(own.shape)):
+            return False
+        thinness = self._thinness(own)
+        if thinness >= THIN and not (m < SPECK * n and _lies_inside_another(means, covariances, component)):
+            return False
         # Among the C(n, m) sets of m rows, each row past those that define a plane lies this near it by chance.
-        n, m = counts.sum(), counts[component]
-        log_chance = (
-            lgamma(n + 1) - lgamma(m + 1) - lgamma(n - m + 1) + 0.5 * (m - n_anchors) * log(max(thinness, 1e-300))
-        )
-        return thinness < THIN and against_others < THINNER_THAN_OTHERS and log_chance > -7
+        n_anchors = len(own) if own.ndim == 2 else 1
+        log_sets = lgamma(n + 1) - lgamma(m + 1) - lgamma(n - m + 1)
+        return log_sets + 0.5 * (m - n_anchors) * log(max(thinness, 1e-300)) > LOG_UNLIKELY
+
+    def _thinness(self, covariance: Array) -> float:
+        if covariance.ndim == 1:
+            return np.where(self.constant, 1, covariance / self.variances).min()
+        lengths = np.linalg.eigvalsh(covariance / np.sqrt(np.outer(self.variances, self.variances)))
+        return lengths[min(self.n_flat, len(lengths) - 1)]
 
     def _scales(self, covariances: Array) -> Array:
         roots = np.sqrt(self.floors + CONDITION * np.abs(covariances.diagonal(0, 1, 2)))
@@ -104,12 +118,31 @@ def _above(matrices: Array, floors: Array, share: float) -> bool:
     return gaussian_kernels.whiten(matrices, floors, share, np.zeros(matrices.shape), np.empty(len(matrices)))
 
 
-def _local_spreads(sample: Array) -> Array:
-    """How wide each column would be if all its distinct values lay as close as its closer ones do.
+def _wider(first: Array, second: Array) -> bool:
+    """In every direction."""
+    return (
+        bool((first > second).all()) if first.ndim == 1 else _above((first - second)[None], np.zeros(len(first)), 0.0)
+    )
 
-    Unlike the variance, this is not inflated by the distance between clusters.
+
+def _lies_inside_another(means: Array, covariances: Array, component: int) -> bool:
+    gaps, others = np.delete(means - means[component], component, 0), np.delete(covariances, component, 0)
+    scaled = gaps / others if others.ndim == 2 else np.linalg.solve(others, gaps[:, :, None])[:, :, 0]
+    return bool(np.sqrt((gaps * scaled).sum(1).min()) < np.sqrt(means.shape[1]) + 3)
+
+
+def variances_of(covariances: Array) -> Array:
+    return covariances if covariances.ndim == 2 else covariances.diagonal(0, 1, 2)
+
+
+def _spacing(sample: Array) -> tuple[Array, Array]:
+    """Each column's local spread, and the step to which it is rounded.
+
+    The local spread is its width if all its distinct values lay as close as its closer ones do. Unlike the variance,
+    it is not inflated by the distance between clusters.
     """
     gaps = np.diff(np.sort(sample, axis=0), axis=0, append=np.nan)
     gaps = np.sort(np.where(gaps > 0, gaps, np.inf), axis=0)
     n_gaps = np.isfinite(gaps).sum(0)
-    return 10 * gaps[n_gaps // 10, np.arange(sample.shape[1])] * (n_gaps + 1)
+    spreads = 10 * gaps[n_gaps // 10, np.arange(sample.shape[1])] * (n_gaps + 1)
+    return spreads, np.where(n_gaps >= FEW_VALUES, gaps[0], 0.0)

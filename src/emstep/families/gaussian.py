@@ -11,13 +11,12 @@ from emstep.errors import BadColumn, InputError, InvalidParameters
 from emstep.families import ellipsoids, gaussian_kernels
 from emstep.families.ellipsoids import AlignedEllipsoids, Cells, Moments, RotatedEllipsoids
 from emstep.families.family import Collect, Family, read_array, refuse_cells, standardized, table_lines
-from emstep.families.floors import CONDITION, FLOOR, Floors
+from emstep.families.floors import CONDITION, FLOOR, Floors, variances_of
 from emstep.families.forms import Form
 
 LARGEST_VALUE = 1e140
 SMALLEST_SPREAD = 1e-140
 MOST_COLUMNS = 5000  # for forms with a full matrix
-FLOOR_ROUNDING = 1e-4  # per row and column: a floored eigenvalue keeps few digits beside the large ones
 
 
 class GaussianParams(NamedTuple):
@@ -142,7 +141,7 @@ class Gaussian(Family):
         if self.ridge:
             return np.inf
         if self.floors.binds(params.covariances):
-            return FLOOR_ROUNDING * self.n_columns if self.form.linear else np.inf
+            return self.floors.slack(params.covariances) * self.n_columns if self.form.linear else np.inf
         if self.form.diagonal:
             return 0.0 if self.form.linear else FLOOR
         # Rounding in a Cholesky factor, or in the axes, grows with the condition number.
@@ -157,7 +156,7 @@ class Gaussian(Family):
             return int(counts.argmin()), f"has too few rows ({counts.min():.1f}) to estimate its covariance"
         if self.ridge and (flat := self.floors.flat(self._plus_diagonal(params.covariances.copy(), -self.ridge, 0.0))):
             return flat
-        return self.floors.spike(params.covariances, counts)
+        return self.floors.spike(params.means, params.covariances, counts)
 
     def units(self, params: Any) -> Any:
         if params.covariances.ndim == 2:
@@ -233,8 +232,7 @@ class Gaussian(Family):
         return params._asdict() | {"covariances": full_matrices(params.covariances)}
 
     def table(self, params: Any, columns: list[str]) -> list[tuple[str, str, Array]]:
-        variances = params.covariances if params.covariances.ndim == 2 else params.covariances.diagonal(0, 1, 2)
-        return table_lines(columns, mean=params.means, variance=variances)
+        return table_lines(columns, mean=params.means, variance=variances_of(params.covariances))
 
 
 def full_matrices(covariances: Array) -> Array:

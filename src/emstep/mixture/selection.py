@@ -132,7 +132,7 @@ class Search:
         most_general = MixtureModel(list(families.values())[-1], largest, rows.total_weight)
         self.sample = most_general.subsample(rows, self.rng)
         self.candidates: dict[Key, Candidate] = {}
-        self.memberships: dict[Key, Array] = {}
+        self.memberships: dict[Key, tuple[Array, Array]] = {}
 
     def ranking(self, k: int | None = None) -> list[Key]:
         """Best first; of equals, as all forms are at k = 1, the simplest."""
@@ -145,18 +145,25 @@ class Search:
 
     def survey(self, k: int, forms: list[str | None]) -> None:
         for form in forms:
-            model = SeededModel(self.families[form], k, self, [self.memberships[key] for key in self.ranking(k)[:1]])
-            starter = model.starter(self.sample, self.rng)
+            model = SeededModel(self.families[form], k, self, [self.memberships[key][0] for key in self.ranking(k)[:1]])
             if (k - 1, form) in self.memberships:
-                model.seeds.append(starter.grown(self.memberships[k - 1, form]))
-            n_starts = 1 if k == 1 else 2 if len(model.seeds) == 2 else 4
-            climb = self._short_search(model, islice(model.starts(self.sample, self.rng), n_starts))
-            if self.sample is not self.rows:
-                climb = Climb(
-                    Problem(model, self.rows, self.workers), model.generalize(climb.point.params), SHORT_SEARCH
-                )
-                climb.advance(self._tolerance(model, climb), n_expect=3)
-            self._record((k, form), model, describe_fit(model, climb.result()))
+                model.seeds += model.starter(self.sample, self.rng).grown(*self.memberships[k - 1, form])
+            self._try((k, form), model, n_starts=1 if k == 1 else 3 if len(model.seeds) == 3 else 5)
+
+    def _share(self, source: Key) -> None:
+        """A solution that a race found may suit the other forms better than any they have tried."""
+        for key in self.ranking(source[0])[: 2 * CONTENDERS]:
+            if key != source:
+                self._try(key, SeededModel(self.families[key[1]], key[0], self, [self.memberships[source][0]]), 1)
+
+    def _try(self, key: Key, model: SeededModel, n_starts: int) -> None:
+        climb = self._short_search(model, islice(model.starts(self.sample, self.rng), n_starts))
+        if self.sample is not self.rows:
+            climb = Climb(Problem(model, self.rows, self.workers), model.generalize(climb.point.params), SHORT_SEARCH)
+            climb.advance(self._tolerance(model, climb), n_expect=3)
+        mixture, known = describe_fit(model, climb.result()), self.candidates.get(key)
+        if known is None or (not mixture.notes and (not known.usable or mixture.bic < known.bic)):
+            self._record(key, model, mixture)
 
     def _short_search(self, model: MixtureModel, starts: Iterable[MixtureParams]) -> Climb:
         problem = Problem(model, self.sample, self.workers)
@@ -183,13 +190,16 @@ class Search:
             if pending := [key for key in ranking[:CONTENDERS] if key not in raced]:
                 raced.add(pending[0])
                 self._race(pending[0], 1e-5, replace(self.settings, n_init=CONTENDER_STARTS))
+                self._share(pending[0])
             else:
                 final[ranking[0]] = self._race(ranking[0], tol, self.settings)
-        return final[ranking[0]]
+        best = final[ranking[0]]
+        self._record(ranking[0], SeededModel(best.family, best.k, self, []), best)
+        return best
 
     def _race(self, key: Key, tol: float | None, settings: Settings) -> FittedMixture:
         k, form = key
-        seeds = [self.memberships[other] for other in list(dict.fromkeys([key, *self.ranking(k)]))[:3]]
+        seeds = [self.memberships[other][0] for other in list(dict.fromkeys([key, *self.ranking(k)]))[:3]]
         model = SeededModel(self.families[form], k, self, seeds)
         mixture = fit_rows(model, self.rows, tol, settings)
         self._record(key, model, mixture)
@@ -202,7 +212,7 @@ class Search:
         self.candidates[key] = Candidate(
             *key, mixture.log_likelihood, mixture.n_parameters, mixture.bic, icl, not mixture.notes
         )
-        self.memberships[key] = model.starter(self.sample, self.rng).memberships(*mixture.params)[0]
+        self.memberships[key] = model.starter(self.sample, self.rng).memberships(*mixture.params)
 
 
 def _has_slowed(climb: Climb, tol: float) -> bool:

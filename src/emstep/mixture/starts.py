@@ -71,12 +71,15 @@ class Starter:
         misfit = np.log(counts) - np.nan_to_num(by_row, neginf=-1e3) @ weighted / counts
         divisible = np.argsort(-misfit)
         for move in range(n_moves):
-            if move % 3 == 2:
+            if move in (2, 4):
                 yield self._refitted_on_half(memberships)
                 continue
             removed = dispensable[min(self.rng.geometric(1 / (1 + move / 3)), self.k) - 1]
             remaining = np.where(np.arange(self.k) == removed, 0, shares)
             revised, _ = self.memberships(remaining, components)
+            if move % 4 == 3:
+                yield self.from_memberships(self._adopt_strays(revised, by_row, removed))
+                continue
             candidates = divisible[divisible != removed]
             divided = candidates[min(self.rng.geometric(1 / (1 + move / 3)), self.k - 1) - 1]
             yield self.from_memberships(self._split(revised, divided, removed))
@@ -86,11 +89,23 @@ class Starter:
         kept = self.rng.random(len(memberships)) < 0.5
         return self.from_memberships(memberships * kept[:, None])
 
-    def grown(self, memberships: Array) -> Array:
-        """The memberships of k - 1 components, with one of them, more likely a large one, split in two."""
+    def grown(self, memberships: Array, by_row: Array) -> list[Array]:
+        """Two ways from the memberships of k - 1 components to k: split one, or add one where the fit is poor."""
         counts = self.weights @ memberships
         divided = self.rng.choice(self.k - 1, p=counts / counts.sum())
-        return self._split(np.column_stack([memberships, np.zeros(len(memberships))]), divided, self.k - 1)
+        widened = np.column_stack([memberships, np.zeros(len(memberships))])
+        return [self._split(widened.copy(), divided, self.k - 1), self._adopt_strays(widened, by_row, self.k - 1)]
+
+    def _adopt_strays(self, memberships: Array, by_row: Array, vacant: int) -> Array:
+        """The vacant component takes a huddle of badly explained rows."""
+        points = self.partitioner.plain
+        size = min(2 * len(points) + 4, len(by_row) // 2)
+        strays = np.argsort(by_row)[: max(2 * size, len(by_row) // 20)]
+        centres = self.rng.choice(strays, 5)
+        distances = np.array([((points[:, strays] - points[:, [centre]]) ** 2).sum(0) for centre in centres])
+        huddle = strays[distances[np.sort(distances)[:, :size].sum(1).argmin()].argsort()[:size]]
+        memberships[huddle] = np.arange(self.k) == vacant
+        return memberships
 
     def _split(self, memberships: Array, divided: int, vacant: int) -> Array:
         whole = memberships[:, divided] + memberships[:, vacant]
