@@ -16,6 +16,10 @@ class ObjectiveFell(RuntimeError):
     """A plain EM step lowered the objective, so the model's E-step and M-step do not match."""
 
 
+class BadData(InputError):
+    """Data that a model cannot take as a whole. Whoever knows the file's name puts it in front."""
+
+
 class BadCell(InputError):
     """A value that a model cannot take. Whoever knows the table's names and lines restates the place."""
 

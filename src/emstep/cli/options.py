@@ -1,5 +1,6 @@
 """The options that every fitting command shares."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import wraps
@@ -42,7 +43,7 @@ class Fitting:
     def __post_init__(self) -> None:
         """`--fix NAME=VALUES` is short for `--start NAME=VALUES --fix NAME`."""
         self.start += tuple(entry for entry in self.fix if "=" in entry)
-        self.fix = tuple(entry.partition("=")[0] for entry in self.fix)
+        self.fix = tuple(name for entry in self.fix for name in re.findall(r"([^=,]+)=", entry) or [entry])
 
     def settings(self, default_tol: float = Settings.tol) -> Settings:
         return Settings(

@@ -1,10 +1,11 @@
 """Longer steps than EM's own. Each is kept only if it raises the objective."""
 
 from collections.abc import Callable
-from math import inf, sqrt
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dnrm2 as norm
 
 from emstep.engine.problem import Point, Problem
 from emstep.engine.values import Array, flatten, unflatten
@@ -36,11 +37,10 @@ class Squarem:
         change = middle - origin
         bend = flatten(plain) - middle - change
         units = self.problem.hooks.units(point.params)
-        scaled_change, scaled_bend = change / units, bend / units
-        curvature = float(scaled_bend @ scaled_bend)
+        speed, curvature = norm(change / units), norm(bend / units)
         if not 0 < curvature < inf:
             return None
-        stride = min(sqrt(float(scaled_change @ scaled_change) / curvature), self._max_stride)
+        stride = min(speed / curvature, self._max_stride)
         while stride >= SHORTEST_STRIDE:
             landing = self._land(unflatten(origin + (2 * stride) * change + stride**2 * bend, plain), evaluate)
             if landing is None:

@@ -59,7 +59,7 @@ def standard_errors(model: Any, data: Any, params: Any, n_jobs: int | None = Non
     if eigenvalues.min(initial=1.0) < SINGULAR:
         return StandardErrors(unknown, NOT_IDENTIFIED, identified=False)
     root = jacobian @ (vectors / np.sqrt(eigenvalues) / scale[:, None])
-    errors = np.where(chart.boundary, np.nan, np.linalg.norm(root, axis=1))
+    errors = np.where(chart.boundary, np.nan, np.hypot.reduce(root, axis=1, initial=0.0))
     return StandardErrors(unflatten(errors, params), ON_BOUNDARY if chart.boundary.any() else None, root=root)
 
 

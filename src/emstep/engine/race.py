@@ -51,18 +51,12 @@ class Race:
                 climbs = self._enter(problem, [*fresh, *revisions])
             except InvalidParameters:
                 break
-            to_beat = -inf if leaders[0].discarded else leaders[0].point.objective + self.margin
-            rivals = [climb for climb in self._knock_out(climbs, rival=to_beat) if not climb.discarded]
-            improved = bool(rivals) and rivals[0].point.objective > to_beat
-            self._count_finishers(
-                climbs[: len(fresh)],
-                (rivals if improved else leaders)[0].point.objective,
-                rivals[0] if improved else None,
-            )
+            lead = -inf if leaders[0].discarded else leaders[0].point.objective
+            rivals = [climb for climb in self._knock_out(climbs, rival=lead + self.tol) if not climb.discarded]
+            leaders = self._distinct(sorted(leaders + rivals, key=_rank))
+            improved = bool(rivals) and rivals[0].point.objective > lead + self.margin
+            self._count_finishers(climbs[: len(fresh)], leaders[0].point.objective, rivals[0] if improved else None)
             n_fresh, n_fruitless = n_fresh + len(fresh), 0 if improved else n_fruitless + 1
-            if rivals:
-                others = sorted((leaders + rivals[1:]) if improved else (leaders[1:] + rivals), key=_rank)
-                leaders = self._distinct([rivals[0] if improved else leaders[0], *others])
         return self._distinct(leaders)
 
     def _patience(self, leader: Climb, n_fresh: int) -> int:
@@ -101,7 +95,7 @@ class Race:
         return climbs[0]
 
     def summary(self, best: float) -> Starts:
-        agreed = sum(abs(objective - best) <= self.margin for objective in self._finishers)
+        agreed = max(1, sum(abs(objective - best) <= self.margin for objective in self._finishers))
         return Starts(self.n_tried, len(self._finishers), agreed, self.n_collapsed)
 
     def _enter(self, problem: Problem, starts: Iterable[Any]) -> list[Climb]:

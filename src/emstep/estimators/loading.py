@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from emstep.api import genetics
+from emstep.estimators import hmm
 from emstep.estimators.gaussian_mixture import GaussianMixture
 from emstep.estimators.imputer import NormalImputer
 from emstep.estimators.mixture import Mixture, MixtureEstimator
@@ -16,6 +18,8 @@ def load(path: PathLike) -> Any:
     builders = {
         KIND: lambda document: mixture_estimator(mixture_from(document)),
         IMPUTER_KIND: lambda document: NormalImputer().restore(imputer_from(document)),
+        **hmm.BUILDERS,
+        **genetics.BUILDERS,
     }
     return read_model(path, builders)
 

@@ -98,7 +98,7 @@ class Floors:
     def _thinness(self, covariance: Array) -> float:
         if covariance.ndim == 1:
             return np.where(self.constant, 1, covariance / self.variances).min()
-        lengths = np.linalg.eigvalsh(covariance / np.sqrt(np.outer(self.variances, self.variances)))
+        lengths = np.linalg.eigvalsh(covariance / np.outer(*[np.sqrt(self.variances)] * 2))
         return lengths[min(self.n_flat, len(lengths) - 1)]
 
     def _scales(self, covariances: Array) -> Array:

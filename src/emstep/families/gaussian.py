@@ -16,6 +16,7 @@ from emstep.families.forms import Form
 
 LARGEST_VALUE = 1e140
 SMALLEST_SPREAD = 1e-140
+EMPTY = 1e-20  # rows
 MOST_COLUMNS = 5000  # for forms with a full matrix
 
 
@@ -96,10 +97,10 @@ class Gaussian(Family):
         if "covariances" in self.fixed:
             return means, params.covariances
         form, previous = self.form, params.covariances
-        if not counts.min() > 1e-200:
-            empty = ~(counts > 1e-200)
-            counts = np.where(empty, 1e-200, counts)
-            scatter[empty] = 1e-200 * previous[empty]
+        if not counts.min() > EMPTY:
+            empty = ~(counts > EMPTY)
+            counts = np.where(empty, EMPTY, counts)
+            scatter[empty] = EMPTY * previous[empty]
         if not form.linear:  # these forms divide by volumes, which must not be zero
             scatter = self._plus_diagonal(scatter, 1e-4 * counts[:, None] * self.floors.floors, CONDITION)
         covariances = form.update(scatter, counts, previous)

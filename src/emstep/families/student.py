@@ -14,7 +14,7 @@ from emstep.engine.values import Array
 from emstep.errors import InvalidParameters
 from emstep.families.ellipsoids import Cells, Moments
 from emstep.families.family import Collect, read_array
-from emstep.families.gaussian import Gaussian
+from emstep.families.gaussian import EMPTY, Gaussian
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
 from emstep.kernels.tiles import column_totals, empty_tiles
@@ -80,7 +80,7 @@ class StudentT(Gaussian):
     def maximize(self, params: Any, stats: Any) -> Any:
         degrees = params.degrees_of_freedom
         if "degrees_of_freedom" not in self.fixed:
-            used = stats.counts > 1e-200
+            used = stats.counts > EMPTY
             degrees = np.where(used, _best_degrees(stats.excess / np.where(used, stats.counts, 1)), degrees)
         return StudentParams(*self.update_ellipsoids(params, stats.moments, stats.counts), degrees)
 

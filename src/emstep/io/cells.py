@@ -8,7 +8,7 @@ batch of a stream as well as a whole table.
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, isfinite, nan
@@ -47,6 +47,7 @@ def numeral_pattern(decimal: str, groupers: str) -> str:
     return f"[+-]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?"
 
 
+GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+", re.IGNORECASE)
 NUMERAL = {mark: re.compile(numeral_pattern(mark, GROUPERS + other)) for mark, other in OTHER_MARK.items()}
 
 
@@ -62,6 +63,11 @@ def plain_text(cell: str) -> str:
 
 def label_key(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def label_keys(texts: Iterable[str]) -> Callable[[str], str]:
+    """What tells a column's labels apart: case counts only if they are all genotypes, such as Aa, aa or A/a B/B."""
+    return str.strip if all(GENOTYPE.fullmatch(text) for text in texts) else label_key
 
 
 def is_numeral(cell: str) -> bool:

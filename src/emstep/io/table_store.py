@@ -147,4 +147,4 @@ class Store:
         if index in self.typed:
             return str(self.values[row, index])
         with explained("read the table"):
-            return self.database.execute(f"SELECT cells[{index + 1}] FROM cells LIMIT 1 OFFSET {row}").fetchone()[0]
+            return self.database.execute(f"SELECT cells[{index + 1}] FROM cells LIMIT 1 OFFSET {row}").fetchall()[0][0]

@@ -20,7 +20,7 @@ def read_parquet(file: LocalFile, options: TableOptions) -> Sheet:
     database = connect()
     scan = f"read_parquet({quoted(glob.escape(str(file.path)))}, hive_partitioning = false)"
     names, types, *_ = zip(*database.execute(f"DESCRIBE FROM {scan}").fetchall(), strict=True)
-    (count,) = database.execute(f"SELECT count(*) FROM {scan}").fetchone()
+    ((count,),) = database.execute(f"SELECT count(*) FROM {scan}").fetchall()
     check_size(count, len(names), file.source)
     scan += f" AS t({', '.join(f'c{j}' for j in range(len(names)))})"
     numeric = [j for j, kind in enumerate(types) if kind.removeprefix("U").startswith(NUMBER_TYPES) and "[" not in kind]

@@ -144,9 +144,10 @@ class Table:
         return np.array(texts, dtype=object)[codes]
 
     def labels(self, name: str) -> tuple[list[str], np.ndarray]:
-        """The sorted levels and each row's code, -1 where missing. Case and spaces do not tell levels apart."""
+        """The sorted levels and each row's code, -1 where missing. `label_keys` tells levels apart."""
         texts, values, codes = self._distinct(self._at(name))
-        present = [(label_key(text), text, code) for code, text in enumerate(texts) if text is not None]
+        key_of = label_keys(text for text in texts if text is not None)
+        present = [(key_of(text), text, code) for code, text in enumerate(texts) if text is not None]
         numbers = values.tolist() if np.isfinite(values[[code for *_, code in present]]).all() else [0] * len(texts)
         counts = np.bincount(codes).tolist()
         # The commonest spelling of each level comes first, and names it.
@@ -200,7 +201,8 @@ class Table:
         if j in self._store.typed:
             return "empty"
         texts, *_ = self._distinct(j)
-        levels = {label_key(text) for text in texts if text is not None}
+        present = [text for text in texts if text is not None]
+        levels = set(map(label_keys(present), present))
         if len(levels) < 2:
             return "constant" if levels else "empty"
         return "id" if named and len(texts) == self.n_rows else "text"

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from emstep.engine.values import Array
-from emstep.errors import BadCell, BadColumn, BadRow, InputError
+from emstep.errors import BadCell, BadColumn, BadData, BadRow, InputError
 from emstep.families import Bernoulli, Categorical, Family, Product
 from emstep.families.catalogue import parts_of
 from emstep.io.cells import label_key
@@ -67,6 +67,8 @@ class Variables:
             yield
         except BadCell as error:
             raise InputError(f"{source.place(error.row, self.columns[error.column])}: {error.problem}") from None
+        except BadData as error:
+            raise InputError(f"{source.source}: {error}") from None
         except BadRow as error:
             raise InputError(f"{source.place(error.row)}: {error.problem}") from None
         except BadColumn as error:

@@ -19,7 +19,7 @@ from emstep.mixture.starts import Start, Starter
 N_STARTS = 16
 N_MOVES = 8
 MOST_STARTS = 200
-RACE_TOL_PER_ROW = 1e-5
+RACE_TOL_PER_ROW = 3e-6
 STEPS_PER_START = 16
 RACE_SECONDS = 0.3  # by `step_seconds`, which is a formula and not a clock, so results repeat
 RACE_PASSES = 16  # or, if that is more, what this many passes over all the rows cost
@@ -112,7 +112,7 @@ class MixtureModel:
     def race_tol(self, data: Rows) -> float:
         """In total. A subsample overfits by half a unit per parameter, so finer differences mean nothing."""
         size = race_size(len(data.values), self.k, self.n_parameters)
-        noise = 0.005 * self.n_parameters / (self.k * size) if size < len(data.values) else 0.0
+        noise = max(1e-5, 0.005 * self.n_parameters / (self.k * size)) if size < len(data.values) else 0.0
         return max(RACE_TOL_PER_ROW, noise) * self.n_rows
 
     def step_seconds(self, n_rows: int) -> float:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from emstep.engine.values import Array
-from emstep.errors import BadCell, InputError
+from emstep.errors import BadCell, BadData, InputError
 from emstep.families import Family
 from emstep.kernels.lanes import WIDTH
 from emstep.kernels.tiles import to_tiles
@@ -104,7 +104,7 @@ def usable_rows(family: Family, values: Array, weights: Array | None, k: int) ->
     if not isinstance(k, Integral) or not 1 <= k <= MOST_COMPONENTS:
         raise InputError(f"the number of components must be a whole number from 1 to {MOST_COMPONENTS}, not {k!r}")
     if not values.size:
-        raise InputError(f"there is nothing to fit: the data have {len(values)} rows and {values.shape[1]} columns")
+        raise BadData(f"there is nothing to fit: the data have {len(values)} rows and {values.shape[1]} columns")
     if weights is not None:
         check_weights(weights, len(values))
     if family.discrete or (weights is not None and not weights.all()):
@@ -112,7 +112,7 @@ def usable_rows(family: Family, values: Array, weights: Array | None, k: int) ->
         if weights is not None and not weights.all():
             values, weights = values[weights > 0], weights[weights > 0]
     if (n_rows := len(values) if weights is None else max(len(values), int(weights.sum()))) < k:
-        raise InputError(f"there are fewer rows ({n_rows}) than components ({k})")
+        raise BadData(f"there are fewer rows ({n_rows}) than components ({k})")
     return merge_repeats(values, weights) if family.discrete else (values, weights)
 
 
@@ -122,4 +122,4 @@ def check_weights(weights: Array, n_rows: int) -> None:
     if (bad := ~((weights >= 0) & (weights < 1e100))).any():
         raise InputError(f"weights must be numbers, zero or more, but row {bad.argmax()} has {weights[bad.argmax()]}")
     if not weights.any():
-        raise InputError("all the weights are zero")
+        raise BadData("all the weights are zero")
