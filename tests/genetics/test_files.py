@@ -3,6 +3,8 @@
 import gzip
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +52,10 @@ def vcf(*variants, keys="GT"):
         "A,16\nB,2\nAB,1\nO,11\n",
         '"","Var1","Freq"\n"1","A",16\n"2","AB",1\n"3","B",2\n"4","O",11\n',
         "type,count,percent\nA+,10,33.3\nA-,6,20\nB+,2,6.7\nAB+,1,3.3\nO+,11,36.7\n",
+        "type,donors\nA+,10\nA-,6\nB+,2\nAB+,1\nO+,11\n",
+        "16,A\n2,B\n1,AB\n11,O\n",
+        "name,count\nA,16\nB,2\nAB,1\nO,11\n",
+        "country,ht,wt,type\n" + "".join(f"U{'SK'[i % 2]},{170 + i % 3},70,{name}\n" for i, name in enumerate(PEOPLE)),
         "A,B,AB,O\n16,2,1,11\n",
         "town,A,B,AB,O,total\nx,10,2,0,1,13\ny,6,0,1,10,17\n",
         "\n".join(PEOPLE),
@@ -72,6 +78,7 @@ def test_tables_of_phenotypes(run, text):
         ("mother,child\nA,O\nA,B\nO,O\n", "--column"),
         ("town,type,donors\nx,A,3\nx,O,4\ny,A,5\ny,O,6\n", "--counts"),
         ("A,B,AB,O,Q\n1,2,3,4,5\n", "unknown phenotype 'Q'"),
+        ("AB\nA\nO\nO\n", "--no-header"),
         ("", "empty"),
     ],
 )
@@ -272,6 +279,13 @@ def test_every_form_of_a_vcf_gives_the_same(run):
 )
 def test_bad_vcfs(run, text, options, message):
     assert message in run.refusal("haplotypes", saved(text, "x.vcf"), *options)
+
+
+@pytest.mark.parametrize("text", [vcf("0/1 0/0"), "S_1,S_2\nA,G\nA,A\n"], ids=["vcf", "table"])
+def test_a_pipe(text):
+    words = [sys.executable, "-m", "emstep", "haplotypes", "-", "--json"]
+    printed = subprocess.run(words, input=text, text=True, capture_output=True, check=True).stdout
+    assert json.loads(printed)["frequencies"] == pytest.approx({"A": 0.75, "G": 0.25})
 
 
 def test_a_name_like_an_address_is_a_local_path(run):

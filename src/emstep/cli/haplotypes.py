@@ -93,7 +93,7 @@ def _some(names: Sequence[str]) -> str:
 def _summarise(result: HaplotypeFrequencies) -> None:
     assert result.pairs is not None
     gaps = f" ({result.n_incomplete:,} with missing calls, which are summed over)" * bool(result.n_incomplete)
-    say(f"{result.n_people:,} people{gaps}; {len(result.loci)} loci: {_some(result.loci)}.")
+    say(f"{result.n_people:,} people{gaps}; loci ({len(result.loci)}): {_some(result.loci)}.")
     say(f"{fit_line(result.fit)}\n")
     top = list(islice(result.frequencies.items(), SHOWN))
     say_table(["haplotype", "frequency"], [[name, f"{frequency:.6f}"] for name, frequency in top])

@@ -175,7 +175,9 @@ def _profile_interval(model: GeneCounting, data: Pairs, fit: Fit, allele: int) -
         frequencies = fit.params.copy()
         frequencies[allele] = abs(edge - exp(log_distance))
         try:
-            best = solve(pinned, data, settings, _with_room(pinned, frequencies, fit.params + 1e-3)).log_likelihood
+            # The other zeros may have to rise, or may have to stay, and EM is slow to do either from the wrong side.
+            starts = [_with_room(pinned, frequencies, fit.params + lift) for lift in (1e-3, 1e-12)]
+            best = max(solve(pinned, data, settings, start).log_likelihood for start in starts)
         except InvalidParameters:
             return 100.0
         return log(max(fit.log_likelihood - best, 1e-20) / (Z_95**2 / 2))  # near linear, so the root comes quickly

@@ -56,19 +56,24 @@ def tally_table(
     per_person = counts == "none" and counts not in table.names
     counts = None if per_person else counts
     column, counts, by = (name if name is None else table.find(name) for name in (column, counts, by))
-    free = [name for name in table.names if name not in (counts, by)]
+    tops = _tops(table, [name for name in table.names if name not in (counts, by)])
     populations, of_row = ([None], np.zeros(table.n_rows, np.intp)) if by is None else _populations(table, by)
-    if column is None and counts is None and not per_person and (wide := _phenotype_headers(table, free, choose)):
+    if column is None and counts is None and not per_person and (wide := _phenotype_headers(table, tops, choose)):
         system, columns = wide
         used, layout = [*columns, by], "counts from the columns " + ", ".join(columns)
         cells = [np.full(table.n_rows, list(system.phenotypes).index(system.find(name) or "")) for name in columns]
         codes, of_row = np.concatenate(cells), np.tile(of_row, len(columns))
         weights = np.concatenate([_counts(table, name) for name in columns])
     else:
-        column = column or _phenotype_column(table, free, choose)
+        guessed, column = column is None, column or _phenotype_column(table, tops, choose)
         system, codes = _phenotypes(table, column, choose)
+        if guessed and table.has_header and system.find(column) is not None:
+            raise InputError(
+                f"{table.source}: {column!r} in the first row is a phenotype. Pass --no-header to count that row, or "
+                f"--column {column} if it names the column"
+            )
         if counts is None and not per_person:
-            counts = _count_column(table, [name for name in free if name != column], codes, of_row)
+            counts = _count_column(table, tops, column, of_row)
         weights = np.ones(table.n_rows) if counts is None else _counts(table, counts)
         used = [column, counts, by]
         layout = f"phenotypes from {column!r}, " + (f"counts from {counts!r}" if counts else "one person per row")
@@ -124,42 +129,44 @@ def _known_share(labels: Sequence[str], choose: Chooser) -> float:
     return sum(system.find(label) is not None for label in labels) / max(len(labels), 1)
 
 
-def _is_numeric(table: Labelled, name: str) -> bool:
-    cells = [cell for cell in table.text(name)[:100] if cell is not None]
-    return 2 * sum(map(is_numeral, cells)) > len(cells)
+def _is_numeric(top: list[str]) -> bool:
+    return 2 * sum(map(is_numeral, top)) > len(top)
 
 
-def _phenotype_headers(table: Labelled, names: list[str], choose: Chooser) -> tuple[System, list[str]] | None:
-    numeric = [name for name in names if not _is_id(name) and _is_numeric(table, name)] if table.has_header else []
+def _tops(table: Labelled, names: list[str]) -> dict[str, list[str]]:
+    """The first cells of each column that could hold phenotypes or counts."""
+    chosen = [name for name in names if not ID_NAME.fullmatch(name) and not ROW_NAMES.fullmatch(name)]
+    chosen = chosen if chosen and table.n_rows > 1000 else names  # reading a million ids takes seconds
+    tops = {name: [cell for cell in table.text(name)[:1000] if cell is not None] for name in chosen}
+    counter = [str(row + 1) for row in range(min(table.n_rows, 1000))]
+    if tops.get(table.names[0]) == counter and table.n_rows > 2:
+        del tops[table.names[0]]
+    return tops
+
+
+def _phenotype_headers(table: Labelled, tops: dict[str, list[str]], choose: Chooser) -> tuple[System, list[str]] | None:
+    numeric = [name for name, top in tops.items() if _is_numeric(top) and not ID_NAME.fullmatch(name)]
     labels = [name for name in numeric if not COUNT_NAME.fullmatch(name)]
-    if len(labels) < 2 or _known_share(labels, choose) <= 0.5:
+    if not table.has_header or len(labels) < 2 or _known_share(labels, choose) <= 0.5:
         return None
     system = choose(labels)
     if unknown := [name for name in labels if system.find(name) is None]:
         raise InputError(f"{table.source}, header: {system.unknown(unknown[0])}")
-    return system, [name for name in numeric if system.find(name) is not None]
+    return system, [
+        name
+        for name in table.names
+        if system.find(name) and (name in numeric or (name == table.names[0] and name not in tops))
+    ]
 
 
-def _labels(table: Labelled, name: str) -> list[str]:
-    return [label for label in dict.fromkeys(table.text(name)[:1000]) if label is not None]
-
-
-def _is_id(name: str) -> bool:
-    return bool(ID_NAME.fullmatch(name) or ROW_NAMES.fullmatch(name) or name == "V1")
-
-
-def _phenotype_column(table: Labelled, names: list[str], choose: Chooser) -> str:
-    if not names:
-        raise InputError(f"{table.source} has no column left for the phenotypes")
-    if len(names) == 1:
-        return names[0]
-    words = [name for name in names if not _is_numeric(table, name)]
-    shares = {name: _known_share(_labels(table, name), choose) for name in names}
+def _phenotype_column(table: Labelled, tops: dict[str, list[str]], choose: Chooser) -> str:
+    names, words = list(tops), [name for name, top in tops.items() if not _is_numeric(top)]
+    shares = {name: _known_share(list(dict.fromkeys(top)), choose) for name, top in tops.items()}
     likely = [name for name in words or names if shares[name] >= 0.5] or [name for name in names if shares[name] == 1]
-    for choices in (likely, [name for name in likely or words if PHENOTYPE_NAME.fullmatch(name)], words):
+    for choices in (likely, [name for name in likely or words if PHENOTYPE_NAME.fullmatch(name)], words, names):
         if len(choices) == 1:
             return choices[0]
-    listed = ", ".join((likely or names)[:10])
+    listed = ", ".join((likely or table.names)[:10])
     raise InputError(f"{table.source}: which of {listed} holds the phenotypes? Name it with --column")
 
 
@@ -169,8 +176,6 @@ def _phenotypes(table: Labelled, column: str, choose: Chooser) -> tuple[System, 
     if labels == [None]:
         raise InputError(f"{table.source}: column {column!r} is empty")
     system = choose(label for label in labels if label is not None)
-    if table.has_header and system.find(column) is not None and len(table.names) == 1:
-        raise InputError(f"{table.source}: the first row, {column!r}, is a phenotype; pass --no-header to count it")
     numbers: Mapping[str | None, int] = {name: number for number, name in enumerate(system.phenotypes)}
     found = [-1 if label is None else numbers.get(system.find(label)) for label in labels]
     if None in found:
@@ -179,23 +184,27 @@ def _phenotypes(table: Labelled, column: str, choose: Chooser) -> tuple[System, 
     return system, np.array(found)[codes]
 
 
-def _count_column(table: Labelled, names: list[str], phenotypes: Array, populations: Array) -> str | None:
+def _count_column(table: Labelled, tops: dict[str, list[str]], column: str, populations: Array) -> str | None:
     """A column named as counts are, or the one numeric column of a table that lists each phenotype once."""
-    named = [name for name in names if COUNT_NAME.fullmatch(name)]
-    numeric = [name for name in names if not _is_id(name) and _is_numeric(table, name)]
-    keys = populations * (phenotypes.max() + 2) + phenotypes
-    once = len(np.unique(keys)) == len(keys)
-    choices = named or (numeric if once else [])
-    counter = (
-        len(choices) == 1 and not once and table.text(choices[0]).tolist() == [str(i + 1) for i in range(len(keys))]
-    )
-    if len(choices) == 1 and not counter:
-        return choices[0]
-    for name in names if numeric and not choices else ():  # each phenotype once per population, perhaps
+    names = [name for name in tops if name != column]
+    numeric = [name for name in names if _is_numeric(tops[name]) and not ID_NAME.fullmatch(name)]
+    choices = [name for name in names if COUNT_NAME.fullmatch(name)]
+    if not choices and not numeric:
+        return None
+
+    def joined(keys: Array, name: str) -> tuple[Array, int]:
         labels, codes = factorised(table.text(name))
-        if name not in numeric and 2 * len(labels) <= len(keys) == len(np.unique(keys * len(labels) + codes)):
+        return np.unique(keys * len(labels) + codes, return_inverse=True)[1], len(labels)
+
+    keys, _ = joined(populations, column)
+    choices = choices or (numeric if keys.max() + 1 == table.n_rows else [])
+    if len(choices) == 1:
+        return choices[0]
+    for name in names if not choices else ():  # each phenotype once per population, perhaps
+        finer, n_labels = joined(keys, name)
+        if 2 * n_labels <= table.n_rows == finer.max() + 1 and numeric != [name]:
             choices = numeric
-    if choices and not counter:
+    if choices:
         raise InputError(
             f"{table.source}: does {' or '.join(choices[:5])} hold the counts? Name it with --counts, or pass "
             "--counts none for one person per row"

@@ -140,7 +140,8 @@ Lines = Iterator[tuple[int, str, str]]
 
 def _as_text(path: PathLike, region: Region | None, rank_of: Ranker) -> Lines:
     """Much quicker than htslib without an index, as the calls of the lines passed over are never parsed."""
-    with xopen(_local(path), "rt", threads=0, encoding="utf-8-sig", errors="backslashreplace") as file:
+    source: Any = sys.stdin.buffer if path == "-" else path
+    with xopen(source, "rt", threads=0, encoding="utf-8-sig", errors="backslashreplace") as file:
         started = False
         for number, line in enumerate(file, 1):
             if line[:6].upper() == "#CHROM":
@@ -179,7 +180,7 @@ def _needs_htslib(path: PathLike, region: Region | None) -> bool:
 
 def _local(path: PathLike) -> str:
     """An absolute path, which htslib cannot take for a URL."""
-    return "-" if path == "-" else str(Path(path).absolute())
+    return str(Path(path).absolute())
 
 
 def _has_index(path: PathLike) -> bool:
