@@ -1,4 +1,4 @@
-"""Haplotype and allele frequencies beside haplo.stats and PLINK."""
+"""Haplotype frequencies beside haplo.stats and PLINK."""
 
 import json
 import shutil
@@ -77,9 +77,9 @@ def simulated():
     yield beside_haplo_em("Simulated: 100 people, 2 SNPs", mosaics(100, [2] * 2, 10, 0.1))
     yield beside_haplo_em("Simulated: 500 people, 5 SNPs", mosaics(500, [2] * 5, 10, 0.05))
     yield beside_haplo_em("Simulated: 500 people, 20 SNPs, 5% missing", mosaics(500, [2] * 20, 20, 0.01, 0.05))
-    yield beside_haplo_em("Simulated: 1,000 people, 30 SNPs", mosaics(1000, [2] * 30, 30, 0.01))
-    yield beside_haplo_em("Simulated: 300 people, 60 SNPs", mosaics(300, [2] * 60, 15, 0.005))
-    yield beside_haplo_em("Simulated: 5,000 people, 5 HLA loci", mosaics(5000, HLA, 2000, 0.1))
+    yield beside_haplo_em("Simulated: 500 people, 30 SNPs", mosaics(500, [2] * 30, 15, 0.005))
+    yield beside_haplo_em("Simulated: 200 people, 50 SNPs", mosaics(200, [2] * 50, 10, 0.003))
+    yield beside_haplo_em("Simulated: 2,000 people, 5 HLA loci", mosaics(2000, HLA, 1000, 0.1))
 
 
 def scaling():
@@ -87,7 +87,7 @@ def scaling():
     for missing in (0, 0.02):
         for n_people in (10_000, 100_000):
             data = with_gaps(mosaics(n_people, HLA, 2000, 0.1, missing))
-            tracemalloc.start()
+            tracemalloc.start()  # it slows only the many small allocations of small fits
             seconds, result = best_time(lambda data=data: haplotype_frequencies(data, n_jobs=1), 1)
             megabytes = tracemalloc.get_traced_memory()[1] / 1e6
             tracemalloc.stop()
@@ -101,16 +101,16 @@ def command_line():
     def timed(*words):
         return best_time(lambda: subprocess.run(words, cwd=folder, check=True, capture_output=True).stdout, 3, 3.0)
 
-    calls = mosaics(1000, [2] * 30, 30, 0.01).reshape(1000, -1)
+    calls = mosaics(1000, [2] * 20, 20, 0.01).reshape(1000, -1)
     script = "x <- haplo.stats::haplo.em(read.csv('snps.csv')); cat(x$lnlike)"
     with tempfile.TemporaryDirectory() as folder:
-        header = ",".join(f"s{i}_{side}" for i in range(30) for side in (1, 2))
+        header = ",".join(f"s{i}_{side}" for i in range(20) for side in (1, 2))
         np.savetxt(Path(folder, "snps.csv"), calls, "%d", ",", header=header, comments="")
         seconds, ours = timed(sys.executable, "-m", "emstep", "haplotypes", "snps.csv", "--json", "--threads", "1")
         if run_r("haplo.stats", "list(1)") is not None:
             peer, theirs = timed("Rscript", "-e", script)
             agrees = json.loads(ours)["log_likelihood"] > float(theirs) - 0.01
-            yield Row("Command line: 1,000 people, 30 SNPs", seconds, {"haplo.em": peer}, "same or better", agrees)
+            yield Row("Command line: 1,000 people, 20 SNPs", seconds, {"haplo.em": peer}, "same or better", agrees)
         if shutil.which("plink1.9"):
             Path(folder, "x.ped").write_text(
                 "".join(f"f p{i} 0 0 0 1 {' '.join(map(str, row[:4]))}\n" for i, row in enumerate(calls))

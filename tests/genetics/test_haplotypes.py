@@ -87,6 +87,22 @@ def test_double_heterozygotes_leave_the_saddle():
     assert list(result.frequencies.values()) == pytest.approx([0.5, 0.5])
 
 
+def test_two_snps_reach_the_higher_of_two_peaks():
+    rng, calls = np.random.default_rng(9), np.array([[0, 0], [0, 1], [1, 1]])
+    for _ in range(300):
+        table = rng.poisson(rng.choice([1, 5, 30]), (3, 3))
+        table[1, 1] += rng.choice([1, 20, 200])  # many double heterozygotes make the second peak
+        people = np.repeat([[calls[i], calls[j]] for i in range(3) for j in range(3)], table.ravel(), axis=0)
+        n, (p, q) = len(people), people.mean((0, 2))
+        both = np.linspace(max(0, p + q - 1), min(p, q), 2001)[1:-1]  # the margins are known, which leaves one number
+        h = np.array([1 - p - q + both, q - both, p - both, both])
+        chances = np.zeros((3, 3, len(both)))
+        for a, b in np.ndindex(4, 4):
+            chances[a // 2 + b // 2, a % 2 + b % 2] += h[a] * h[b]
+        best = np.tensordot(table, np.log(chances), 2).max()
+        assert best - 1e-4 < estimate(people).log_likelihood < best + 1e-2 * n
+
+
 def test_phased_haplotypes_are_counted():
     calls, _, _ = oracles.simulate(np.random.default_rng(2), 200, [2] * 120, 300)
     counts = Counter("~".join(map(str, row)) for row in calls.transpose(0, 2, 1).reshape(400, -1))

@@ -10,6 +10,7 @@ import numpy as np
 from emstep.engine import Fit, Settings, solve, standard_errors
 from emstep.engine.values import Array
 from emstep.errors import InputError, InvalidParameters
+from emstep.genetics.estimate import Estimate
 from emstep.genetics.hardy_weinberg import HardyWeinberg, hardy_weinberg
 from emstep.genetics.model import GeneCounting, Pairs
 from emstep.genetics.starts import on_boundary, starting_point
@@ -27,8 +28,7 @@ LOWER_PEAK = "This is not the highest maximum: another start climbs further. Lea
 
 
 @dataclass(frozen=True)
-class AlleleEstimate:
-    frequencies: dict[str, float]
+class AlleleEstimate(Estimate):
     standard_errors: dict[str, float]
     """From the observed information; NaN where there is none, and `notes` says why."""
     intervals: dict[str, tuple[float, float]]
@@ -42,17 +42,7 @@ class AlleleEstimate:
     boundary: list[str]
     fixed: list[str]
     identified: bool
-    notes: list[str]
     system: System = field(repr=False)
-    fit: Fit = field(repr=False)
-
-    @property
-    def log_likelihood(self) -> float:
-        return self.fit.log_likelihood
-
-    @property
-    def converged(self) -> bool:
-        return self.fit.converged
 
     @property
     def n_people(self) -> int:

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emstep.engine import Fit, Settings, Step
+from emstep.engine import Settings, Step
 from emstep.engine.progress import ProgressBar
 from emstep.engine.values import Array
 from emstep.genetics.candidates import Candidates
+from emstep.genetics.estimate import Estimate
 from emstep.genetics.genotypes import SEPARATOR, Genotypes
 from emstep.genetics.linkage import Linkage, linkage
 from emstep.genetics.search import Search
@@ -30,25 +31,15 @@ class LikeliestPairs(NamedTuple):
 
 
 @dataclass(frozen=True)
-class HaplotypeEstimate:
+class HaplotypeEstimate(Estimate):
+    """The commonest haplotypes come first."""
+
     loci: list[str]
-    frequencies: dict[str, float]
-    """By haplotype, commonest first. `fit.params` holds the same numbers."""
     n_people: int
     n_incomplete: int
     """People with a missing allele."""
-    fit: Fit = field(repr=False)
     pairs: LikeliestPairs | None = field(default=None, repr=False)
     """Not kept in a model file."""
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def log_likelihood(self) -> float:
-        return self.fit.log_likelihood
-
-    @property
-    def converged(self) -> bool:
-        return self.fit.converged
 
     @cached_property
     def linkage(self) -> Linkage:
@@ -84,7 +75,8 @@ def estimate_haplotypes(
     order = order[fit.params[order] > 0]
     frequencies = dict(zip(names[order].tolist(), fit.params[order].tolist(), strict=True))
     fit = replace(fit, params=fit.params[order])
-    return HaplotypeEstimate(genotypes.loci, frequencies, len(first), int(genotypes.incomplete().sum()), fit, pairs)
+    n_incomplete = int(genotypes.incomplete().sum())
+    return HaplotypeEstimate(genotypes.loci, len(first), n_incomplete, pairs, frequencies=frequencies, fit=fit)
 
 
 def _likeliest(candidates: Candidates, frequencies: Array) -> tuple[Array, Array, Array]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from emstep.engine import Fit, Settings, Starts
 from emstep.genetics.alleles import AlleleEstimate, describe
+from emstep.genetics.estimate import Estimate
 from emstep.genetics.genotypes import SEPARATOR, check_locus_count
 from emstep.genetics.haplotypes import HaplotypeEstimate
 from emstep.genetics.starts import ROUNDING
@@ -51,10 +52,12 @@ def haplotypes_from(document: Mapping[str, Any]) -> HaplotypeEstimate:
     frequencies = dict(zip(document["frequencies"], fit.params.tolist(), strict=True))
     if odd := [name for name in frequencies if name.count(SEPARATOR) != len(loci) - 1]:
         raise ValueError(f"haplotype {odd[0]!r} does not have {len(loci)} alleles")
-    return HaplotypeEstimate(loci, frequencies, int(document["people"]), int(document["incomplete"]), fit)
+    return HaplotypeEstimate(
+        loci, int(document["people"]), int(document["incomplete"]), frequencies=frequencies, fit=fit
+    )
 
 
-def _fit_fields(estimate: AlleleEstimate | HaplotypeEstimate) -> dict[str, Any]:
+def _fit_fields(estimate: Estimate) -> dict[str, Any]:
     return {
         "frequencies": estimate.frequencies,
         "log_likelihood": estimate.log_likelihood,
