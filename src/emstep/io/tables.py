@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from emstep.errors import InputError
-from emstep.io.cells import OTHER_MARK, is_numeral, label_key, plain_text, shorten
+from emstep.io.cells import OTHER_MARK, is_numeral, label_key, label_keys, plain_text, shorten
 from emstep.io.output import PathLike
 from emstep.io.table_csv import read_text
 from emstep.io.table_kinds import CODE, ID_NAME, ROW_NAMES, Profile, is_counter, is_whole
