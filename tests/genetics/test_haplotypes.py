@@ -89,9 +89,10 @@ def test_double_heterozygotes_leave_the_saddle():
 
 def test_two_snps_reach_the_higher_of_two_peaks():
     rng, calls = np.random.default_rng(9), np.array([[0, 0], [0, 1], [1, 1]])
-    for _ in range(300):
-        table = rng.poisson(rng.choice([1, 5, 30]), (3, 3))
-        table[1, 1] += rng.choice([1, 20, 200])  # many double heterozygotes make the second peak
+    tables = rng.poisson(rng.choice([1, 5, 30], (300, 1, 1)), (300, 3, 3))
+    tables[:, 1, 1] += rng.choice([1, 20, 200], 300)  # many double heterozygotes make the second peak
+    tables[:2] = [[2, 3, 0], [2, 6, 0], [0, 0, 0]], [[3, 2, 0], [0, 20, 2], [7, 2, 3]]  # the higher peak splits them
+    for table in tables:
         people = np.repeat([[calls[i], calls[j]] for i in range(3) for j in range(3)], table.ravel(), axis=0)
         n, (p, q) = len(people), people.mean((0, 2))
         both = np.linspace(max(0, p + q - 1), min(p, q), 2001)[1:-1]  # the margins are known, which leaves one number

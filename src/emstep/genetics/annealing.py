@@ -39,9 +39,15 @@ class AnnealedGeneCounting(GeneCounting):
         return None
 
     def n_starts(self, data: Pairs) -> int:
-        return RUNS
+        return RUNS + 1
 
     def starts(self, data: Pairs, rng: np.random.Generator) -> Iterator[Array]:
+        runs = self._runs(data, rng)
+        yield next(runs)
+        yield self.candidates.weights / self.candidates.weights.sum()  # whole copies can miss a peak that splits them
+        yield from runs
+
+    def _runs(self, data: Pairs, rng: np.random.Generator) -> Iterator[Array]:
         weights, groups = self.candidates.weights, self.candidates.ranked_groups()
         nodes, n_copies = groups.nodes(weights), 2 * int(data.counts.sum())
         copies = np.arange(2 * n_copies + 1.0)
