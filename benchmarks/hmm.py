@@ -84,28 +84,28 @@ def time_hmmlearn(shape, implementation, n_rows):
 
 
 def time_dynamax(shape, n_rows):
-    """One compiled EM step in float32, without the compilation."""
+    """Its bare E-step in float32, already compiled: several times quicker than the EM step of its model classes."""
     import jax
-    from dynamax import hidden_markov_model as dynamax
+    from dynamax.hidden_markov_model import hmm_smoother
+    from jax import numpy as jnp
 
-    k, values, batch = shape.k, shape.values, jax.numpy.array(shape.batch(n_rows))
-    chain = {"initial_probs": values["startprob_"], "transition_matrix": values["transmat_"]}
-    if shape.family == "categorical":
-        model, emissions = dynamax.CategoricalHMM(k, 1, N_SYMBOLS), {"emission_probs": values["emissionprob_"][:, None]}
-    else:
-        model = dynamax.DiagonalGaussianHMM(k, N_COLUMNS)
-        emissions = {"emission_means": values["means_"], "emission_scale_diags": np.sqrt(values["covars_"])}
-    params, properties = model.initialize(**{name: jax.numpy.array(v) for name, v in (chain | emissions).items()})
+    values, batch = {name: jnp.array(value) for name, value in shape.values.items()}, jnp.array(shape.batch(n_rows))
 
-    @jax.jit
-    def step(params, batch):
-        stats, log_likelihoods = jax.vmap(lambda one: model.e_step(params, one))(batch)
-        return model.m_step(
-            params, properties, stats, model.initialize_m_step_state(params, properties)
-        ), log_likelihoods
+    def expect(values, x):
+        if shape.family == "categorical":
+            posterior = hmm_smoother(
+                values["startprob_"], values["transmat_"], jnp.log(values["emissionprob_"]).T[x[:, 0]]
+            )
+            emitted = jnp.zeros((N_SYMBOLS, shape.k)).at[x[:, 0]].add(posterior.smoothed_probs)
+        else:
+            densities = jax.scipy.stats.norm.logpdf(x[:, None], values["means_"], jnp.sqrt(values["covars_"])).sum(2)
+            posterior = hmm_smoother(values["startprob_"], values["transmat_"], densities)
+            emitted = posterior.smoothed_probs.T @ jnp.hstack([x, x * x])
+        return posterior.marginal_loglik, posterior.trans_probs, emitted
 
-    jax.block_until_ready(step(params, batch))
-    return best_time(lambda: jax.block_until_ready(step(params, batch)), 3, 0.3)[0] / n_rows
+    step = jax.jit(lambda values, batch: [part.sum(0) for part in jax.vmap(expect, (None, 0))(values, batch)])
+    jax.block_until_ready(step(values, batch))
+    return best_time(lambda: jax.block_until_ready(step(values, batch)), 3, 0.3)[0] / n_rows
 
 
 def time_pomegranate(shape, n_rows):
@@ -194,7 +194,7 @@ def run_emstep(*words):
 
 
 def chromatin():
-    """On the reference rows, and on the whole of ChromHMM's own example if it is installed."""
+    """On the reference rows, and on the whole of ChromHMM's own example (Debian's chromhmm-example)."""
     program = shutil.which("chromhmm") or shutil.which("ChromHMM")
     example = sorted(Path("/usr/share/doc").glob("chromhmm*/**/*_binary.txt*"))
     for files in ([SHARED_DATA / "hmm/GM12878_chr11_binary.txt.gz"], example):

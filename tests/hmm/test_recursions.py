@@ -207,3 +207,17 @@ def test_samples_follow_the_model():
         np.add.at(counts, pairs, 1)
         expected = truth * counts.sum(1, keepdims=True)
         assert (np.abs(counts - expected) <= 4 * np.sqrt(expected)).all()
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_last_rows_decide_the_whole_path():
+    hmm = gaussian([0.6, 0.4], np.eye(2), [0, 1])
+    series = series_of([0.5] * 1500 + [3])
+    assert hmm.viterbi(series)[1].all()
+    assert_agrees(hmm, series, by_loop, 1e-8)
+
+
+def test_many_states():
+    rng = np.random.default_rng(0)
+    hmm = gaussian(sparse_simplex(rng, (50,), 0), sparse_simplex(rng, (50, 50), 0), rng.normal(size=50))
+    assert_agrees(hmm, series_of(simulate(hmm, [90, 11], rng), [90, 11]), by_loop)

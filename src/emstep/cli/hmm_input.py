@@ -1,17 +1,19 @@
 """The options that say how `emstep hmm` reads its files."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any
 
 import click
 
 from emstep.cli.options import Command
-from emstep.cli.table_options import open_table, table_options
+from emstep.cli.table_options import table_options
+from emstep.cli.terminal import note
 from emstep.errors import InputError
 from emstep.io.fasta import read_fasta
-from emstep.io.tables import Table, TableOptions
+from emstep.io.tables import Table, TableOptions, read_table
 from emstep.io.tracks import (
     BIN_SIZE,
     CHROMHMM,
@@ -48,10 +50,25 @@ class Inputs:
     def table(self) -> Table:
         if len(self.paths) > 1:
             raise InputError("give one table, with a column that names each row's sequence for --sequence")
-        table = open_table(self.paths[0], self.reading)
+        table = self._with_gaps(read_table(self.paths[0], self.reading))
+        for text in table.notes:
+            note(text)
+        table.on_note = note
         if table.names[0].startswith(">") or (not table.has_header and str(table.text(table.names[0])[0])[0] == ">"):
             raise InputError(f"{table.source} looks like FASTA; from a pipe, say so with --kind fasta")
         return table
+
+    def _with_gaps(self, table: Table) -> Table:
+        """A spreadsheet saves a lone column's empty cell as a blank line, and skipping it would shift time."""
+        if len(table.names) > 1 or not any("blank row" in text for text in table.notes):
+            return table
+        if not os.path.isfile(self.paths[0]):
+            raise InputError(f"{table.source} has blank lines: pass --na '' if they are missing steps, or remove them")
+        kept = read_table(self.paths[0], replace(self.reading, na=(*self.reading.na, "")))
+        if kept.n_rows >= 2 * table.n_rows - 1:  # double spacing
+            return table
+        kept.notes.append(f"{table.source}: read {kept.n_rows - table.n_rows} blank line(s) as missing steps")
+        return kept
 
     def letters(self, alphabet: Alphabet | str | None, order: int) -> Tracks:
         parts = [read_fasta(self.paths[0], alphabet)]

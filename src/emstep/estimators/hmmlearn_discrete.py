@@ -57,8 +57,9 @@ class CategoricalHMM(HmmlearnBase):
                 f"CategoricalHMM takes one column of symbols, not {len(source.names)}. Stack the sequences and pass "
                 "lengths; or, for several features at each step, use emstep.HMM('categorical', n_components)"
             )
-        codes = np.asarray(X)[:, 0]
-        if codes.dtype.kind not in "iu" or codes.min() < 0 or (largest := int(codes.max())) >= MOST_SYMBOLS:
+        codes, known = np.asarray(X)[:, 0], self._get("emissionprob_")
+        limit = min(MOST_SYMBOLS, self.n_features or np.inf, np.inf if known is None else _width(known))
+        if codes.dtype.kind not in "iu" or codes.min() < 0 or (largest := int(codes.max())) >= limit:
             return super()._series(X, source, lengths)
         return Series(np.arange(largest + 1.0)[:, None], offsets_of(lengths, len(codes)), codes)
 

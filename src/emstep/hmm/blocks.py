@@ -5,6 +5,7 @@ with G steps in the block, its row r is at `tiles[r % G, :, r // G]`.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -35,7 +36,7 @@ class Block(NamedTuple):
     Each row of padding counts as a sequence.
     """
     cells: Any
-    """As the family encodes them; or (steps, 8) codes, if the chunk has `symbols`."""
+    """As the family encodes them; or (8, steps) codes, if the chunk has `symbols`."""
 
 
 class Chunk:
@@ -67,13 +68,15 @@ class Chunk:
         if self.symbols is None:
             return Block(first, stop - first, marks, self._encode(first, stop))
         assert self.series.codes is not None
-        codes = _deal(self.series.codes[first:stop], np.uint16, len(self.series.values))
-        return Block(first, stop - first, marks, codes)
+        codes = np.empty(WIDTH * marks.shape[1], np.uint16)
+        codes[: stop - first], codes[stop - first :] = self.series.codes[first:stop], len(self.series.values)
+        return Block(first, stop - first, marks, codes.reshape(WIDTH, -1))
 
     def _encode(self, first: int, stop: int) -> Any:
-        rows = self.series.rows(first, stop)
         try:
-            return self.family.encode(_deal(rows, np.float64, rows[-1]).reshape(-1, rows.shape[1]))
+            return self.family.encode(
+                self.series.rows(first, stop).take(_dealt_rows(stop - first), axis=0, mode="clip")
+            )
         except BadCell:
             with self.series.placed():
                 self.family.check(self.series.values)  # names the first such cell by its true row
@@ -82,8 +85,9 @@ class Chunk:
 
 def cut(family: Family, series: Series, k: int, keep: bool = False) -> list[Chunk]:
     """With `keep`, blocks are encoded once for many passes, if there is room."""
-    d = series.values.shape[1]
-    symbols = None
+    # Once glibc has freed this much in one piece, it keeps a block's arrays mapped between blocks: 25% at 128 states.
+    np.empty(30 << 20 if k * len(series) > BLOCK_NUMBERS // 8 else 0, np.uint8)
+    d, symbols = series.values.shape[1], None
     if series.codes is not None and len(series.values) <= MOST_SYMBOLS:
         with series.placed():
             symbols, d = family.encode(series.values), 1
@@ -101,15 +105,10 @@ def cut(family: Family, series: Series, k: int, keep: bool = False) -> list[Chun
     return chunks
 
 
-def _deal(rows: Array, dtype: Any, padding: Any) -> Array:
-    n_steps = -(-len(rows) // WIDTH)
-    dealt = np.empty((n_steps, WIDTH, *rows.shape[1:]), dtype)
-    for lane in range(WIDTH):
-        stretch = rows[lane * n_steps : (lane + 1) * n_steps]
-        dealt[: len(stretch), lane] = stretch
-        if len(stretch) < n_steps:
-            dealt[len(stretch) :, lane] = padding
-    return dealt
+@lru_cache(maxsize=16)
+def _dealt_rows(n_rows: int) -> Array:
+    """The row at each place in the tiles. The padding repeats the last."""
+    return np.minimum(np.arange(n_rows + -n_rows % WIDTH).reshape(WIDTH, -1).T.ravel(), n_rows - 1)
 
 
 @kernel

@@ -54,7 +54,7 @@ class SymbolEvidence:
         self._tallies = np.zeros((n_symbols + 1, tiles.shape[1]))
 
     def emit(self, block: Block) -> Emitted:
-        tiles = empty_tiles(len(block.cells), self._tallies.shape[1])
+        tiles = empty_tiles(block.cells.shape[1], self._tallies.shape[1])
         log_scale = _look_up(block.cells, self._table, tiles)
         return Emitted(tiles, log_scale, lambda posterior: _tally(block.cells, posterior, self._tallies))
 
@@ -108,10 +108,10 @@ def _look_up(codes: Array, table: Array, tiles: Array) -> float:
     for g in range(n_steps):
         for j in range(k):
             for lane in range(WIDTH):
-                lanes.put(tiles, (g, j, lane), lanes.at(table, (lanes.at(codes, (g, lane)), j)))
+                lanes.put(tiles, (g, j, lane), lanes.at(table, (lanes.at(codes, (lane, g)), j)))
         part = 0.0
         for lane in range(WIDTH):
-            part += lanes.at(table, (lanes.at(codes, (g, lane)), k))
+            part += lanes.at(table, (lanes.at(codes, (lane, g)), k))
         log_scale += part
     return log_scale
 
@@ -122,5 +122,5 @@ def _tally(codes: Array, posterior: Array, tallies: Array) -> None:
     for g in range(n_steps):
         for j in range(k):
             for lane in range(WIDTH):
-                place = (lanes.at(codes, (g, lane)), j)
+                place = (lanes.at(codes, (lane, g)), j)
                 lanes.put(tallies, place, lanes.at(tallies, place) + lanes.at(posterior, (g, j, lane)))

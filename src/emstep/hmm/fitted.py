@@ -61,7 +61,7 @@ class FittedHmm:
 
     def viterbi(self, series: Series, n_jobs: int | None = None) -> tuple[float, Array]:
         """The log-probability of the likeliest path together with the data, and that path."""
-        path = self._empty_path(series)
+        path = np.empty(len(series), np.uint16)
         return self._total(series, partial(inference.best_path, path=path), n_jobs), path
 
     def probabilities(self, series: Series, n_jobs: int | None = None, filtered: bool = False) -> tuple[float, Array]:
@@ -75,14 +75,13 @@ class FittedHmm:
         self, series: Series, n_jobs: int | None = None, filtered: bool = False
     ) -> tuple[float, Array]:
         """The sum over rows of the log of the largest posterior probability, and the state that has it."""
-        path = self._empty_path(series)
+        path = np.empty(len(series), np.uint16)
 
         def decode(prepared: Prepared, chunk: Chunk) -> float:
             totals = {}
 
             def visit(block: Block, tiles: Array) -> None:
-                totals[block.first] = pick_likeliest(tiles, states := np.empty(block.n_rows, np.intp))
-                path[block.first : block.first + block.n_rows] = states
+                totals[block.first] = pick_likeliest(tiles, path[block.first : block.first + block.n_rows])
 
             inference.visit_states(prepared, chunk, visit, filtered)
             return sum(totals.values())
@@ -114,14 +113,16 @@ class FittedHmm:
         model = HmmModel(family, self.k, len(series), held=self.fixed.intersection(CHAIN_NAMES))
         return standard_errors(model, Observed.encode(family, series, self.k), self.params, n_jobs)
 
-    def _empty_path(self, series: Series) -> Array:
-        return np.empty(len(series), np.uint8 if self.k < 255 else np.uint16)
-
     def _total(self, series: Series, job: Callable[[Prepared, Chunk], float], n_jobs: int | None) -> float:
         if (d := series.values.shape[1]) != self.family.n_columns:
             raise InputError(f"the model has {self.family.n_columns} columns, but the data have {d}")
         if not len(series):
             raise InputError("the data have no rows")
         prepared = Prepared(Chain(*self.params[:2]), self.family.prepare(self.params.emissions))
-        with Workers(n_jobs) as workers:
-            return sum(workers.map(lambda chunk: job(prepared, chunk), cut(self.family, series, self.k)))
+        try:
+            with Workers(n_jobs) as workers:
+                return sum(workers.map(partial(job, prepared), cut(self.family, series, self.k)))
+        except InputError:
+            if n_jobs == 1:
+                raise
+        return self._total(series, job, n_jobs=1)  # threads may have met a later fault before the first

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from emstep.engine.values import Array, add
 from emstep.hmm.blocks import Block, Chunk, gather_rows
 from emstep.hmm.chain import Chain
@@ -117,18 +115,19 @@ def best_path(prepared: Prepared, chunk: Chunk, path: Array) -> float:
     """Fill in the chunk's part of `path` (Viterbi 1967), and return the log-probability of that part with its rows."""
     evidence, log_probability = evidence_in(chunk, prepared.emissions, True), 0.0
     heads: list[Array | None] = [None]
+    previous, settled = None, True
     for block in chunk:
         lattice = BestPathLattice(prepared.chain, evidence, block)
         log_probability += lattice.forward(heads[-1])
         heads.append(lattice.head.copy())
-    states = np.zeros(1, np.intp)
-    for index in reversed(range(len(chunk))):
-        if index + 1 < len(chunk):
-            lattice = BestPathLattice(prepared.chain, evidence, chunk[index])
-            lattice.forward(heads[index])
-        next_state, states = int(states[0]), np.empty(lattice.block.n_rows, np.intp)
-        lattice.trace_back(next_state, states)
-        path[lattice.block.first : lattice.block.first + len(states)] = states
+        lattice.trace_back(path, knows_next=False, resume=False)
+        if previous is not None:
+            settled &= previous.trace_back(path, knows_next=True, resume=True)
+        previous = lattice
+    for index in () if settled else range(len(chunk) - 3, -1, -1):
+        lattice = BestPathLattice(prepared.chain, evidence, chunk[index])
+        lattice.forward(heads[index])
+        lattice.trace_back(path, knows_next=True, resume=True)
     return log_probability
 
 

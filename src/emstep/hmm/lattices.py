@@ -15,6 +15,7 @@ from emstep.kernels.lanes import WIDTH
 from emstep.kernels.tiles import empty_tiles, weighted_sums
 
 MOST_DOUBT = 1e-20
+BLAS_STATES = 48  # from here on a matrix product repays the copies that it needs
 FORWARD, BACKWARD = 0, 1
 IMPOSSIBLE = "this observation is impossible under the model: no state that the chain can be in there emits it"
 
@@ -99,7 +100,8 @@ class ScaledLattice(Lattice):
         clear_padding(self.tiles, block.n_rows)
         if not counting:
             return None
-        return starts * self.chain.start, weighted_sums(*factors)[:-1, :-1] * self.chain.transitions
+        moves = weighted_sums(*factors) if self.chain.k < BLAS_STATES else np.tensordot(*factors, [(0, 2), (0, 2)])
+        return starts * self.chain.start, moves[:-1, :-1] * self.chain.transitions
 
     def filtered(self) -> Array:
         self.tiles *= self.ahead[:, :-1] / self.ahead[:, -1:]
@@ -111,11 +113,9 @@ class LogLattice(Lattice):
     summed = True
 
     def forward(self, head: Array | None) -> float:
-        super().forward(head)
-        normalisers = self.ahead[:, -1].T.ravel()[: self.block.n_rows]
-        if not (total := normalisers.sum()) > -np.inf:
-            raise ImpossibleObservation(self.block.first + normalisers.argmin(), IMPOSSIBLE)
-        return float(total)
+        if not (total := super().forward(head)) > -np.inf:
+            raise ImpossibleObservation(self.block.first + self.ahead[:, -1].T.argmin(), IMPOSSIBLE)
+        return total
 
     def _sweep(self, side: int, resume: bool, out: Array) -> float:
         resets, matrices = self.chain.logs
@@ -138,5 +138,12 @@ class BestPathLattice(LogLattice):
 
     summed = False
 
-    def trace_back(self, next_state: int, path: Array) -> None:
-        logs.trace_back(self.ahead, self.chain.logs[1][FORWARD], self.block.marks[BACKWARD], next_state, path)
+    def forward(self, head: Array | None) -> float:
+        return super().forward(head) - (-self.block.n_rows % WIDTH) * self.chain.logs[0][FORWARD].max()
+
+    def trace_back(self, path: Array, knows_next: bool, resume: bool) -> bool:
+        """Fill in the block's part of `path`, or with `resume` mend it, and say whether its first state stands."""
+        stop = self.block.first + self.block.n_rows
+        arrivals, ends = self.chain.logs[1][FORWARD], self.block.marks[BACKWARD]
+        next_state = int(path[stop]) if knows_next else self.chain.k
+        return logs.trace_back(self.ahead, arrivals, ends, next_state, resume, path[self.block.first : stop])

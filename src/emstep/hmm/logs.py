@@ -131,16 +131,38 @@ def combine(
             lanes.store(work, (0, j), lanes.load(ahead, (g, j)))
 
 
+@helper
+def _best_before(best: Array, arrivals: Array, ends: Array, g: int, lane: int, following: int) -> int:
+    k = arrivals.shape[1]
+    line = k if lanes.at(ends, (g,)) >> lane & 1 else following
+    highest, state = NEVER, 0
+    for i in range(k):
+        score = lanes.at(best, (g, i, lane)) + lanes.at(arrivals, (line, i))
+        state += (i - state) * (score > highest)
+        highest = score if score > highest else highest
+    return state
+
+
 @kernel
-def trace_back(best: Array, arrivals: Array, ends: Array, state: int, path: Array) -> None:
-    """Fill in the best path through a block, given the `state` of the row after it. `arrivals` has a row of zeros."""
-    n_steps, k = len(best), arrivals.shape[1]
+def trace_back(best: Array, arrivals: Array, ends: Array, next_state: int, resume: bool, path: Array) -> bool:
+    """Fill in the best path through a block, given the state of the row after it. Returns whether path[0] stands.
+
+    The last line of `arrivals`, all zeros, is for a row with nothing after it. Each lane is first traced as if that
+    were so; best paths soon merge, so little of that needs mending.
+    """
+    n_steps, k, n_rows = len(best), arrivals.shape[1], len(path)
+    for g in range(-1 if resume else n_steps - 1, -1, -1):
+        for lane in range(WIDTH):
+            row = lane * n_steps + g
+            if row < n_rows:
+                following = int(lanes.at(path, (row + 1,))) if g + 1 < n_steps and row + 1 < n_rows else k
+                lanes.put(path, (row,), _best_before(best, arrivals, ends, g, lane, following))
+    first = path[0]
     for lane in range(WIDTH - 1, -1, -1):
-        for g in range(min(n_steps, len(path) - lane * n_steps) - 1, -1, -1):
-            following = k if lanes.at(ends, (g,)) >> lane & 1 else state
-            highest, state = NEVER, 0
-            for i in range(k):
-                score = lanes.at(best, (g, i, lane)) + lanes.at(arrivals, (following, i))
-                state = i if score > highest else state
-                highest = max(score, highest)
-            lanes.put(path, (lane * n_steps + g,), state)
+        for row in range(min(n_rows, (lane + 1) * n_steps) - 1, lane * n_steps - 1, -1):
+            following = int(path[row + 1]) if row + 1 < n_rows else next_state
+            state = _best_before(best, arrivals, ends, row - lane * n_steps, lane, following)
+            if state == path[row]:
+                break
+            path[row] = state
+    return first == path[0]

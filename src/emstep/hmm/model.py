@@ -16,16 +16,18 @@ from emstep.hmm.blocks import Chunk, cut
 from emstep.hmm.chain import Chain
 from emstep.hmm.inference import HmmStats, Prepared, smooth, state_probabilities
 from emstep.hmm.priors import Prior, Pseudocounts, log_dirichlet
+from emstep.hmm.scaled import IMPROBABLE
 from emstep.hmm.series import Series
 from emstep.hmm.starts import HmmStarter, Start
 from emstep.mixture.model import canonical_order
 
 CHAIN_NAMES = ("start", "transitions")
-N_STARTS = 32
+N_STARTS = 16
 MOST_STARTS = 200
 N_MOVES = 8
 STEPS_PER_START = 25
-RACE_SECONDS = 1.5  # by an estimate, not by the clock, so that a seed gives the same fit on any machine
+RACE_PASSES = 100  # over all of large data: the race may cost as much as the final climb
+RACE_SECONDS = 0.6  # by an estimate, not by the clock, so that a seed gives the same fit on any machine
 RACE_NUMBERS = 1 << 19  # rows x states in the sample of large data on which starts are raced
 
 
@@ -119,9 +121,9 @@ class HmmModel:
         if self._smoothed:
             counts = counts + getattr(self.priors, name) * (old != 0)
         totals = counts.sum(-1, keepdims=True)
-        if totals.min() > 1e-200:
+        if totals.min() > IMPROBABLE:
             return counts / totals
-        counts = np.where(totals > 1e-200, counts, np.abs(old))  # a state that is never left keeps its row
+        counts = np.where(totals > IMPROBABLE, counts, np.abs(old))  # a state that is never left keeps its row
         return counts / counts.sum(-1, keepdims=True)
 
     def project(self, params: HmmParams, plain: HmmParams) -> HmmParams | None:
@@ -180,14 +182,18 @@ class HmmModel:
     def n_starts(self, data: Observed) -> int:
         if self._is_located():
             return 1 if "transitions" in self.given else 4
-        return 1 if self.k == 1 else max(4, min(N_STARTS, self.most_starts(data) // 3))
+        return 1 if self.k == 1 else max(4, min(N_STARTS, self.most_starts(data) // 2))
 
     def most_starts(self, data: Observed) -> int:
         if self._is_located():
             return 0
-        per_row = 2 + 2 * self.k + 0.15 * self.k**2 + 0.14 * self.family.n_parameters(self.k)
-        seconds = STEPS_PER_START * (1e-4 + 1e-9 * per_row * len(data.series))
-        return int(min(MOST_STARTS, max(12, RACE_SECONDS / seconds)))
+        per_row = 1e-9 * (3 + 3 * self.k + 0.25 * self.k**2)
+        if data.series.codes is None:
+            per_row += 1.4e-10 * self.family.n_parameters(self.k)
+        seconds = max(RACE_SECONDS, RACE_PASSES * per_row * self.n_rows)
+        affordable = seconds / (STEPS_PER_START * (1e-4 + per_row * len(data.series)))
+        # Optima multiply with the states, until there are so many that no start is much better than another.
+        return int(min(MOST_STARTS, max(12, affordable, min(12 * self.k, 1000 / self.k))))
 
     def starts(self, data: Observed, rng: np.random.Generator) -> Iterator[HmmParams]:
         starter = self._starter_for(data, rng)

@@ -9,11 +9,13 @@ added to every transition, and `combine` measures the posterior probability that
 negligible the result is exact to rounding; if not, the work is done again in logs.
 """
 
+from typing import Any
+
 import numpy as np
 
 from emstep.engine.values import Array
 from emstep.kernels import lanes
-from emstep.kernels.jit import kernel
+from emstep.kernels.jit import helper, kernel
 from emstep.kernels.lanes import WIDTH
 
 FLOOR = 1e-100
@@ -21,6 +23,54 @@ MET = 1e-12  # no later step can enlarge a relative difference between two runs
 FAINT = 1e-150  # products of smaller factors are subnormal, and slow
 IMPROBABLE = 1e-60  # a posterior probability that may be due to FLOOR alone
 LANE_BITS = (np.arange(256)[:, None] >> np.arange(WIDTH) & 1).astype(float)
+
+
+@helper
+def _step(
+    emitted: Array, matrix: Array, spans: Array, reset: Array, mark: int, g: int, inverse: Any, work: Array, out: Array
+) -> Any:
+    """work[0] holds the products of the step before, and `inverse` normalises them. Both are carried one step on."""
+    k = emitted.shape[1]
+    for j0 in range(0, k, 4):
+        j1, j2, j3 = min(j0 + 1, k - 1), min(j0 + 2, k - 1), min(j0 + 3, k - 1)
+        sum0 = sum1 = sum2 = sum3 = lanes.spread(0.0)
+        for i in range(lanes.at(spans, (j0, 0)), lanes.at(spans, (j0, 1))):
+            weight = lanes.load(work, (0, i))
+            sum0 += weight * lanes.at(matrix, (j0, i))
+            sum1 += weight * lanes.at(matrix, (j1, i))
+            sum2 += weight * lanes.at(matrix, (j2, i))
+            sum3 += weight * lanes.at(matrix, (j3, i))
+        lanes.store(out, (g, j3), sum3 * inverse + FLOOR)
+        lanes.store(out, (g, j2), sum2 * inverse + FLOOR)
+        lanes.store(out, (g, j1), sum1 * inverse + FLOOR)
+        lanes.store(out, (g, j0), sum0 * inverse + FLOOR)
+    if mark:
+        fresh = lanes.load(LANE_BITS, (mark,))
+        for j in range(k):
+            anew = lanes.at(reset, (j,)) + FLOOR
+            lanes.store(out, (g, j), lanes.if_above(fresh, 0.0, anew, lanes.load(out, (g, j))))
+    total = lanes.spread(0.0)
+    for j in range(k):
+        weight = lanes.load(out, (g, j)) * lanes.load(emitted, (g, j))
+        lanes.store(work, (0, j), weight)
+        total += weight
+    lanes.store(out, (g, k), total)
+    return 1.0 / total
+
+
+@helper
+def _step_of_two(emitted: Array, matrix: Array, g: int, inverse: Any, work: Array, out: Array) -> Any:
+    """The commonest case, in half the time that the loops take."""
+    weight0, weight1 = lanes.load(work, (0, 0)), lanes.load(work, (0, 1))
+    out0 = (weight0 * lanes.at(matrix, (0, 0)) + weight1 * lanes.at(matrix, (0, 1))) * inverse + FLOOR
+    out1 = (weight0 * lanes.at(matrix, (1, 0)) + weight1 * lanes.at(matrix, (1, 1))) * inverse + FLOOR
+    weight0, weight1 = out0 * lanes.load(emitted, (g, 0)), out1 * lanes.load(emitted, (g, 1))
+    lanes.store(work, (0, 0), weight0)
+    lanes.store(work, (0, 1), weight1)
+    lanes.store(out, (g, 0), out0)
+    lanes.store(out, (g, 1), out1)
+    lanes.store(out, (g, 2), weight0 + weight1)
+    return 1.0 / (weight0 + weight1)
 
 
 @kernel
@@ -54,32 +104,11 @@ def sweep(
             if comparing:
                 for j in range(k):
                     lanes.store(work, (1, j), lanes.load(out, (g, j)))
-            for j0 in range(0, k, 4):
-                j1, j2, j3 = min(j0 + 1, k - 1), min(j0 + 2, k - 1), min(j0 + 3, k - 1)
-                sum0 = sum1 = sum2 = sum3 = lanes.spread(0.0)
-                for i in range(lanes.at(spans, (j0, 0)), lanes.at(spans, (j0, 1))):
-                    weight = lanes.load(work, (0, i))
-                    sum0 += weight * lanes.at(matrix, (j0, i))
-                    sum1 += weight * lanes.at(matrix, (j1, i))
-                    sum2 += weight * lanes.at(matrix, (j2, i))
-                    sum3 += weight * lanes.at(matrix, (j3, i))
-                lanes.store(out, (g, j3), sum3 * inverse + FLOOR)
-                lanes.store(out, (g, j2), sum2 * inverse + FLOOR)
-                lanes.store(out, (g, j1), sum1 * inverse + FLOOR)
-                lanes.store(out, (g, j0), sum0 * inverse + FLOOR)
-            mark = int(marks[g])
-            if mark:
-                fresh = lanes.load(LANE_BITS, (mark,))
-                for j in range(k):
-                    anew = lanes.at(reset, (j,)) + FLOOR
-                    lanes.store(out, (g, j), lanes.if_above(fresh, 0.0, anew, lanes.load(out, (g, j))))
-            total = lanes.spread(0.0)
-            for j in range(k):
-                weight = lanes.load(out, (g, j)) * lanes.load(emitted, (g, j))
-                lanes.store(work, (0, j), weight)
-                total += weight
-            lanes.store(out, (g, k), total)
-            inverse = 1.0 / total
+            mark = int(lanes.at(marks, (g,)))
+            if k == 2 and not mark:
+                inverse = _step_of_two(emitted, matrix, g, inverse, work, out)
+            else:
+                inverse = _step(emitted, matrix, spans, reset, mark, g, inverse, work, out)
             if comparing:
                 apart = 0
                 for j in range(k):

@@ -62,7 +62,7 @@ class Series:
         for column, n in zip(self.values.T, n_levels, strict=True):
             keys = keys * n + np.fmin(column, n - 1)
         codes = dense_codes(keys.astype(np.int64))
-        if 4 * codes.max() > len(self):
+        if 4 * int(codes.max()) > len(self):
             return self
         return Series(self.values[examples(codes)], self.offsets, codes)
 

@@ -15,7 +15,7 @@ from emstep.io.cells import label_key
 from emstep.io.tables import listing
 
 NAME_MARK = "_binary"
-OPENING = re.compile(rb"[^\t\n,;]+\tchr[^\t\n]*\n[^\n]+\n[012](\t[012])*\s*\n", re.IGNORECASE)
+OPENING = re.compile(rb"[^\t\n,;]+\tchr[^\t\n]*\t*\n[^\n]+\n[012](\t[012])*\s*\n", re.IGNORECASE)
 MOST_KEYED_MARKS = 39  # 3 to this power fits in 63 bits
 STATES = np.array([0, 1, np.nan], np.float32)  # absent, present, missing
 
@@ -30,7 +30,7 @@ class Binarised(NamedTuple):
 
 def is_binarised(path: str, opening: bytes) -> bool:
     """By ChromHMM's own rule for names, or by the look of the first lines."""
-    first_line = opening.partition(b"\n")[0]
+    first_line = opening.partition(b"\n")[0].strip()
     return (NAME_MARK + ".txt" in os.path.basename(path) and first_line.count(b"\t") == 1) or bool(
         OPENING.match(opening)
     )
