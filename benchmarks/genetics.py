@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import tracemalloc
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -17,15 +18,16 @@ from emstep.api.genetics import read_genotypes
 
 HLA = [60, 45, 110, 55, 22]  # alleles at A, C, B, DRB1 and DQB1
 HAPLO_EM = """
-    calls <- matrix(calls, nrow(calls))
-    runs <- NULL
-    while (NROW(runs) < 3 && sum(runs[, 1]) < 1) {
-        set.seed(NROW(runs) + 1)
-        began <- Sys.time()
-        fit <- haplo.em(calls)
-        runs <- rbind(runs, c(as.numeric(Sys.time() - began, units = "secs"), fit$lnlike))
-    }
-    list(seconds = min(runs[, 1]), log_likelihood = max(runs[, 2]))
+    lapply(list(%s), function(calls) {
+        runs <- NULL
+        while (NROW(runs) < 3 && sum(runs[, 1]) < 1) {
+            set.seed(NROW(runs) + 1)
+            began <- Sys.time()
+            fit <- haplo.em(calls)
+            runs <- rbind(runs, c(as.numeric(Sys.time() - began, units = "secs"), fit$lnlike))
+        }
+        list(seconds = min(runs[, 1]), log_likelihood = max(runs[, 2]))
+    })
 """
 
 
@@ -46,40 +48,44 @@ def with_gaps(calls):
     return np.where(calls == 0, np.nan, calls).reshape(len(calls), -1)
 
 
-def beside_haplo_em(job, calls):
-    """Whole default fits from the same matrix. The peer's answer is the best of its runs."""
-    data = with_gaps(calls)
-    haplotype_frequencies(data[:50])
-    seconds, result = best_time(lambda: haplotype_frequencies(data, n_jobs=1))
-    if (peer := run_r("haplo.stats", HAPLO_EM, calls=calls.reshape(len(calls), -1))) is None:
-        return Row(job, seconds, {}, "no peer")
-    gain = result.log_likelihood - peer["log_likelihood"]
-    answer = "same" if abs(gain) < 0.01 else f"log-likelihood {gain:+.2f}"
-    return Row(job, seconds, {"haplo.em": peer["seconds"]}, answer, gain > -0.01)
+def beside_haplo_em(jobs):
+    """Whole default fits from the same matrices. The peer's answer is the best of its runs."""
+    arrays = {f"calls{i}": calls.reshape(len(calls), -1) for i, calls in enumerate(jobs.values())}
+    peers = run_r("haplo.stats", HAPLO_EM % ", ".join(arrays), **arrays)
+    haplotype_frequencies(with_gaps(mosaics(50, HLA, 20, 0.1, 0.1)))  # loads the kernels
+    for i, (job, calls) in enumerate(jobs.items()):
+        seconds, result = best_time(partial(haplotype_frequencies, with_gaps(calls), n_jobs=1))
+        if peers is None:
+            yield Row(job, seconds, {}, "no peer")
+        else:
+            gain = result.log_likelihood - peers[i]["log_likelihood"]
+            answer = "same" if abs(gain) < 0.01 else f"log-likelihood {gain:+.2f}"
+            yield Row(job, seconds, {"haplo.em": peers[i]["seconds"]}, answer, gain > -0.01)
 
 
 def reference():
-    index, rows = SHARED_DATA / "genetics" / "reference.json", []
+    index, jobs = SHARED_DATA / "genetics" / "reference.json", {}
     for case in json.loads(index.read_text()) if index.exists() else ():
         if case["task"] == "haplotypes":
             calls = read_genotypes(index.with_name(case["file"]), case["loci"], None, False, None).genotypes.calls
             loci = ", ".join(case["loci"]) if len(case["loci"]) < 6 else f"{len(case['loci'])} SNPs"
-            rows.append(beside_haplo_em(f"{case['file'].split('.')[0]}: {case['n']:,} people, {loci}", calls + 1))
-            yield rows[-1]
-    if rows and all(row.peers for row in rows):
-        ours, theirs = (
-            geometric_mean(times) for times in zip(*((r.seconds, r.peers["haplo.em"]) for r in rows), strict=True)
-        )
+            jobs[f"{case['file'].split('.')[0]}: {case['n']:,} people, {loci}"] = calls + 1
+    yield from (rows := list(beside_haplo_em(jobs)) if jobs else [])
+    if rows and rows[0].peers:
+        ours, theirs = geometric_mean(r.seconds for r in rows), geometric_mean(r.peers["haplo.em"] for r in rows)
         yield Row("Geometric mean of the rows above", ours, {"haplo.em": theirs}, "same or better")
 
 
 def simulated():
-    yield beside_haplo_em("Simulated: 100 people, 2 SNPs", mosaics(100, [2] * 2, 10, 0.1))
-    yield beside_haplo_em("Simulated: 500 people, 5 SNPs", mosaics(500, [2] * 5, 10, 0.05))
-    yield beside_haplo_em("Simulated: 500 people, 20 SNPs, 5% missing", mosaics(500, [2] * 20, 20, 0.01, 0.05))
-    yield beside_haplo_em("Simulated: 500 people, 30 SNPs", mosaics(500, [2] * 30, 15, 0.005))
-    yield beside_haplo_em("Simulated: 200 people, 50 SNPs", mosaics(200, [2] * 50, 10, 0.003))
-    yield beside_haplo_em("Simulated: 2,000 people, 5 HLA loci", mosaics(2000, HLA, 1000, 0.1))
+    jobs = {
+        "100 people, 2 SNPs": mosaics(100, [2] * 2, 10, 0.1),
+        "500 people, 5 SNPs": mosaics(500, [2] * 5, 10, 0.05),
+        "500 people, 20 SNPs, 5% missing": mosaics(500, [2] * 20, 20, 0.01, 0.05),
+        "500 people, 30 SNPs": mosaics(500, [2] * 30, 15, 0.005),
+        "200 people, 50 SNPs": mosaics(200, [2] * 50, 10, 0.003),
+        "2,000 people, 5 HLA loci": mosaics(2000, HLA, 1000, 0.1),
+    }
+    return beside_haplo_em({f"Simulated: {job}": calls for job, calls in jobs.items()})
 
 
 def scaling():
@@ -88,7 +94,7 @@ def scaling():
         for n_people in (10_000, 100_000):
             data = with_gaps(mosaics(n_people, HLA, 2000, 0.1, missing))
             tracemalloc.start()  # it slows only the many small allocations of small fits
-            seconds, result = best_time(lambda data=data: haplotype_frequencies(data, n_jobs=1), 1)
+            seconds, result = best_time(partial(haplotype_frequencies, data, n_jobs=1), 1)
             megabytes = tracemalloc.get_traced_memory()[1] / 1e6
             tracemalloc.stop()
             job = f"Simulated: {n_people:,} people, 5 HLA loci, {missing:.0%} missing"
@@ -112,8 +118,9 @@ def command_line():
             agrees = json.loads(ours)["log_likelihood"] > float(theirs) - 0.01
             yield Row("Command line: 1,000 people, 20 SNPs", seconds, {"haplo.em": peer}, "same or better", agrees)
         if shutil.which("plink1.9"):
+            two = mosaics(1000, [2, 2], 100, 0.1).reshape(1000, -1)
             Path(folder, "x.ped").write_text(
-                "".join(f"f p{i} 0 0 0 1 {' '.join(map(str, row[:4]))}\n" for i, row in enumerate(calls))
+                "".join(f"f p{i} 0 0 0 1 {' '.join(map(str, row))}\n" for i, row in enumerate(two))
             )
             Path(folder, "x.map").write_text("1 a 0 1\n1 b 0 2\n")
             seconds, ours = timed(sys.executable, "-m", "emstep", "haplotypes", "x.ped", "--json", "--threads", "1")
