@@ -15,12 +15,18 @@ AREAS = sorted(
     path.stem for path in Path(__file__).parent.glob("*.py") if path.stem[0] != "_" and "\nJOBS = " in path.read_text()
 )
 
-agreed = True
-for choice in sys.argv[1:] or AREAS:
-    area, _, only = choice.partition(":")
-    print(f"\n### {area}\n\n| Job | emstep | Peers (times slower) | Answer |\n|---|---|---|---|", flush=True)
-    for name, job in import_module(f"benchmarks.{area}").JOBS.items():
-        for row in job() if only in ("", name) else ():
-            print(row, flush=True)
-            agreed &= row.agrees
-sys.exit(0 if agreed else "Some answers disagree.")
+
+def main():
+    agreed = True
+    for choice in sys.argv[1:] or AREAS:
+        area, _, only = choice.partition(":")
+        print(f"\n### {area}\n\n| Job | emstep | Peers (times slower) | Answer |\n|---|---|---|---|", flush=True)
+        for name, job in import_module(f"benchmarks.{area}").JOBS.items():
+            for row in job() if only in ("", name) else ():
+                print(row, flush=True)
+                agreed &= row.agrees
+    sys.exit(0 if agreed else "Some answers disagree.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,3 +1,4 @@
 from emstep.cli.main import main
 
-main(prog_name="emstep")
+if __name__ == "__main__":
+    main(prog_name="emstep")

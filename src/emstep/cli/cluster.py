@@ -6,8 +6,10 @@ from typing import Any
 import click
 import numpy as np
 
+from emstep import report
 from emstep.cli.family_options import (
     Counts,
+    count_missing,
     family_options,
     family_text,
     is_model_file,
@@ -17,6 +19,8 @@ from emstep.cli.family_options import (
 )
 from emstep.cli.memberships import CLUSTERS_FILE, MODEL_FILE, read_weights, rows_with_clusters
 from emstep.cli.options import INPUT, Fitting, check_output, fit_fields, fit_line, fitting_options, write_output
+from emstep.cli.reporting import write_report
+from emstep.cli.scaling import checkpoint_option, dask_options, placed_rows
 from emstep.cli.table_options import columns_option, open_table, table_options
 from emstep.cli.terminal import note, say, say_table
 from emstep.engine import StandardErrors
@@ -32,7 +36,8 @@ from emstep.io.tables import TableOptions
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.model import MixtureParams
-from emstep.mixture.selection import CRITERIA, Selection, select
+from emstep.mixture.rows import Table
+from emstep.mixture.selection import CRITERIA, USUAL_COUNTS, Selection, select
 
 EVERY_FORM = "auto"
 
@@ -47,7 +52,10 @@ EVERY_FORM = "auto"
 @click.option("--weights", metavar="COL", help="A column that says how many times each row counts.")
 @click.option("--criterion", type=click.Choice(CRITERIA, case_sensitive=False), default="bic", show_default=True)
 @click.option("--errors", "with_errors", is_flag=True, help="Add standard errors.")
+@click.option("--device", default="cpu", metavar="cuda[:N]", help="Run a Gaussian mixture on a GPU.")
+@dask_options
 @fitting_options
+@checkpoint_option
 @table_options
 def command(
     file: str,
@@ -57,6 +65,8 @@ def command(
     weights: str | None,
     criterion: str,
     with_errors: bool,
+    device: str,
+    on_dask: bool,
     fitting: Fitting,
     reading: TableOptions,
 ) -> None:
@@ -80,12 +90,13 @@ def command(
         )
     with chosen.variables.placed(table):
         values = chosen.variables.read(table)
-        mixture, selection = _fit(chosen, values, row_weights, counts, choice.covariance, criterion, fitting)
-        errors = mixture.standard_errors(values, row_weights, fitting.threads) if with_errors else None
+        with placed_rows(chosen.family, values, row_weights, max(counts or USUAL_COUNTS), on_dask, device) as rows:
+            mixture, selection = _fit(chosen, rows, counts, choice.covariance, criterion, fitting)
+            errors = mixture.standard_errors(rows, n_jobs=fitting.threads) if with_errors else None
     if fitting.as_json:
         click.echo(to_json(_document(mixture, chosen, selection, errors, fitting)), nl=False)
     else:
-        say_data(table, mixture.family, chosen.variables, chosen.left_out, int(np.isnan(values).sum()))
+        say_data(table, mixture.family, chosen.variables, chosen.left_out, count_missing(values).sum())
         _say_result(mixture, chosen.variables.columns, selection, errors, fitting)
     if fitting.as_json and chosen.left_out:
         note("Left out: " + ", ".join(f"{name} ({reason})" for name, reason in chosen.left_out.items()))
@@ -99,12 +110,25 @@ def command(
             CLUSTERS_FILE: rows_with_clusters(table, mixture, values, row_weights, fitting.threads),
         }
         write_output(fitting.output, files, inputs)
+        write_report(
+            fitting.output,
+            fitting.seed,
+            inputs,
+            lambda: report.ClusterView(
+                mixture,
+                chosen.variables,
+                report.Sample.of(values, row_weights),
+                selection,
+                errors,
+                table,
+                chosen.left_out,
+            ),
+        )
 
 
 def _fit(
     chosen: Chosen,
-    values: Array,
-    weights: Array | None,
+    rows: Table,
     counts: list[int] | None,
     covariance: str | None,
     criterion: str,
@@ -118,9 +142,7 @@ def _fit(
     guided = start or fitting.fix or fitting.trace
     if counts is not None and len(counts) == 1 and not every_form:
         fixed = [name.strip().lower() for name in fitting.fix]
-        mixture = fit_mixture(
-            family, counts[0], values, weights, start=start, fixed=fixed, tol=fitting.tol, settings=settings
-        )
+        mixture = fit_mixture(family, counts[0], rows, start=start, fixed=fixed, tol=fitting.tol, settings=settings)
         assert mixture.fit is not None
         if guided or covariance or family.discrete or not mixture.fit.collapsed:
             return mixture, None
@@ -128,7 +150,7 @@ def _fit(
     elif guided:
         raise InputError("--start, --fix and --trace need one model: give -k N, and no --covariance auto")
     forms = None if covariance is None or every_form else [covariance]
-    selection = select(family, values, weights, counts, forms, criterion.lower(), fitting.tol, settings)
+    selection = select(family, rows, None, counts, forms, criterion.lower(), fitting.tol, settings)
     return selection.best, selection
 
 

@@ -7,6 +7,7 @@ from functools import wraps
 from typing import Any
 
 import click
+import numpy as np
 
 from emstep.cli.options import Command
 from emstep.cli.terminal import say, say_table
@@ -17,6 +18,7 @@ from emstep.families.catalogue import FAMILIES, parts_of
 from emstep.io.family_choice import FamilyChoice
 from emstep.io.tables import Table, listing
 from emstep.io.variables import Variables
+from emstep.scratch import row_slices
 
 MOST_LINES = 60
 
@@ -81,6 +83,11 @@ def family_text(family: Family) -> str:
     """Such as "gaussian (full)" or "poisson + categorical"."""
     options = [(part.name, part.options().get("covariance")) for part, _ in parts_of(family)]
     return " + ".join(f"{name} ({form})" if form else name for name, form in options)
+
+
+def count_missing(values: Array) -> Array:
+    """By column."""
+    return sum((np.isnan(values[rows]).sum(0) for rows in row_slices(values)), np.zeros(values.shape[1], int))
 
 
 def say_data(table: Table, family: Family, variables: Variables, left_out: Mapping[str, str], n_missing: int) -> None:

@@ -7,14 +7,18 @@ from typing import Any
 import click
 import numpy as np
 
-from emstep.cli.family_options import MOST_LINES, read_start, say_data
+from emstep import report
+from emstep.cli.family_options import MOST_LINES, count_missing, read_start, say_data
 from emstep.cli.memberships import MODEL_FILE
 from emstep.cli.options import INPUT, Fitting, check_output, fit_fields, fit_line, fitting_options, write_output
+from emstep.cli.reporting import write_report
+from emstep.cli.scaling import checkpoint_option, dask_options, placed_rows
 from emstep.cli.table_options import columns_option, open_table, table_options
 from emstep.cli.terminal import note, say, say_table
 from emstep.engine import StandardErrors
 from emstep.engine.values import Array
 from emstep.errors import InputError
+from emstep.families import Gaussian
 from emstep.io.mixture_file import IMPUTER_KIND, StoredMixture, imputer_from, mixture_text
 from emstep.io.model_file import read_model
 from emstep.io.output import Content, to_json
@@ -33,13 +37,16 @@ IMPUTED_FILE = "imputed.csv"
     "--draws", "n_draws", type=click.IntRange(1, 1000), metavar="M", help="Also write M multiple imputations."
 )
 @click.option("--errors", "with_errors", is_flag=True, help="Add standard errors.")
+@dask_options
 @fitting_options
+@checkpoint_option
 @table_options
 def command(
     file: str,
     columns: list[str] | None,
     n_draws: int | None,
     with_errors: bool,
+    on_dask: bool,
     fitting: Fitting,
     reading: TableOptions,
 ) -> None:
@@ -54,9 +61,12 @@ def command(
     start = read_start(fitting.start, lambda path: _values_in(path, variables))
     with variables.placed(table):
         values = variables.read(table)
-        fitted = normal.fit_normal(values, start=start, fixed=[name.lower() for name in fitting.fix], settings=settings)
-    errors = normal.errors(fitted, values, None, fitting.threads) if with_errors else None
-    n_missing = np.isnan(values).sum(0)
+        with placed_rows(Gaussian(), values, None, 1, on_dask) as rows:
+            fitted = normal.fit_normal(
+                rows, start=start, fixed=[name.lower() for name in fitting.fix], settings=settings
+            )
+            errors = normal.errors(fitted, rows, fitting.threads) if with_errors else None
+    n_missing = count_missing(values)
     if fitting.as_json:
         click.echo(to_json(_document(fitted, names, n_missing, errors, fitting) | {"left_out": left_out}), nl=False)
         if left_out:
@@ -73,6 +83,14 @@ def command(
         }
         next_draw = _next_draw_writer(table, variables, normal.draws(fitted, values, len(draw_files), settings))
         write_output(fitting.output, files | dict.fromkeys(draw_files, next_draw), inputs)
+        write_report(
+            fitting.output,
+            fitting.seed,
+            inputs,
+            lambda: report.ImputationView(
+                fitted, names, report.Sample.of(values), n_missing, errors, table.source, left_out
+            ),
+        )
     elif not fitting.as_json:
         note("Add -o DIR to write the table with its holes filled.")
 

@@ -11,6 +11,7 @@ import click
 
 from emstep.cli.terminal import note, say_table
 from emstep.engine import Fit, Settings, Step
+from emstep.engine.journal import Journal
 from emstep.engine.values import flatten
 from emstep.io.output import Content, PathLike, refuse_overwriting, write_files
 
@@ -39,6 +40,7 @@ class Fitting:
     as_json: bool
     output: Path | None
     steps: list[Step] = field(default_factory=list, init=False)
+    journal: Journal | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         """`--fix NAME=VALUES` is short for `--start NAME=VALUES --fix NAME`."""
@@ -54,6 +56,7 @@ class Fitting:
             seed=self.seed,
             n_jobs=self.threads,
             callback=self.steps.append if self.trace else None,
+            journal=self.journal,
         )
 
     def say_trace(self, names: Sequence[str], values: Callable[[Any], Iterable[float]] = flatten) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg.blas import dnrm2 as norm
 
+from emstep.engine.journal import State
 from emstep.engine.problem import Point, Problem
 from emstep.engine.values import Array, flatten, unflatten
 from emstep.errors import InvalidParameters
@@ -54,6 +55,9 @@ class Squarem:
                 self._max_stride = max(STRIDE_GROWTH, stride / STRIDE_GROWTH)
                 break
         return None
+
+    def state(self) -> State:
+        return {"slowness": self.slowness, "max_stride": self._max_stride}
 
     def _land(self, params: Any, evaluate: Evaluate) -> Point | None:
         """One EM step from extrapolated parameters, which also restores any constraint that they break."""
@@ -116,6 +120,10 @@ class QuasiNewton:
         self._pairs = []
         return None
 
+    def state(self) -> State:
+        slopes = [list(slope) for slope in (self._last, *self._pairs) if slope]
+        return {"slowness": self.slowness, "n_pairs": self.n_pairs, "length": self._length, "slopes": slopes}
+
     def _remember(self, here: Slope) -> None:
         if last := self._last:
             pair = Slope(here.position - last.position, last.gradient - here.gradient, last.em_step - here.em_step)
@@ -134,3 +142,18 @@ class QuasiNewton:
         shares = inverse @ (moves @ here.gradient)
         direction = here.em_step - shares @ em_steps
         return direction + (products.diagonal() * shares - gradients @ direction) @ inverse @ moves
+
+
+def restore_accelerator(problem: Problem, state: State) -> Squarem | QuasiNewton:
+    if "max_stride" in state:
+        squarem = Squarem(problem)
+        squarem.slowness, squarem._max_stride = float(state["slowness"]), float(state["max_stride"])
+        return squarem
+    restored = QuasiNewton(problem, int(state["n_pairs"]), float(state["slowness"]))
+    slopes = [Slope(*np.array(slope, float)) for slope in state["slopes"]]
+    restored._length, restored._last, restored._pairs = (
+        float(state["length"]),
+        slopes[0] if slopes else None,
+        slopes[1:],
+    )
+    return restored

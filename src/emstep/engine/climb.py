@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from emstep.engine.acceleration import QuasiNewton, Squarem
+from emstep.engine.acceleration import QuasiNewton, Squarem, restore_accelerator
+from emstep.engine.journal import State
 from emstep.engine.problem import Point, Problem
 from emstep.engine.results import Fit, Step
 from emstep.engine.settings import Settings
+from emstep.engine.values import flatten, unflatten
 from emstep.errors import ObjectiveFell
 
 RESOLUTION = 1e-15  # a relative change in the objective that float64 cannot tell from none
@@ -57,6 +59,37 @@ class Climb:
         params, _, log_likelihood, objective = self.point
         converged, trace = self.converged(self.settings.tol), np.array(self.trace)
         return Fit(params, log_likelihood, objective, converged, trace, self.n_expect, collapsed=self.collapsed())
+
+    def state(self) -> State:
+        """All that the next steps depend on. A finished climb has none, so its accelerator is left out."""
+        accelerator = Squarem(self.problem) if self.finished(self.settings.tol) else self._accelerator
+        return {
+            "params": flatten(self.point.params),
+            "previous": self._previous and flatten(self._previous.params),
+            "trace": list(self.trace),
+            "n_expect": self.n_expect,
+            "remaining": None if isinf(self.remaining) else self.remaining,
+            "leap_gain": None if isinf(self._leap_gain) else self._leap_gain,
+            "may_switch": self._may_switch,
+            "accelerator": accelerator.state(),
+        }
+
+    @staticmethod
+    def resumed(problem: Problem, state: State, template: Any, settings: Settings) -> "Climb":
+        def params(numbers: Any) -> Any:
+            return unflatten(np.array(numbers, float).reshape(flatten(template).shape), template)
+
+        climb = Climb(problem, params(state["params"]), settings)
+        climb._previous = None if state["previous"] is None else problem.evaluate(params(state["previous"]))
+        climb.trace, climb.n_expect = list(map(float, state["trace"])), int(state["n_expect"])
+        climb.remaining, climb._leap_gain = (
+            inf if state[key] is None else float(state[key]) for key in ("remaining", "leap_gain")
+        )
+        climb._accelerator, climb._may_switch = (
+            restore_accelerator(problem, state["accelerator"]),
+            bool(state["may_switch"]),
+        )
+        return climb
 
     def advance(self, tol: float, n_expect: float = inf) -> None:
         """Climb until finished, or until the climb has taken `n_expect` E-steps in all."""

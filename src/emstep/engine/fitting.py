@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from emstep.engine.climb import Climb
+from emstep.engine.journal import State
 from emstep.engine.problem import Problem
 from emstep.engine.progress import ProgressBar
-from emstep.engine.race import Race
+from emstep.engine.race import LONGEST_FINAL, Race
 from emstep.engine.results import Fit, Starts
 from emstep.engine.settings import Settings
 from emstep.engine.workers import Workers, single_threaded_blas
+from emstep.errors import InputError
 
 
 def fit(model: Any, data: Any, start: Any = None, **settings: Any) -> Fit:
@@ -28,11 +30,13 @@ def solve(model: Any, data: Any, settings: Settings, start: Any = None) -> Fit:
     blas = single_threaded_blas() if hasattr(model, "split") else nullcontext()
     with Workers(settings.n_jobs) as workers, blas, ProgressBar(settings.progress) as bar:
         problem = Problem(model, data, workers)
-        if start is None:
+        if settings.journal and (state := settings.journal.begin()):
+            climb, starts = _resume(problem, state, start, settings)
+        elif start is None:
             climb, starts = _choose_climb(problem, settings, bar)
         else:
             climb, starts = Climb(problem, start, settings), Starts()
-        _finish(climb, bar)
+        _finish(climb, starts, bar)
         result = replace(climb.result(), starts=starts)
         if start is None:
             result = replace(result, params=problem.hooks.arrange(result.params))
@@ -64,23 +68,40 @@ def _choose_climb(problem: Problem, settings: Settings, bar: ProgressBar) -> tup
     return race.play_off(problem, leaders), race.summary(leaders[0].point.objective)
 
 
-def _first_sound(leaders: list[Climb]) -> Climb:
-    """A leader can still collapse in its last steps; the runner-up then takes over."""
-    for climb in leaders:
-        climb.advance(climb.settings.tol)
-        if not climb.collapsed():
-            return climb
-    return leaders[0]
+def _resume(problem: Problem, state: State, template: Any, settings: Settings) -> tuple[Climb, Starts]:
+    if template is None:
+        rng = np.random.default_rng(settings.seed)
+        template = next(problem.hooks.starts(problem.hooks.subsample(problem.data, rng), rng))
+    try:
+        return Climb.resumed(problem, state, template, settings), Starts(*map(int, state["starts"]))
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"the checkpoint is damaged ({error}); delete it to start again") from error
 
 
-def _finish(climb: Climb, bar: ProgressBar) -> None:
-    callback = climb.settings.callback
+def _finish(climb: Climb, starts: Starts, bar: ProgressBar) -> None:
+    callback, journal = climb.settings.callback, climb.settings.journal
+
+    def record() -> None:
+        if journal:
+            journal.record(climb.state() | {"starts": list(starts)})
 
     def report(climb: Climb) -> None:
         while callback and climb.unseen and not climb.stopped:
             climb.stopped = callback(climb.unseen.pop(0)) is True
+        if journal and journal.is_due():
+            record()
         bar.show(f"update {len(climb.trace) - 1}, log-likelihood {climb.trace[-1]:.4f}")
 
     report(climb)
-    climb.on_update = report if callback or bar.active else None
+    climb.on_update = report if callback or journal or bar.active else None
     climb.advance(climb.settings.tol)
+    record()
+
+
+def _first_sound(leaders: list[Climb]) -> Climb:
+    """A leader can still collapse in its last steps; the runner-up then takes over."""
+    for climb in leaders:
+        climb.advance(climb.settings.tol, LONGEST_FINAL)
+        if not climb.collapsed():
+            return climb
+    return leaders[0]

@@ -1,6 +1,6 @@
 """What the engine asks of a model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import count
 from typing import Any, Protocol
 
@@ -31,8 +31,11 @@ class Hooks:
             if not name.startswith("_") and hasattr(model, name):
                 setattr(self, name, getattr(model, name))
 
-    def split(self, data: Any) -> Sequence[Any]:
-        """Chunks whose statistics add up to the whole. They must not depend on the thread count."""
+    def split(self, data: Any) -> Any:
+        """A sequence of chunks whose statistics add up to the whole, or `Remote` ones.
+
+        They must not depend on the thread count.
+        """
         return [data]
 
     def prepare(self, params: Any) -> Any:

@@ -1,5 +1,8 @@
 """A model joined to its data: the E-step as one sum over chunks."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from math import isfinite
 from typing import Any, NamedTuple
 
@@ -18,6 +21,24 @@ class Point(NamedTuple):
     objective: float
 
 
+class Remote(ABC):
+    """Chunks that live in other processes. A model's `split` may return this in place of the chunks themselves."""
+
+    @abstractmethod
+    def map(self, function: Callable[[Sequence[Any]], Any]) -> list[Any]:
+        """`function` of each group of chunks, run where the group lives, in a fixed order."""
+
+
+def _expect_all(model: Any, prepared: Any, workers: Workers | None, chunks: Sequence[Any]) -> tuple[Any, float]:
+    totals: list[Any] = []
+
+    def accumulate(part: Any) -> None:
+        totals.append(add(totals.pop(), part) if totals else part)
+
+    (workers or Workers(1)).feed(lambda chunk: model.expect(prepared, chunk), chunks, accumulate)
+    return totals[0]
+
+
 class Problem:
     def __init__(self, model: Any, data: Any, workers: Workers) -> None:
         self.model = model
@@ -28,13 +49,10 @@ class Problem:
 
     def evaluate(self, params: Any) -> Point:
         prepared = self.hooks.prepare(params)
-        totals: list[Any] = []
-
-        def accumulate(part: Any) -> None:
-            totals.append(add(totals.pop(), part) if totals else part)
-
-        self.workers.feed(lambda chunk: self.model.expect(prepared, chunk), self.chunks, accumulate)
-        stats, log_likelihood = totals[0]
+        if isinstance(self.chunks, Remote):
+            stats, log_likelihood = reduce(add, self.chunks.map(partial(_expect_all, self.model, prepared, None)))
+        else:
+            stats, log_likelihood = _expect_all(self.model, prepared, self.workers, self.chunks)
         objective = float(log_likelihood + self.hooks.log_prior(params))
         if not isfinite(objective):
             raise InvalidParameters(f"the log-likelihood is {objective}: the data are impossible under the parameters")

@@ -1,6 +1,6 @@
 """Racing starts: many short climbs, the best continued (Biernacki, Celeux & Govaert 2003), in halving rounds."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from itertools import islice
 from math import ceil, inf
 from time import perf_counter
@@ -154,7 +154,11 @@ class Race:
             climb.advance(self.tol, budget)
 
         problem = climbs[0].problem
-        if self._step_seconds > THREADED_STEP and len(problem.chunks) <= len(climbs):
+        if (
+            self._step_seconds > THREADED_STEP
+            and isinstance(problem.chunks, Sized)
+            and len(problem.chunks) <= len(climbs)
+        ):
             problem.workers.map(advance, climbs)
         else:
             for climb in climbs:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 
+from emstep.engine.journal import Journal
 from emstep.engine.results import Step
 from emstep.errors import InputError
 
@@ -25,6 +26,8 @@ class Settings:
     """Sees the start and each update of the climb that is returned. Returning True stops the fit."""
     progress: bool = True
     """Whether a long fit shows a bar when stderr is a terminal."""
+    journal: Journal | None = None
+    """Where the final climb records its state as it goes, and resumes from."""
 
     def __post_init__(self) -> None:
         if not self.tol >= 0:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,18 +10,23 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from emstep import report
 from emstep.engine import Settings, StandardErrors
 from emstep.engine.values import Array
-from emstep.estimators.inputs import as_seed, as_weights, known_columns, learn_columns, remember_columns
+from emstep.errors import InputError
+from emstep.estimators.anywhere import by_row, open_rows
+from emstep.estimators.display import Displayed
+from emstep.estimators.inputs import as_seed, remember_columns
 from emstep.families import Gaussian
 from emstep.io.mixture_file import IMPUTER_KIND, StoredMixture, mixture_text
 from emstep.io.output import PathLike, write_files
 from emstep.io.variables import Variables
 from emstep.missing import normal
 from emstep.mixture.fitted import FittedMixture
+from emstep.placement.workers import is_dask
 
 
-class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class NormalImputer(Displayed, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fills each NaN with its conditional mean under the maximum-likelihood multivariate normal.
 
     `fixed` names "mean" or "covariance" to hold at `mean_init` or `covariance_init`.
@@ -46,12 +52,11 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        _, variables, source = learn_columns(self, Gaussian(), X)
+        _, variables, source, table = open_rows(self, Gaussian(), X, sample_weight, 1)
         given = {"mean": self.mean_init, "covariance": self.covariance_init}
         start = {name: value for name, value in given.items() if value is not None}
         with variables.placed(source):
-            values, weights = variables.read(source), as_weights(sample_weight)
-            fitted = normal.fit_normal(values, weights, start=start, fixed=self.fixed, settings=self._settings())
+            fitted = normal.fit_normal(table, start=start, fixed=self.fixed, settings=self._settings())
         self._adopt(fitted, variables)
         if not self.converged_ and self.max_iter > 0 and self.tol > 0:
             warnings.warn(
@@ -60,18 +65,31 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Array:
-        return self._apply(normal.impute, X)
+        check_is_fitted(self)
+        return by_row(self, self.variables_, partial(normal.impute, self.result_.portable()), X)
 
     def draws(self, X: Any, n_draws: int = 5, random_state: Any = None) -> list[Array]:
         """Multiple imputations of the data of the fit, to be analysed one by one and pooled by Rubin's rules."""
+        check_is_fitted(self)
+        if is_dask(X):
+            raise InputError("draws need the data on one machine; a memory-mapped array will do")
         settings = self._settings(as_seed(random_state))
-        return self._apply(lambda fitted, values: list(normal.draws(fitted, values, n_draws, settings)), X)
+        return by_row(self, self.variables_, lambda rows: list(normal.draws(self.result_, rows, n_draws, settings)), X)
 
     def standard_errors(self, X: Any, sample_weight: Any = None) -> StandardErrors:
         """Given the data of the fit. `.errors` has "mean" and "covariance"."""
-        return self._apply(
-            lambda fitted, values: normal.errors(fitted, values, as_weights(sample_weight), self.n_jobs), X
-        )
+        check_is_fitted(self)
+        table = open_rows(self, Gaussian(), X, sample_weight, 1, self.variables_).table
+        return normal.errors(self.result_, table, self.n_jobs)
+
+    def plot(self, X: Any = None, kind: str | None = None, *, ax: Any = None) -> Any:
+        """Draw the holes in `X`, or another of the kinds in docs/reports.md, and return the matplotlib axes."""
+        sample = None if X is None else self._apply(lambda _, values: report.Sample.of(values), X)
+        return self._view(sample).plot(kind, ax)
+
+    def _view(self, sample: Any = None) -> "report.View":
+        check_is_fitted(self)
+        return report.ImputationView(self.result_, self.variables_.columns, sample)
 
     def save(self, path: PathLike) -> None:
         check_is_fitted(self)
@@ -92,12 +110,6 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.log_likelihood_, self.converged_ = fitted.log_likelihood, fitted.converged
         if fitted.fit is not None:
             self.n_iter_ = fitted.fit.n_iter
-
-    def _apply(self, function: Any, X: Any) -> Any:
-        check_is_fitted(self)
-        source = known_columns(self, self.variables_, X)
-        with self.variables_.placed(source):
-            return function(self.result_, self.variables_.read(source))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,7 +1,9 @@
 """Mixtures of any family as a scikit-learn estimator."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,9 +12,12 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from emstep import report
 from emstep.engine import Settings, StandardErrors
 from emstep.engine.values import Array
-from emstep.estimators.inputs import as_seed, as_weights, known_columns, learn_columns, remember_columns
+from emstep.estimators.anywhere import by_row, open_rows, weighted_total
+from emstep.estimators.display import Displayed
+from emstep.estimators.inputs import as_seed, as_weights, remember_columns
 from emstep.families import Family
 from emstep.families.catalogue import family_named
 from emstep.io.mixture_file import StoredMixture, mixture_text
@@ -27,7 +32,7 @@ class FitWarning(UserWarning):
     """The fit is degenerate, or the data do not identify it."""
 
 
-class MixtureEstimator(DensityMixin, BaseEstimator):
+class MixtureEstimator(Displayed, DensityMixin, BaseEstimator):
     """What `Mixture` and `GaussianMixture` share."""
 
     tol: float | None
@@ -38,12 +43,9 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
     random_state: Any
 
     def _fit(self, X: Any, sample_weight: Any, family: Family, k: int, **options: Any) -> Self:
-        family, variables, source = learn_columns(self, family, X)
+        family, variables, source, table = open_rows(self, family, X, sample_weight, k)
         with variables.placed(source):
-            values, weights = variables.read(source), as_weights(sample_weight)
-            self._adopt(
-                fit_mixture(family, k, values, weights, tol=self.tol, settings=self._settings(), **options), variables
-            )
+            self._adopt(fit_mixture(family, k, table, tol=self.tol, settings=self._settings(), **options), variables)
         self._warn()
         return self
 
@@ -82,11 +84,9 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         check_is_fitted(self, "result_")
         return self.result_, self.variables_
 
-    def _apply(self, method: Any, X: Any, *arguments: Any) -> Any:
+    def _apply(self, method: Any, X: Any) -> Any:
         mixture, variables = self._fitted()
-        source = known_columns(self, variables, X)
-        with variables.placed(source):
-            return method(mixture, variables.read(source), *arguments, n_jobs=self.n_jobs)
+        return by_row(self, variables, partial(method, mixture.portable(), n_jobs=self.n_jobs), X)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         return self.fit(X, sample_weight=sample_weight).predict(X)
@@ -108,11 +108,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         return total / n_rows
 
     def _total(self, X: Any, sample_weight: Any) -> tuple[float, float]:
-        log_densities, weights = self.score_samples(X), as_weights(sample_weight)
-        if weights is None:
-            return float(log_densities.sum()), len(log_densities)
-        check_weights(weights, len(log_densities))
-        return float(weights[weights > 0] @ log_densities[weights > 0]), float(weights.sum())
+        return weighted_total(self.score_samples(X), sample_weight)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """Lower is better, as for `aic` and `icl`."""
@@ -123,14 +119,18 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
         return 2 * self._n_parameters() - 2 * self._total(X, sample_weight)[0]
 
     def icl(self, X: Any, sample_weight: Any = None) -> float:
-        return self.bic(X, sample_weight) + self._apply(FittedMixture.uncertainty, X, as_weights(sample_weight))
+        return self.bic(X, sample_weight) + weighted_total(self._apply(FittedMixture.doubts, X), sample_weight)[0]
 
     def _n_parameters(self) -> int:
         return self._fitted()[0].n_parameters
 
     def standard_errors(self, X: Any, sample_weight: Any = None) -> StandardErrors:
         """Given the data of the fit. `.errors` maps each parameter's name to an array shaped like its attribute."""
-        return self._apply(FittedMixture.named_errors, X, as_weights(sample_weight))
+        mixture, variables = self._fitted()
+        _, _, source, table = open_rows(self, mixture.family, X, sample_weight, mixture.k, variables)
+        with variables.placed(source):
+            result = mixture.standard_errors(table, n_jobs=self.n_jobs)
+        return replace(result, errors=result.errors.by_name(mixture.family.export))
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Rows, and the component of each. Label columns come back as labels."""
@@ -139,6 +139,30 @@ class MixtureEstimator(DensityMixin, BaseEstimator):
             raise ValueError(f"n_samples must be 1 or more, not {n_samples}")
         values, components = mixture.sample(n_samples, np.random.default_rng(as_seed(self.random_state)))
         return variables.decode(values), components
+
+    def plot(
+        self,
+        X: Any = None,
+        kind: str | None = None,
+        *,
+        columns: Sequence[str | int] | None = None,
+        sample_weight: Any = None,
+        ax: Any = None,
+    ) -> Any:
+        """Draw the fit, over `X` if given, and return the matplotlib axes. docs/reports.md lists the kinds."""
+
+        def draw(_: FittedMixture, values: Array, n_jobs: int | None) -> Any:
+            if (weights := as_weights(sample_weight)) is not None:
+                check_weights(weights, len(values))
+            return self._view(report.Sample.of(values, weights), columns).plot(kind, ax)
+
+        return self._view(None, columns).plot(kind, ax) if X is None else self._apply(draw, X)
+
+    def _view(self, sample: Any = None, columns: Sequence[str | int] | None = None) -> "report.View":
+        mixture, variables = self._fitted()
+        selection = getattr(self, "selection_", None)
+        selection = selection if selection and selection.best.fit is mixture.fit else None  # not after a refit
+        return report.ClusterView(mixture, variables, sample, selection, columns=columns, first=0)
 
     def save(self, path: PathLike) -> None:
         """Write a JSON model file, for `emstep.load` and `emstep predict`."""

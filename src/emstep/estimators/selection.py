@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from emstep.engine import Settings
-from emstep.estimators.inputs import ArraySource, as_seed, as_weights
+from emstep.estimators.anywhere import open_rows
+from emstep.estimators.inputs import as_seed
 from emstep.estimators.loading import mixture_estimator
-from emstep.estimators.mixture import MixtureEstimator, as_family
+from emstep.estimators.mixture import Mixture, MixtureEstimator, as_family
 from emstep.families import Family
 from emstep.io.mixture_file import StoredMixture
-from emstep.io.variables import adapt
 from emstep.mixture.selection import select
 
 
@@ -39,13 +39,10 @@ def select_mixture(
         if isinstance(covariance_type, str)
         else list(covariance_type)
     )
-    source = ArraySource(X)
-    family, variables = adapt(as_family(family), source, source.names)
+    family, variables, source, table = open_rows(Mixture(), as_family(family), X, sample_weight, max(counts or [9]))
     settings = Settings(seed=as_seed(random_state), n_jobs=n_jobs)
     with variables.placed(source):
-        selection = select(
-            family, variables.read(source), as_weights(sample_weight), counts, forms, criterion, None, settings
-        )
+        selection = select(family, table, None, counts, forms, criterion, None, settings)
     estimator = mixture_estimator(StoredMixture(selection.best, variables, source.named))
     estimator.set_params(n_jobs=n_jobs, random_state=random_state)
     estimator.selection_, estimator.candidates_ = selection, selection.candidates

@@ -10,7 +10,7 @@ from emstep.errors import InvalidParameters
 from emstep.families import conditionals, gaussian_kernels
 from emstep.families.conditionals import HALF_LOG_2PI
 from emstep.kernels.lanes import WIDTH
-from emstep.kernels.tiles import add_products, empty_tiles, to_tiles, weighted_sums
+from emstep.kernels.tiles import add_products, empty_tiles, weighted_sums
 
 NO_ROWS = np.empty(0, np.intp)
 
@@ -36,13 +36,6 @@ class Measured(NamedTuple):
     """Tiles of what a row's holes add to its log normaliser."""
     moments: Callable[[Array, Array], Moments]
     """From the weights of the rows, and the weights of their holes' conditional covariances."""
-
-
-def encode(values: Array) -> Cells:
-    tiles = to_tiles(values)
-    if not np.isnan(tiles.max()):
-        return Cells(tiles, NO_ROWS)
-    return Cells(tiles, conditionals.rows_by_pattern(np.isnan(tiles).transpose(0, 2, 1).reshape(-1, values.shape[1])))
 
 
 class AlignedEllipsoids:

@@ -8,11 +8,12 @@ from emstep.engine import charts
 from emstep.engine.charts import Chart
 from emstep.engine.values import Array
 from emstep.errors import BadColumn, InputError, InvalidParameters
-from emstep.families import ellipsoids, gaussian_kernels
+from emstep.families import conditionals, ellipsoids, gaussian_kernels
 from emstep.families.ellipsoids import AlignedEllipsoids, Cells, Moments, RotatedEllipsoids
 from emstep.families.family import Collect, Family, read_array, refuse_cells, standardized, table_lines
 from emstep.families.floors import CONDITION, FLOOR, Floors, variances_of
 from emstep.families.forms import Form
+from emstep.kernels.tiles import all_within, from_tiles, to_tiles
 
 LARGEST_VALUE = 1e140
 SMALLEST_SPREAD = 1e-140
@@ -66,8 +67,11 @@ class Gaussian(Family):
             self.floors.count_flat_directions(sample)
 
     def encode(self, values: Array) -> Cells:
+        tiles = to_tiles(values)
+        if all_within(tiles, LARGEST_VALUE):
+            return Cells(tiles, ellipsoids.NO_ROWS)
         self.check(values)
-        return ellipsoids.encode(values)
+        return Cells(tiles, conditionals.rows_by_pattern(np.isnan(from_tiles(tiles, tiles.size))))
 
     def embed(self, values: Array) -> Array:
         if self.form.spherical:

@@ -89,9 +89,9 @@ class NegativeBinomial(Family):
 
         def collect(weights: Array) -> Array:
             histogram = np.zeros((k, len(self.level_keys)))
-            histogram[:, self.level_keys.searchsorted(levels.keys())] = lookup.tally(
-                positions, weights, len(levels.counts)
-            )
+            tallies = lookup.tally(positions, weights, len(levels.counts))
+            seen = tallies.any(0)  # a count that occurs only in rows of weight zero has no level
+            histogram[:, self.level_keys.searchsorted(levels.keys()[seen])] = tallies[:, seen]
             return histogram
 
         return lookup.look_up(positions, lookup.as_table(_log_masses(levels, *prepared)), k), collect

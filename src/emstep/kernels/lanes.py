@@ -89,6 +89,22 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_column(typing: Any, matrix: Any, index: Any) -> Any:
+    """The eight values from `matrix[index]` downwards."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, signature.args, values)
+        width = builder.extract_value(context.make_array(matrix)(context, builder, values[0]).shape, 1)
+        column = ir.Constant(FLOATS, None)
+        for lane in range(WIDTH):
+            cell = builder.load(builder.gep(address, [builder.mul(width, width.type(lane))]))
+            column = builder.insert_element(column, cell, INDEX(lane))
+        return column
+
+    return (Lanes(matrix, index), emit) if matrix.dtype == types.float64 and matrix.layout == "C" else None
+
+
+@intrinsic
 def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = _address(context, builder, signature.args, values)

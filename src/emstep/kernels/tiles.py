@@ -27,11 +27,23 @@ def to_tiles(table: Array, padding: float | None = None) -> Array:
     """A (rows, columns) table as tiles. The last group is filled up with `padding`, or with copies of the last row."""
     n_full, n_left = divmod(len(table), WIDTH)
     tiles = empty_tiles(n_full + (n_left > 0), table.shape[1])
-    tiles[:n_full] = table[: n_full * WIDTH].reshape(n_full, WIDTH, table.shape[1]).transpose(0, 2, 1)
+    if table.size > 16_384 and table.shape[1] > 1 and table.flags.c_contiguous:  # small tables spare the compilation
+        rows = table.astype(float, copy=False).view()
+        rows.flags.writeable = False
+        _transpose(rows, tiles[:n_full])
+    else:
+        tiles[:n_full] = table[: n_full * WIDTH].reshape(n_full, WIDTH, table.shape[1]).transpose(0, 2, 1)
     if n_left:
         tiles[-1] = table[-1][:, None] if padding is None else padding
         tiles[-1, :, :n_left] = table[n_full * WIDTH :].T
     return tiles
+
+
+@kernel
+def _transpose(rows: Array, tiles: Array) -> None:
+    for g in range(len(tiles)):
+        for j in range(rows.shape[1]):
+            lanes.store(tiles, (g, j), lanes.load_column(rows, (WIDTH * g, j)))
 
 
 def from_tiles(tiles: Array, n_rows: int) -> Array:
@@ -99,3 +111,14 @@ def _add_column_totals(tiles: Array, totals: Array) -> None:
             for g in range(first, min(first + 32, len(tiles))):
                 running += lanes.load(tiles, (g, j))
             totals[j] += lanes.total(running)
+
+
+@kernel
+def all_within(tiles: Array, limit: float) -> bool:
+    """Whether every value is a number nearer to zero than `limit`."""
+    inside = 255
+    for g in range(len(tiles)):
+        for j in range(tiles.shape[1]):
+            x = lanes.load(tiles, (g, j))
+            inside &= lanes.bits_above(limit * limit, x * x)
+    return inside == 255

@@ -15,7 +15,9 @@ from emstep.kernels.tiles import from_tiles
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.model import MixtureParams
-from emstep.mixture.rows import Blocks
+from emstep.mixture.rows import Blocks, Table
+from emstep.placement.mapped import as_table
+from emstep.scratch import is_mapped, scratch_array
 
 TOL_PER_ROW = 1e-11
 DEFAULT_SETTINGS = Settings(tol=TOL_PER_ROW)
@@ -25,7 +27,7 @@ DRAW_TOL = 1e-4  # in total: far inside the spread between draws
 
 
 def fit_normal(
-    values: Array,
+    values: Array | Table,
     weights: Array | None = None,
     *,
     start: Mapping[str, Any] | None = None,
@@ -38,9 +40,10 @@ def fit_normal(
         raise InputError(f"this model has no parameter {unknown[0]!r}; it has mean and covariance")
     given = {NAMES.get(name, name): value for name, value in start.items()}
     held = [NAMES.get(name, name) for name in fixed]
-    normal = fit_mixture(Gaussian(), 1, values, weights, start=given, fixed=held, tol=settings.tol, settings=settings)
+    table = as_table(Gaussian(), values, weights, 1)
+    normal = fit_mixture(Gaussian(), 1, table, start=given, fixed=held, tol=settings.tol, settings=settings)
     if "covariances" not in held:
-        _refuse_dependent_columns(normal, values)
+        _refuse_dependent_columns(normal, table.values)
     return replace(normal, notes=())
 
 
@@ -62,16 +65,22 @@ def _refuse_dependent_columns(normal: FittedMixture, values: Array) -> None:
         raise BadColumn(columns, f"are {cause}, so their covariance is singular; leave one or more of them out")
 
 
+def _like(values: Array, shape: tuple[int, ...]) -> Array:
+    return scratch_array(shape) if is_mapped(values) else np.empty(shape)
+
+
 def impute(normal: FittedMixture, values: Array, rng: np.random.Generator | None = None) -> Array:
     """A copy with each hole's conditional mean in it, or with a conditional draw if there is a generator."""
     mean, covariance = by_name(normal.params).values()
     precision = ellipsoids.RotatedEllipsoids(mean[None], covariance[None]).precision(0)
-    blocks, filled = Blocks(normal.family, values, None, 1), np.array(values, float)
+    blocks, filled = Blocks(normal.family, values, None, 1), _like(values, values.shape)
     for index, block in enumerate(blocks):
         if len(block.cells.incomplete):
             noise = conditionals.NO_NOISE if rng is None else rng.standard_normal(block.cells.tiles.shape)
             tiles, _ = conditionals.fill(block.cells.tiles, block.cells.incomplete, mean, precision, noise)
             filled[blocks.rows(index)] = from_tiles(tiles, block.n_rows)
+        else:
+            filled[blocks.rows(index)] = values[blocks.rows(index)]
     return filled
 
 
@@ -83,19 +92,18 @@ def draws(normal: FittedMixture, values: Array, n_draws: int, settings: Settings
     """
     rng = np.random.default_rng(settings.seed)
     start = normal.family.export(normal.params.components)
-    tol, refit = DRAW_TOL / len(values), replace(settings, callback=None)
-    constant = np.fmin.reduce(values) == np.fmax.reduce(values)
+    tol, refit = DRAW_TOL / len(values), replace(settings, callback=None, journal=None)
+    lowest = np.fmin.reduce(values)
+    constant = lowest == np.fmax.reduce(values)
     for _ in range(n_draws):
-        weights = rng.exponential(size=len(values))
-        drawn = fit_mixture(
-            Gaussian(), 1, values, weights / weights.mean(), start=start, fixed=normal.fixed, tol=tol, settings=refit
-        )
+        weights = rng.standard_exponential(out=_like(values, (len(values),)))
+        drawn = fit_mixture(Gaussian(), 1, values, weights, start=start, fixed=normal.fixed, tol=tol, settings=refit)
         filled = impute(drawn, values, rng)
         if "covariances" not in normal.fixed:
-            filled[:, constant] = np.fmin.reduce(values[:, constant])
+            filled[:, constant] = lowest[constant]
         yield filled
 
 
-def errors(normal: FittedMixture, values: Array, weights: Array | None, n_jobs: int | None) -> StandardErrors:
-    result = normal.standard_errors(values, weights, n_jobs)
+def errors(normal: FittedMixture, values: Array | Table, n_jobs: int | None) -> StandardErrors:
+    result = normal.standard_errors(values, None, n_jobs)
     return replace(result, errors=by_name(result.errors))

@@ -15,7 +15,9 @@ from emstep.families import Family
 from emstep.kernels.tiles import from_tiles
 from emstep.mixture.model import MixtureModel, MixtureParams
 from emstep.mixture.posterior import SMALLEST, normalise
-from emstep.mixture.rows import Blocks, Rows, usable_rows
+from emstep.mixture.rows import Blocks, Rows, Table, usable_rows
+from emstep.placement.mapped import as_table
+from emstep.scratch import is_mapped, scratch_array
 
 NOT_IDENTIFIED = "Not identified"
 
@@ -51,10 +53,15 @@ class FittedMixture:
     def bic(self) -> float:
         return self.n_parameters * log(self.n_rows) - 2 * self.log_likelihood
 
-    def uncertainty(self, values: Array, weights: Array | None = None, n_jobs: int | None = None) -> float:
-        """What ICL adds to BIC for rows whose cluster is in doubt (Biernacki, Celeux & Govaert 2000)."""
-        logs = np.log(self._by_row(values, n_jobs, (), float, lambda tiles, _: tiles.max(1, keepdims=True)))
-        return -2 * float(logs.sum() if weights is None else logs @ weights)
+    def portable(self) -> "FittedMixture":
+        """Without the history, which a worker has no use for."""
+        return replace(self, fit=None)
+
+    def doubts(self, values: Array, n_jobs: int | None = None) -> Array:
+        """What each row adds to BIC to make ICL (Biernacki, Celeux & Govaert 2000)."""
+        return self._by_row(
+            values, n_jobs, (), float, lambda tiles, _: -2 * np.log(tiles.max(1, keepdims=True) + 1e-300)
+        )
 
     def labels(self, values: Array, n_jobs: int | None = None) -> Array:
         return self._by_row(values, n_jobs, (), np.intp, lambda tiles, _: tiles.argmax(1, keepdims=True), cutoff=-1e-9)
@@ -70,17 +77,15 @@ class FittedMixture:
         labels = np.arange(self.k).repeat(rng.multinomial(n_rows, self.params.weights))
         return self.family.sample(self.params.components, labels, rng), labels
 
-    def standard_errors(self, values: Array, weights: Array | None = None, n_jobs: int | None = None) -> StandardErrors:
+    def standard_errors(
+        self, values: Array | Table, weights: Array | None = None, n_jobs: int | None = None
+    ) -> StandardErrors:
         """Given the data that it was fitted to."""
-        values, weights = usable_rows(self.family, values, weights, 1)
-        family = self.family.bind(values, weights, self.fixed - {"weights"})
-        rows = Rows.encode(family, values, weights, self.k)
+        table = usable_rows(self.family, as_table(self.family, values, weights, self.k), 1)
+        family = self.family.bind(table.values, table.weights, self.fixed - {"weights"})
+        rows = Rows.of(table, family, self.k)
         model = MixtureModel(family, self.k, rows.total_weight, hold_weights="weights" in self.fixed)
         return standard_errors(model, rows, self.params, n_jobs)
-
-    def named_errors(self, values: Array, weights: Array | None = None, n_jobs: int | None = None) -> StandardErrors:
-        result = self.standard_errors(values, weights, n_jobs)
-        return replace(result, errors=result.errors.by_name(self.family.export))
 
     def _by_row(
         self,
@@ -96,7 +101,8 @@ class FittedMixture:
         if values.shape[1] != self.family.n_columns:
             raise InputError(f"the model has {self.family.n_columns} columns, but the data have {values.shape[1]}")
         log_weights, prepared = MixtureModel(self.family, self.k, self.n_rows).prepare(self.params)
-        blocks, result = Blocks(self.family, values, None, self.k), np.empty((len(values), *shape), dtype)
+        blocks = Blocks(self.family, values, None, self.k)
+        result = (scratch_array if is_mapped(values) else np.empty)((len(values), *shape), dtype)
 
         def fill(index: int) -> None:
             block, rows = blocks[index], blocks.rows(index)

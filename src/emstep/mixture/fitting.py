@@ -13,7 +13,8 @@ from emstep.families import Binomial, Family
 from emstep.families.family import read_probabilities
 from emstep.mixture.fitted import NOT_IDENTIFIED, FittedMixture
 from emstep.mixture.model import MixtureModel, MixtureParams
-from emstep.mixture.rows import Rows, usable_rows
+from emstep.mixture.rows import Rows, Table, usable_rows
+from emstep.placement.mapped import as_table
 
 MOST_PARAMETERS = 50_000_000
 DEFAULT_SETTINGS = Settings()
@@ -22,7 +23,7 @@ DEFAULT_SETTINGS = Settings()
 def fit_mixture(
     family: Family,
     k: int,
-    values: Array,
+    values: Array | Table,
     weights: Array | None = None,
     *,
     start: Mapping[str, Any] | None = None,
@@ -36,10 +37,10 @@ def fit_mixture(
     `tol` is per row, or None for `default_tol`, and takes the place of `settings.tol`.
     """
     fixed = frozenset([fixed] if isinstance(fixed, str) else fixed)
-    values, weights = usable_rows(family, values, weights, k)
-    family = family.bind(values, weights, fixed - {"weights"})
+    table = usable_rows(family, as_table(family, values, weights, k), k)
+    family = family.bind(table.values, table.weights, fixed - {"weights"})
     given = _read_start(family, k, start or {}, fixed)
-    rows = Rows.encode(family, values, weights, k)
+    rows = Rows.of(table, family, k)
     model = MixtureModel(family, k, rows.total_weight, given, "weights" in fixed, start_kind)
     return fit_rows(model, rows, tol, settings)
 
@@ -47,7 +48,7 @@ def fit_mixture(
 def fit_rows(model: MixtureModel, rows: Rows, tol: float | None, settings: Settings) -> FittedMixture:
     if model.n_parameters > MOST_PARAMETERS:
         raise InputError(f"{model.n_parameters} parameters are over the limit of {MOST_PARAMETERS}; try diag or less k")
-    tol = default_tol(len(rows.values)) if tol is None else tol * model.n_rows
+    tol = default_tol(len(rows)) if tol is None else tol * model.n_rows
     in_total = replace(settings, tol=tol, race_tol=model.race_tol(rows))
     return describe_fit(model, solve(model, rows, in_total))
 

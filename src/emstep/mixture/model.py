@@ -1,6 +1,6 @@
 """A finite mixture as a model for the engine."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,11 +57,15 @@ class MixtureModel:
         self._starter: Starter | None = None
         self._race_seconds = RACE_SECONDS
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The model travels to workers, and the starter's rows must not."""
+        return vars(self) | {"_starter": None}
+
     @property
     def n_parameters(self) -> int:
         return self.family.n_parameters(self.k) + (0 if self.hold_weights else self.k - 1)
 
-    def split(self, data: Rows) -> Sequence[Block]:
+    def split(self, data: Rows) -> Any:
         return data.blocks
 
     def prepare(self, params: MixtureParams) -> tuple[Array, Any]:
@@ -72,7 +76,9 @@ class MixtureModel:
         with np.errstate(divide="ignore"):
             return np.log(params.weights), self.family.prepare(params.components)
 
-    def expect(self, prepared: tuple[Array, Any], block: Block) -> tuple[MixtureStats, float]:
+    def expect(self, prepared: tuple[Array, Any], block: Any) -> tuple[MixtureStats, float]:
+        if not isinstance(block, Block):  # rows on a GPU bring their own E-step
+            return block.expect(*prepared)
         tiles, collect = self.family.evaluate(prepared[1], block.cells)
         log_likelihood, counts = responsibilities(tiles, prepared[0], block.weights)
         return MixtureStats(counts, collect(tiles)), log_likelihood
@@ -102,17 +108,19 @@ class MixtureModel:
         return found and f"component {found[0] + 1} {found[1]}"
 
     def subsample(self, data: Rows, rng: np.random.Generator) -> Rows:
-        n_rows = len(data.values)
-        if (size := race_size(n_rows, self.k, self.n_parameters)) == n_rows:
-            self._race_seconds = max(RACE_SECONDS, 6 * RACE_PASSES * self.step_seconds(n_rows))
+        size = min(race_size(len(data), self.k, self.n_parameters), len(data.values))
+        if size == len(data) and not data.n_elsewhere:
+            self._race_seconds = max(RACE_SECONDS, 6 * RACE_PASSES * self.step_seconds(len(data)))
             return data
-        self._race_seconds = max(RACE_SECONDS / 2, RACE_PASSES * self.step_seconds(n_rows))
+        self._race_seconds = max(RACE_SECONDS / 2, RACE_PASSES * self.step_seconds(len(data)))
+        if size == len(data.values):
+            return Rows.encode(self.family, data.values, data.weights, self.k)
         return Rows.encode(self.family, *representative_rows(self.family, data.values, data.weights, size, rng), self.k)
 
     def race_tol(self, data: Rows) -> float:
         """In total. A subsample overfits by half a unit per parameter, so finer differences mean nothing."""
-        size = race_size(len(data.values), self.k, self.n_parameters)
-        noise = max(1e-5, 0.005 * self.n_parameters / (self.k * size)) if size < len(data.values) else 0.0
+        size = race_size(len(data), self.k, self.n_parameters)
+        noise = max(1e-5, 0.005 * self.n_parameters / (self.k * size)) if size < len(data) else 0.0
         return max(RACE_TOL_PER_ROW, noise) * self.n_rows
 
     def step_seconds(self, n_rows: int) -> float:

@@ -1,6 +1,7 @@
 """A table cut into blocks that fit the cache, each encoded for a family."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
@@ -51,7 +52,9 @@ class Blocks(Sequence[Block]):
             raise IndexError(index)
         rows = self.rows(index)
         try:
-            return encode_block(self.family, self.values[rows], None if self.weights is None else self.weights[rows])
+            return encode_block(
+                self.family, self.values[rows], None if self.weights is None else np.asarray(self.weights[rows], float)
+            )
         except BadCell as error:
             raise BadCell(rows.start + error.row, error.column, error.problem) from None
 
@@ -70,17 +73,49 @@ def _ones() -> Array:
     return np.ones((BLOCK_NUMBERS // 2 // WIDTH, 1, WIDTH))
 
 
+class Table(NamedTuple):
+    """Rows to fit. For data that are not in memory (see `placement`), `values` is a weighted sample of them."""
+
+    values: Array
+    weights: Array | None = None
+    n_rows: int = 0
+    blocks: Callable[[Family, int], Any] | None = None
+    """Given the family and k, the chunks of all `n_rows` rows."""
+    positions: Array | None = None
+    """Where each sampled row stands among them."""
+
+    @contextmanager
+    def placed(self) -> Iterator[None]:
+        try:
+            yield
+        except BadCell as error:
+            if self.positions is None:
+                raise
+            raise BadCell(self.positions[error.row], error.column, error.problem) from None
+
+
 @dataclass(frozen=True)
 class Rows:
-    """The data of a mixture: the table itself, for starts, and its blocks."""
+    """The data of a mixture: rows at hand, for starts, and the blocks that the E-step sums over."""
 
     values: Array
     weights: Array | None
-    blocks: Sequence[Block]
+    blocks: Any
+    n_elsewhere: int = 0
+    """The rows in the blocks, if `values` is only a sample of them."""
 
     @staticmethod
     def encode(family: Family, values: Array, weights: Array | None, k: int) -> "Rows":
         return Rows(values, weights, list(Blocks(family, values, weights, k)))
+
+    @staticmethod
+    def of(table: Table, family: Family, k: int) -> "Rows":
+        if table.blocks is None:
+            return Rows.encode(family, table.values, table.weights, k)
+        return Rows(table.values, table.weights, table.blocks(family, k), table.n_rows)
+
+    def __len__(self) -> int:
+        return self.n_elsewhere or len(self.values)
 
     @property
     def total_weight(self) -> float:
@@ -99,27 +134,32 @@ def merge_repeats(values: Array, weights: Array | None) -> tuple[Array, Array | 
     return values[firsts], np.bincount(patterns, weights).astype(float)
 
 
-def usable_rows(family: Family, values: Array, weights: Array | None, k: int) -> tuple[Array, Array | None]:
+def usable_rows(family: Family, table: Table, k: int) -> Table:
     """The table checked, without rows of weight zero, and with repeated discrete rows merged."""
+    values, weights = table[:2]
     if not isinstance(k, Integral) or not 1 <= k <= MOST_COMPONENTS:
         raise InputError(f"the number of components must be a whole number from 1 to {MOST_COMPONENTS}, not {k!r}")
     if not values.size:
         raise BadData(f"there is nothing to fit: the data have {len(values)} rows and {values.shape[1]} columns")
     if weights is not None:
         check_weights(weights, len(values))
-    if family.discrete or (weights is not None and not weights.all()):
-        family.bind(values).check(values)  # now, while a bad cell can still be named by its row
+        if not weights.any():
+            raise BadData("all the weights are zero")
+    if family.discrete or weights is not None:
+        with table.placed():
+            family.bind(values).check(values)  # now, while a bad cell can still be named by its row
         if weights is not None and not weights.all():
             values, weights = values[weights > 0], weights[weights > 0]
     if (n_rows := len(values) if weights is None else max(len(values), int(weights.sum()))) < k:
         raise BadData(f"there are fewer rows ({n_rows}) than components ({k})")
-    return merge_repeats(values, weights) if family.discrete else (values, weights)
+    values, weights = merge_repeats(values, weights) if family.discrete else (values, weights)
+    return table._replace(values=values, weights=weights)
 
 
-def check_weights(weights: Array, n_rows: int) -> None:
+def check_weights(weights: Array, n_rows: int, first_row: int = 0) -> None:
     if weights.shape != (n_rows,):
         raise InputError(f"there must be one weight per row: {n_rows}, not shape {weights.shape}")
     if (bad := ~((weights >= 0) & (weights < 1e100))).any():
-        raise InputError(f"weights must be numbers, zero or more, but row {bad.argmax()} has {weights[bad.argmax()]}")
-    if not weights.any():
-        raise BadData("all the weights are zero")
+        raise InputError(
+            f"weights must be numbers, zero or more, but row {first_row + bad.argmax()} has {weights[bad.argmax()]}"
+        )

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emstep.engine import Settings
+from emstep.engine import Settings, solve
 from emstep.engine.climb import Climb
 from emstep.engine.problem import Problem
 from emstep.engine.progress import ProgressBar
@@ -26,7 +26,8 @@ from emstep.families.forms import UPDATES, Form
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import DEFAULT_SETTINGS, describe_fit, fit_rows
 from emstep.mixture.model import MixtureModel, MixtureParams
-from emstep.mixture.rows import Rows, usable_rows
+from emstep.mixture.rows import Rows, Table, usable_rows
+from emstep.placement.mapped import as_table
 
 USUAL_COUNTS = range(1, 10)
 MOST_UNASKED = 40  # the search goes past the usual counts while the largest is the best
@@ -62,7 +63,7 @@ Key = tuple[int, str | None]
 
 def select(
     family: Family,
-    values: Array,
+    values: Array | Table,
     weights: Array | None = None,
     counts: Sequence[int] | None = None,
     forms: Sequence[str] | None = None,
@@ -75,10 +76,11 @@ def select(
         raise InputError(f"the criterion must be bic or icl, not {criterion!r}")
     if counts is not None and not len(counts):
         raise InputError("give at least one number of components")
-    values, weights = usable_rows(family, values, weights, min(counts or [1]))
-    families = {name: own.bind(values, weights) for name, own in _variants(family, values, forms).items()}
     largest = max(counts or USUAL_COUNTS)
-    rows = Rows.encode(next(iter(families.values())), values, weights, largest)
+    table = usable_rows(family, as_table(family, values, weights, largest), min(counts or [1]))
+    values, weights = table[:2]
+    families = {name: own.bind(values, weights) for name, own in _variants(family, values, forms).items()}
+    rows = Rows.of(table, list(families.values())[-1], largest)
     with Workers(settings.n_jobs) as workers, single_threaded_blas(), ProgressBar(settings.progress) as bar:
         search = Search(families, rows, largest, criterion, settings, workers)
         wanted = [k for k in sorted(set(counts or USUAL_COUNTS)) if k == min(counts or [1]) or k <= len(values)]
@@ -102,6 +104,9 @@ class SeededModel(MixtureModel):
     def __init__(self, family: Family, k: int, search: "Search", seeds: list[Array]) -> None:
         super().__init__(family, k, search.rows.total_weight)
         self.sample, self.seeds = search.sample, seeds
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"sample": None, "seeds": []}
 
     def subsample(self, data: Rows, rng: np.random.Generator) -> Rows:
         return self.sample
@@ -158,10 +163,11 @@ class Search:
 
     def _try(self, key: Key, model: SeededModel, n_starts: int) -> None:
         climb = self._short_search(model, islice(model.starts(self.sample, self.rng), n_starts))
+        fit = climb.result()
         if self.sample is not self.rows:
-            climb = Climb(Problem(model, self.rows, self.workers), model.generalize(climb.point.params), SHORT_SEARCH)
-            climb.advance(self._tolerance(model, climb), n_expect=3)
-        mixture, known = describe_fit(model, climb.result()), self.candidates.get(key)
+            settings = replace(self.settings, tol=self._tolerance(model, climb), max_iter=2, accelerate=False)
+            fit = solve(model, self.rows, settings, model.generalize(fit.params))
+        mixture, known = describe_fit(model, fit), self.candidates.get(key)
         if known is None or (not mixture.notes and (not known.usable or mixture.bic < known.bic)):
             self._record(key, model, mixture)
 
@@ -208,7 +214,8 @@ class Search:
     def _record(self, key: Key, model: MixtureModel, mixture: FittedMixture) -> None:
         icl = None
         if self.criterion == "icl":
-            icl = mixture.bic + mixture.uncertainty(self.rows.values, self.rows.weights, self.settings.n_jobs)
+            doubts = mixture.doubts(self.rows.values, self.settings.n_jobs)
+            icl = mixture.bic + float(doubts.sum() if self.rows.weights is None else doubts @ self.rows.weights)
         self.candidates[key] = Candidate(
             *key, mixture.log_likelihood, mixture.n_parameters, mixture.bic, icl, not mixture.notes
         )

@@ -1,0 +1,129 @@
+"""The options for long and large fits: checkpoints and Dask."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from emstep.cli.family_options import is_model_file
+from emstep.cli.options import Command
+from emstep.cli.terminal import note
+from emstep.engine.values import Array
+from emstep.errors import InputError
+from emstep.families import Family
+from emstep.io.checkpoint import Checkpoint
+from emstep.mixture.rows import Table
+from emstep.placement.device import move_to, on_device
+from emstep.placement.mapped import as_table
+from emstep.placement.shared_file import through_file
+from emstep.placement.workers import import_dask
+
+WITHOUT_EFFECT = {
+    "checkpoint",
+    "scheduler",
+    "workers",
+    "device",
+    "threads",
+    "as_json",
+    "output",
+    "with_errors",
+    "n_draws",
+}
+CONNECT_SECONDS = 10
+
+
+def checkpoint_option(command: Command) -> Command:
+    """Adds --checkpoint. It goes below `fitting_options`, and puts the journal into `fitting.settings()`."""
+
+    @click.option(
+        "--checkpoint",
+        type=click.Path(dir_okay=False, path_type=Path),
+        metavar="FILE",
+        help="Save progress here, and resume from it.",
+    )
+    @wraps(command)
+    def with_checkpoint(checkpoint: Path | None, **given: Any) -> None:
+        if checkpoint is None:
+            return command(**given)
+        context, fitting = click.get_current_context(), given["fitting"]
+        if fitting.trace:
+            raise InputError("--trace prints every step from the start, so it cannot go with --checkpoint")
+        arguments = [param.name for param in context.command.params if isinstance(param, click.Argument)]
+        values = [context.params[str(name)] for name in arguments]
+        files = [str(file) for value in values for file in (value if isinstance(value, tuple) else [value])]
+        options = {name: value for name, value in context.params.items() if name not in {*WITHOUT_EFFECT, *arguments}}
+        inputs = [*files, *filter(is_model_file, fitting.start)]
+        fitting.journal = journal = Checkpoint(checkpoint, inputs, {"command": context.info_name, **options})
+        if journal.resumed:
+            note(f"Resuming from {checkpoint}")
+        try:
+            command(**given)
+        finally:
+            journal.write()
+
+    return with_checkpoint
+
+
+def dask_options(command: Command) -> Command:
+    """Adds --scheduler and --workers. The command receives `on_dask`, and runs with the client open."""
+
+    @click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
+    @click.option("--workers", type=click.IntRange(1, 256), metavar="N", help="Run on N local Dask worker processes.")
+    @wraps(command)
+    def with_client(scheduler: str | None, workers: int | None, **given: Any) -> None:
+        if scheduler and workers:
+            raise InputError("give --scheduler or --workers, not both")
+        with ExitStack() as stack:
+            if scheduler or workers:
+                _open_client(stack, scheduler, workers)
+            command(on_dask=bool(scheduler or workers), **given)
+
+    return with_client
+
+
+@contextmanager
+def placed_rows(
+    family: Family, values: Array, weights: Array | None, k: int, on_dask: bool, device: str = "cpu"
+) -> Iterator[Table]:
+    """The rows, put where the options say that the E-step runs."""
+    if device != "cpu" and on_dask:
+        raise InputError("--device cannot go with --scheduler or --workers")
+    if on_dask:
+        with through_file(family, values, weights, k) as table:
+            yield table
+    else:
+        yield (
+            as_table(family, values, weights, k) if device == "cpu" else on_device(move_to(values, device), weights, k)
+        )
+
+
+def _open_client(stack: ExitStack, scheduler: str | None, n_workers: int | None) -> None:
+    dask = import_dask()
+    import distributed
+
+    if scheduler is None:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="emstep-"))
+        stack.enter_context(dask.config.set({"temporary-directory": folder}))
+        # Even with no dashboard, the scheduler serves a few status pages; they too are kept to this machine.
+        local = {
+            "host": "127.0.0.1",
+            "dashboard_address": None,
+            "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+        }
+        cluster = distributed.LocalCluster(
+            n_workers=n_workers, threads_per_worker=1, silence_logs=logging.CRITICAL, **local
+        )
+        stack.enter_context(distributed.Client(stack.enter_context(cluster)))
+        return
+    try:
+        client = stack.enter_context(distributed.Client(scheduler, timeout=CONNECT_SECONDS))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
+    if not client.nthreads():
+        note(f"The scheduler at {scheduler} has no workers yet; waiting for one.")
+        client.wait_for_workers(1)

@@ -1,0 +1,68 @@
+"""An estimator's rows, wherever they are: in memory, mapped from disk, on Dask workers or on a GPU."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emstep.engine.values import Array
+from emstep.estimators.dask_inputs import DaskTable
+from emstep.estimators.inputs import ArraySource, as_weights, known_columns, learn_columns
+from emstep.families import Family, Gaussian
+from emstep.io.variables import Variables
+from emstep.mixture.rows import Table, check_weights
+from emstep.placement import device
+from emstep.placement.mapped import as_table
+from emstep.placement.workers import is_dask
+
+
+class Opened(NamedTuple):
+    family: Family
+    variables: Variables
+    source: ArraySource
+    table: Table
+
+
+def open_rows(
+    estimator: Any, family: Family, X: Any, sample_weight: Any, k: int, known: Variables | None = None
+) -> Opened:
+    """Learns the columns for `estimator`, unless they are `known` from its fit."""
+    complete: Callable[[Variables, Array], Table]
+    k = k if isinstance(k, int) else 1  # checked with the other options
+    if is_dask(X):
+        parts = DaskTable(X, sample_weight)
+        X, weights, positions = parts.pool(k, every_value=not isinstance(family, Gaussian))
+        complete = lambda variables, values: parts.table(variables, values, weights, positions)  # noqa: E731
+    elif device.is_on_gpu(X):
+        table = device.on_device(X, as_weights(at_hand(sample_weight)), k)
+        X, complete = table.values, lambda variables, values: table
+    else:
+        complete = lambda variables, values: as_table(family, values, as_weights(sample_weight), k)  # noqa: E731
+    if known is None:
+        family, known, source = learn_columns(estimator, family, X)
+    else:
+        source = known_columns(estimator, known, X)
+    return Opened(family, known, source, complete(known, known.read(source)))
+
+
+def by_row(estimator: Any, variables: Variables, function: Callable[[Array], Any], X: Any) -> Any:
+    """`function` of the rows. For Dask data the result is a lazy Dask array."""
+    if is_dask(X):
+        parts = DaskTable(X)
+        return parts.by_row(function, variables, like=by_row(estimator, variables, function, parts.head()))
+    source = known_columns(estimator, variables, at_hand(X))
+    with variables.placed(source):
+        return function(variables.read(source))
+
+
+def at_hand(array: Any) -> Any:
+    return device.to_host(array) if device.is_on_gpu(array) else array
+
+
+def weighted_total(per_row: Any, sample_weight: Any) -> tuple[float, float]:
+    """The sum over rows, and their number."""
+    if sample_weight is None:
+        return float(per_row.sum()), len(per_row)
+    per_row, weights = np.asarray(per_row), np.asarray(at_hand(sample_weight), float)
+    check_weights(weights, len(per_row))
+    return float(weights[weights > 0] @ per_row[weights > 0]), float(weights.sum())

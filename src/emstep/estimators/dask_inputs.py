@@ -1,0 +1,91 @@
+"""Dask arrays and frames as the data of an estimator."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from emstep.engine.values import Array
+from emstep.errors import BadData, InputError
+from emstep.estimators.inputs import ArraySource
+from emstep.io.variables import Variables
+from emstep.mixture.rows import Table, check_weights
+from emstep.placement.partitions import blocks_on_workers
+from emstep.placement.pool import draw_rows, pool_share, scaled
+from emstep.placement.workers import compute, import_dask, task
+
+
+class DaskTable:
+    def __init__(self, data: Any, weights: Any = None) -> None:
+        import_dask()
+        if data.ndim != 2:
+            raise InputError(f"expected a table with rows and columns, not {data.ndim} dimensions")
+        self.is_frame, self.width = hasattr(data, "columns"), data.shape[1]
+        self.parts = list(data.to_delayed() if self.is_frame else data.rechunk({1: -1}).to_delayed().ravel())
+        known = not self.is_frame and not np.isnan(data.shape[0])
+        self.lengths = list(data.chunks[0]) if known else compute([task(len, part) for part in self.parts])
+        if not sum(self.lengths):
+            raise BadData("there is nothing to fit: the data have 0 rows")
+        self.weights = [None] * len(self.parts) if weights is None else self._aligned(weights)
+
+    def _aligned(self, weights: Any) -> list[Any]:
+        import dask.array
+
+        weights = (
+            weights.to_dask_array(lengths=True) if hasattr(weights, "to_dask_array") else dask.array.asarray(weights)
+        )
+        if weights.shape != (sum(self.lengths),):
+            raise InputError(f"there must be one weight per row: {sum(self.lengths)}, not shape {weights.shape}")
+        return list(weights.astype(float).rechunk((tuple(self.lengths),)).to_delayed())
+
+    def pool(self, k: int, every_value: bool) -> tuple[Any, Array, Array]:
+        """A bounded sample in the partitions' own type, its weights, and its rows' positions in the whole."""
+        share, firsts = pool_share(sum(self.lengths), self.width, k), np.cumsum([0, *self.lengths])
+        parts = zip(self.parts, self.weights, firsts.tolist(), strict=False)
+        drawn = compute([task(_draw, part, weights, first, share, every_value) for part, weights, first in parts])
+        samples, weights, positions, totals = zip(*drawn, strict=True)
+        if self.is_frame:
+            import pandas as pd
+        sample = pd.concat(samples) if self.is_frame else np.concatenate(samples)
+        return sample, scaled(np.concatenate(weights), sum(totals)), np.concatenate(positions)
+
+    def table(self, variables: Variables, values: Array, weights: Array, positions: Array) -> Table:
+        matrices = [task(_matrix, variables, part) for part in self.parts]
+        return Table(
+            values, weights, sum(self.lengths), blocks_on_workers(matrices, self.weights, self.lengths), positions
+        )
+
+    def by_row(self, function: Callable[[Array], Array], variables: Variables, like: Array) -> Any:
+        """A lazy Dask array of `function` on each partition. `like` is its result for some rows."""
+        import dask.array
+
+        parts = [
+            (task(function, task(_matrix, variables, part)), n)
+            for part, n in zip(self.parts, self.lengths, strict=True)
+            if n
+        ]
+        return dask.array.concatenate(
+            [dask.array.from_delayed(part, (n, *like.shape[1:]), like.dtype) for part, n in parts]
+        )
+
+    def head(self) -> Any:
+        first = next(part for part, n in zip(self.parts, self.lengths, strict=True) if n)
+        return compute([task(_rows, first, [0])])[0]
+
+
+def _rows(part: Any, positions: Sequence[int] | Array) -> Any:
+    return part.iloc[positions] if hasattr(part, "iloc") else part[positions]
+
+
+def _draw(
+    part: Any, weights: Array | None, first: int, share: float, every_value: bool
+) -> tuple[Any, Array, Array, float]:
+    if weights is not None:
+        check_weights(weights, len(part), first_row=first)
+    columns = (np.asarray(part.iloc[:, j]) for j in range(part.shape[1])) if hasattr(part, "iloc") else part.T
+    rows, own = draw_rows(columns, len(part), weights, share, every_value, seed=first)
+    return _rows(part, rows), own, first + rows, len(part) if weights is None else weights.sum()
+
+
+def _matrix(variables: Variables, part: Any) -> Array:
+    return variables.read(ArraySource(part, variables.columns))

@@ -1,0 +1,49 @@
+"""The bounded sample of a large table from which scales, labels and starts are learnt."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from emstep.engine.values import Array
+from emstep.errors import BadData
+
+POOL_ROWS = 100_000
+POOL_CELLS = 2_000_000
+WITNESS_WEIGHT = 1e-9
+
+
+def pool_share(n_rows: int, n_columns: int, k: int) -> float:
+    return min(1.0, max(min(POOL_ROWS, POOL_CELLS // n_columns), 200 * k) / max(n_rows, 1))
+
+
+def draw_rows(
+    columns: Iterable[Array], n_rows: int, weights: Array | None, share: float, every_value: bool, seed: int
+) -> tuple[Array, Array]:
+    """The positions and weights of about `share` of one part's rows.
+
+    With them come, at almost no weight, witnesses to what they miss: to the other values of a column that would look
+    constant and, if `every_value`, to each label and count.
+    """
+    counted = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+    n = len(counted)
+    drawn = np.sort(np.random.default_rng(seed).choice(n, min(n, int(np.ceil(share * n_rows))), False, shuffle=False))
+    witnesses = [np.empty(0, np.intp)]
+    for column in columns if len(drawn) < n else ():
+        cells = column if n == n_rows else column[counted]
+        seen = cells[drawn]
+        if cells.dtype.kind not in "biuf":
+            witnesses.append(np.fromiter(dict(zip(map(str, cells), range(n), strict=True)).values(), np.intp))
+        elif every_value and not (np.floor(seen.astype(float)) < seen).any():
+            witnesses.append(np.unique(cells, return_index=True)[1])
+        elif not np.fmax.reduce(seen) > np.fmin.reduce(seen) and not np.isnan(cells).all():
+            witnesses.append(np.array([np.nanargmin(cells), np.nanargmax(cells)]))
+    rows = counted[np.concatenate([drawn, np.setdiff1d(np.concatenate(witnesses), drawn)])]
+    factors = np.where(np.arange(len(rows)) < len(drawn), n / max(len(drawn), 1), WITNESS_WEIGHT)
+    return rows, factors if weights is None else factors * weights[rows]
+
+
+def scaled(weights: Array, total: float) -> Array:
+    """The pool's weights, made to add up to the table's."""
+    if not weights.any():
+        raise BadData("all the weights are zero")
+    return weights * (total / weights.sum())

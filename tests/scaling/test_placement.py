@@ -1,0 +1,184 @@
+"""Streamed, Dask and array-API fits against the fit in memory."""
+
+import os
+import pickle
+import signal
+import tracemalloc
+
+import array_api_strict
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from mixture_cases import CASES, simulate
+
+import emstep
+from emstep import families
+from emstep.engine import Settings
+from emstep.engine.values import flatten
+from emstep.mixture.fitting import fit_mixture
+from emstep.placement import device, pool
+from emstep.placement.workers import OnWorkers
+
+
+@pytest.fixture(scope="module")
+def client():
+    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **local) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def small_pool(monkeypatch):
+    monkeypatch.setattr(pool, "POOL_ROWS", 500)
+
+
+def mapped(values, folder):
+    np.save(folder / "values.npy", values)
+    return np.load(folder / "values.npy", mmap_mode="r")
+
+
+def from_truth(family, truth, **options):
+    return emstep.Mixture(family, 2, start=truth.by_name(family.export), **{"tol": 0, "max_iter": 5} | options)
+
+
+def assert_same(first, second):
+    np.testing.assert_allclose(flatten(first.params), flatten(second.params), rtol=1e-9, atol=1e-9)
+    assert first.log_likelihood == pytest.approx(second.log_likelihood, rel=1e-11)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_family_fits_alike_from_disk_and_on_workers(name, client, tmp_path):
+    rng = np.random.default_rng(0)
+    family, values, truth = simulate(name, 3001, rng, missing=0.05)
+    weights = rng.integers(0, 3, len(values))
+    here = from_truth(family, truth).fit(values, sample_weight=weights)
+    for data in (mapped(values, tmp_path), da.from_array(values, chunks=(700, 2))):
+        there = from_truth(family, truth).fit(data, sample_weight=weights)
+        assert_same(there.result_, here.result_)
+    np.testing.assert_allclose(there.predict_proba(data).compute(), here.predict_proba(values), atol=1e-8)
+
+
+def test_default_fits_searches_and_errors_on_workers(client):
+    values = simulate("tied", 4000, np.random.default_rng(1))[1]
+    data = da.from_array(values, chunks=(900, 3))
+    here, there = (emstep.select_mixture(x, [1, 2, 3], ["tied", "diag"]) for x in (values, data))
+    assert (there.n_components, there.covariance_type) == (2, "tied")
+    assert there.icl(data) == pytest.approx(here.icl(values), abs=0.05)
+    np.testing.assert_allclose(
+        there.standard_errors(data).errors["means"], here.standard_errors(values).errors["means"], rtol=1e-3
+    )
+
+
+def test_a_dask_frame_with_a_rare_label(client):
+    rng = np.random.default_rng(2)
+    frame = pd.DataFrame({"x": rng.normal(5 * (np.arange(5000) % 2)), "colour": rng.choice(["red", "blue"], 5000)})
+    frame.loc[4321, "colour"] = "mauve"
+    family = families.Product([(families.Gaussian(), ["x"]), (families.Categorical(), ["colour"])])
+    here, there = (emstep.Mixture(family, 2, random_state=0).fit(x) for x in (frame, dd.from_pandas(frame, 4)))
+    assert there.categories_ == [["blue", "mauve", "red"]]
+    assert there.log_likelihood_ == pytest.approx(here.log_likelihood_, abs=1e-3)
+
+
+def test_imputation_anywhere(client, tmp_path):
+    values = simulate("full", 3000, np.random.default_rng(3), missing=0.2)[1]
+    imputer = emstep.NormalImputer(mean_init=[0, 0, 0], covariance_init=1, tol=0, max_iter=6)
+    filled = imputer.fit_transform(values)
+    for data in (mapped(values, tmp_path), da.from_array(values, chunks=(800, 3)), dd.from_array(values, 800)):
+        np.testing.assert_allclose(np.asarray(imputer.fit_transform(data)), filled, atol=1e-9)
+
+
+def test_a_bad_cell_is_placed_in_the_whole_table(client, tmp_path):
+    values = np.ones((5000, 2))
+    values[4567, 1] = -3
+    for data in (mapped(values, tmp_path), da.from_array(values, chunks=(1000, 2))):
+        with pytest.raises(ValueError, match="row 4567, column 1"):
+            emstep.Mixture("poisson", 2).fit(data)
+
+
+def test_traffic_does_not_grow_with_rows(client, monkeypatch):
+    sizes, original = [], OnWorkers.map
+
+    def measured(self, function):
+        results = original(self, function)
+        sizes[-1] = len(self.groups) * len(pickle.dumps(function)) + len(pickle.dumps(results))
+        return results
+
+    monkeypatch.setattr(OnWorkers, "map", measured)
+    for n in (4000, 80_000):
+        sizes.append(0)
+        emstep.GaussianMixture(2, n_init=1, max_iter=1, tol=0).fit(
+            da.random.default_rng(0).normal(size=(n, 3), chunks=(1000, 3))
+        )
+    assert 0 < sizes[1] < 1.01 * sizes[0]
+
+
+def test_a_worker_killed_mid_fit_changes_nothing(client):
+    family, values, truth = simulate("full", 20_000, np.random.default_rng(4))
+    before = set(client.run(os.getpid).values())
+
+    class Killing(emstep.Mixture):
+        def _settings(self):
+            def kill(step):
+                if step.iteration == 2:
+                    holder = next(address for address, keys in client.has_what().items() if keys)
+                    os.kill(client.run(os.getpid)[holder], signal.SIGKILL)
+
+            return Settings(max_iter=5, callback=kill)
+
+    survivor = Killing(family, 2, start=truth.by_name(family.export), tol=0).fit(
+        da.from_array(values, chunks=(5000, 3))
+    )
+    assert_same(survivor.result_, from_truth(family, truth).fit(values).result_)
+    assert before - set(client.run(os.getpid).values())
+
+
+def test_a_mapped_array_is_not_copied(tmp_path):
+    data = mapped(np.random.default_rng(5).standard_normal((2_000_000, 4)), tmp_path)
+    emstep.GaussianMixture(3, n_init=2).fit(np.array(data[:9000]))
+    tracemalloc.start()
+    emstep.GaussianMixture(3, n_init=2, max_iter=2, tol=0).fit(data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < data.nbytes / 8
+
+
+def as_torch(values):
+    return pytest.importorskip("torch").asarray(values)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, array_api_strict.asarray, as_torch])
+@pytest.mark.parametrize("name", ["full", "tied", "diag", "spherical", "one column"])
+def test_the_gpu_code_on_cpu_arrays(name, convert, monkeypatch):
+    monkeypatch.setattr(device, "BLOCK_NUMBERS", 1)
+    rng = np.random.default_rng(6)
+    family, values, truth = simulate(name, 2500, rng)
+    weights, options = (
+        rng.random(2500),
+        {"start": truth.by_name(family.export), "tol": 0, "settings": Settings(max_iter=5)},
+    )
+    there = fit_mixture(family, 2, device.on_device(convert(values), weights, 2), **options)
+    assert_same(there, fit_mixture(family, 2, values, weights, **options))
+
+
+@pytest.mark.parametrize("form", ["full", "diag"])
+def test_the_gpu_code_keeps_far_clusters_tight(form):
+    values = np.random.default_rng(7).standard_normal((3000, 2)) + np.repeat([0, 1e8, 9], 1000)[:, None]
+    there = fit_mixture(families.Gaussian(form), 3, device.on_device(array_api_strict.asarray(values), None, 3))
+    assert there.log_likelihood == pytest.approx(
+        fit_mixture(families.Gaussian(form), 3, values).log_likelihood, abs=1e-3
+    )
+
+
+def test_the_gpu_code_refuses_what_it_cannot_do():
+    values = np.ones((2000, 2)).cumsum(0)
+    with pytest.raises(ValueError, match="only Gaussian"):
+        fit_mixture(families.Poisson(), 2, device.on_device(values, None, 2))
+    values[1500, 1] = np.nan
+    with pytest.raises(ValueError, match=r"row 1500, column 1: .*missing cells need the CPU"):
+        fit_mixture(families.Gaussian(), 2, device.on_device(values, None, 2))
