@@ -98,11 +98,14 @@ def test_fasta_to_segments_and_positions(order, monkeypatch):
         assert table.groupby("sequence")["position"].max().to_dict() == {"one": 709, "'=two": 533}
 
 
+@pytest.mark.filterwarnings("ignore:Degenerate")
 def test_positions_are_written_once_when_the_pass_starts_again(monkeypatch):
     monkeypatch.setattr(blocks, "FEWEST_ROWS", 100)
-    monkeypatch.setattr(blocks, "BLOCK_NUMBERS", 100)
-    start = {"start": [0.5, 0.5], "transitions": np.eye(2), "probabilities": [[0.25] * 4, [0.26, 0.25, 0.25, 0.24]]}
-    model = emstep.HMM("categorical", 2, start=start, max_iter=0).fit(write("g.fa", fasta(genome())))
+    monkeypatch.setattr(blocks, "BLOCK_NUMBERS", 10)
+    start = {"start": [0.5, 0.5], "transitions": np.eye(2), "probabilities": [[0.25] * 4, [0.49, 0.49, 0.01, 0.01]]}
+    # The state is settled at once in the first record. In the second it turns only at the end, which needs logs.
+    text = fasta({"one": "ACGT" * 150, "two": "AC" * 300 + "GT" * 100})
+    model = emstep.HMM("categorical", 2, start=start, max_iter=0).fit(write("g.fa", text))
     model.save("model.json")
     table = pd.read_csv(io.StringIO(run("decode", "model.json", "g.fa", "--positions")))
     np.testing.assert_allclose(table.iloc[:, 3:], model.predict_proba("g.fa"), atol=5.1e-7)
@@ -121,7 +124,7 @@ def test_fasta_as_people_save_it():
         [write("a.fa", fasta(dict([first]))), write("b.fa", fasta(dict(rest)))],
     ):
         assert fit(*files, *QUICK)["log_likelihood"] == clean
-    command = [sys.executable, "-m", "emstep", "hmm", "fit", "-", *map(str, QUICK), "--json"]
+    command = [sys.executable, "-m", "emstep", "hmm", "fit", "-", "--kind", "fasta", *map(str, QUICK), "--json"]
     piped = subprocess.run(command, input=fasta(records), capture_output=True, text=True)
     assert json.loads(piped.stdout)["log_likelihood"] == clean
 

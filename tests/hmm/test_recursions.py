@@ -117,7 +117,7 @@ def simulate(hmm, lengths, rng, missing=0.1):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "FEWEST_ROWS", 200)
-    monkeypatch.setattr(blocks, "BLOCK_NUMBERS", 200)
+    monkeypatch.setattr(blocks, "BLOCK_NUMBERS", 25)
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -221,3 +221,18 @@ def test_many_states():
     rng = np.random.default_rng(0)
     hmm = gaussian(sparse_simplex(rng, (50,), 0), sparse_simplex(rng, (50, 50), 0), rng.normal(size=50))
     assert_agrees(hmm, series_of(simulate(hmm, [90, 11], rng), [90, 11]), by_loop)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_long_gap_in_a_sticky_chain():
+    rng = np.random.default_rng(0)
+    hmm = gaussian([0.5, 0.5], [[0.999, 0.001], [0.002, 0.998]], [0, 3])
+    x = np.concatenate([rng.normal(0, 1, 450), np.full(900, np.nan), rng.normal(3, 1, 700), np.full(450, np.nan)])
+    assert_agrees(hmm, series_of(x), by_loop, 1e-8)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_block_that_only_seems_to_forget():
+    """Rows that favour neither state leave every guess as it was, so the lanes meet at once."""
+    hmm = gaussian([0.5, 0.5], [[0.9999, 0.0001], [0.0001, 0.9999]], [0, 3])
+    assert_agrees(hmm, series_of([np.nan] * 1000 + [3]), by_loop, 1e-8)

@@ -22,6 +22,7 @@ from emstep.kernels.lanes import WIDTH
 
 BLOCK_NUMBERS = 1 << 16  # rows x states
 FEWEST_ROWS = 4096  # shorter lanes spend much of their length forgetting their guessed start
+LONG_LANES = 8  # times the usual size, for long sequences: a genome takes thousands of letters to forget
 BLOCK_OPERATIONS = 1 << 28  # keeps a block short enough for Ctrl-C
 MOST_SYMBOLS = (1 << 16) - 1
 MOST_KEPT_CELLS = 1 << 26  # beyond this, blocks are encoded afresh in each pass
@@ -92,11 +93,13 @@ def cut(family: Family, series: Series, k: int, keep: bool = False) -> list[Chun
         with series.placed():
             symbols, d = family.encode(series.values), 1
     most = BLOCK_OPERATIONS // (k * (k + d * min(d, 512)))
-    size = max(8 * WIDTH, min(max(FEWEST_ROWS, BLOCK_NUMBERS // (k + d // 4)), most))
+    size, long_size = (
+        max(8 * WIDTH, min(max(FEWEST_ROWS, times * BLOCK_NUMBERS // (k + d // 4)), most)) for times in (1, LONG_LANES)
+    )
     offsets = series.offsets[np.diff(series.offsets, prepend=-1) > 0] if len(series.offsets) > 2 else series.offsets
     cuts = np.flatnonzero(np.diff(offsets[:-1] // size)) + 1 if len(series) > size else ()
     chunks = [
-        Chunk(family, series, offsets[first : last + 1], size, symbols)
+        Chunk(family, series, offsets[first : last + 1], long_size, symbols)
         for first, last in pairwise([0, *cuts, len(offsets) - 1])
     ]
     for chunk in chunks:

@@ -30,7 +30,7 @@ class HmmStats(NamedTuple):
 
 
 class _RemembersTooLong(Exception):
-    """A block's tail depends on rows beyond the block."""
+    """A block's tail depends on rows beyond the block, though it seemed not to."""
 
 
 def smooth(prepared: Prepared, chunk: Chunk, visit: Visit | None = None) -> tuple[Any, float]:
@@ -43,29 +43,45 @@ def smooth(prepared: Prepared, chunk: Chunk, visit: Visit | None = None) -> tupl
 
 def _smooth(kind: type[Lattice], prepared: Prepared, chunk: Chunk, visit: Visit | None) -> tuple[Any, float]:
     try:
-        return _smooth_once(kind, prepared, chunk, visit, None)
+        return _smooth_once(kind, prepared, chunk, visit, guessing=True)
     except _RemembersTooLong:
-        return _smooth_once(kind, prepared, chunk, visit, _checkpoints(kind, prepared, chunk))
+        return _smooth_once(kind, prepared, chunk, visit, guessing=False)
 
 
 def _smooth_once(
-    kind: type[Lattice], prepared: Prepared, chunk: Chunk, visit: Visit | None, tails: list[Array | None] | None
+    kind: type[Lattice], prepared: Prepared, chunk: Chunk, visit: Visit | None, guessing: bool
 ) -> tuple[Any, float]:
-    """Without `tails`, each block takes its tail from the next block alone, which is checked one block later."""
-    evidence = evidence_in(chunk, prepared.emissions, kind.in_logs)
+    """A block takes its tail from the next block that forgets its own, which is checked when that block's turn comes.
+
+    Unless `guessing`, all the tails come from a pass backwards over the whole chunk.
+    """
+    evidence, last = evidence_in(chunk, prepared.emissions, kind.in_logs), len(chunk) - 1
+    tails: dict[int, Array] = {}
+
+    def run_back(index: int) -> tuple[Lattice, bool]:
+        lattice = kind(prepared.chain, evidence, chunk[index])
+        return lattice, lattice.backward(tails.get(index))
+
+    def find_tails(first: int, stop: int) -> None:
+        for index in range(stop, first, -1):
+            tails[index - 1] = run_back(index)[0].tail.copy()
 
     def look_ahead(index: int) -> Lattice:
-        lattice = kind(prepared.chain, evidence, chunk[index])
-        lattice.backward(tails[index] if tails else None)
+        lattice, forgets = run_back(index)
+        if not forgets and index < last and index not in tails:  # as in a long gap of a chromosome
+            find_tails(index, next((ahead for ahead in range(index + 1, last) if run_back(ahead)[1]), last))
+            lattice.correct(tails[index])
         return lattice
 
+    if not guessing:
+        find_tails(0, last)
     following, head, log_likelihood = look_ahead(0), None, 0.0
     counts: Any = None
     for index in range(len(chunk)):
         lattice = following
-        if index + 1 < len(chunk):
+        if index < last:
             following = look_ahead(index + 1)
-            if not tails and not lattice.correct(following.tail) and index > 0:
+            if index not in tails and not lattice.correct(following.tail) and index > 0:
                 raise _RemembersTooLong
         log_likelihood += lattice.forward(head)
         head, own = lattice.head, lattice.combine(counting=visit is None)
@@ -75,16 +91,6 @@ def _smooth_once(
         else:
             visit(lattice.block, lattice.tiles)
     return counts and HmmStats(counts[0], counts[1], evidence.statistics()), log_likelihood
-
-
-def _checkpoints(kind: type[Lattice], prepared: Prepared, chunk: Chunk) -> list[Array | None]:
-    evidence = evidence_in(chunk, prepared.emissions, kind.in_logs)
-    tails: list[Array | None] = [None]
-    for index in range(len(chunk) - 1, 0, -1):
-        lattice = kind(prepared.chain, evidence, chunk[index])
-        lattice.backward(tails[-1])
-        tails.append(lattice.tail.copy())
-    return tails[::-1]
 
 
 def run_forward(prepared: Prepared, chunk: Chunk, visit: Visit | None = None) -> float:
@@ -115,19 +121,21 @@ def best_path(prepared: Prepared, chunk: Chunk, path: Array) -> float:
     """Fill in the chunk's part of `path` (Viterbi 1967), and return the log-probability of that part with its rows."""
     evidence, log_probability = evidence_in(chunk, prepared.emissions, True), 0.0
     heads: list[Array | None] = [None]
-    previous, settled = None, True
-    for block in chunk:
+    previous, moved = None, set()  # the blocks whose first state changed after the block before was mended
+    for index, block in enumerate(chunk):
         lattice = BestPathLattice(prepared.chain, evidence, block)
         log_probability += lattice.forward(heads[-1])
         heads.append(lattice.head.copy())
         lattice.trace_back(path, knows_next=False, resume=False)
-        if previous is not None:
-            settled &= previous.trace_back(path, knows_next=True, resume=True)
+        if previous is not None and not previous.trace_back(path, knows_next=True, resume=True):
+            moved.add(index - 1)
         previous = lattice
-    for index in () if settled else range(len(chunk) - 3, -1, -1):
-        lattice = BestPathLattice(prepared.chain, evidence, chunk[index])
-        lattice.forward(heads[index])
-        lattice.trace_back(path, knows_next=True, resume=True)
+    for index in reversed(range(len(chunk))):
+        if index + 1 in moved:
+            lattice = BestPathLattice(prepared.chain, evidence, chunk[index])
+            lattice.forward(heads[index])
+            if not lattice.trace_back(path, knows_next=True, resume=True):
+                moved.add(index)
     return log_probability
 
 

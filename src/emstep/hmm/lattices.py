@@ -46,14 +46,14 @@ class Lattice(ABC):
         if head is not None:
             self._edges[FORWARD, :, 0] = head
         self.ahead = empty_tiles(len(self.tiles), self.chain.k + 1)
-        return self.log_scale + self._sweep(FORWARD, False, self.ahead)
+        return self.log_scale + self._sweep(FORWARD, False, self.ahead)[0]
 
-    def backward(self, tail: Array | None) -> None:
-        """Without a tail, as if the sequence ended here."""
+    def backward(self, tail: Array | None) -> bool:
+        """Without a tail, as if the sequence ended here. Returns whether the chain seems to forget within a block."""
         if tail is not None:
             self._edges[BACKWARD, :, -1] = tail
         self.behind = empty_tiles(len(self.tiles), self.chain.k + 1)
-        self._sweep(BACKWARD, False, self.behind)
+        return self._sweep(BACKWARD, False, self.behind)[1]
 
     def correct(self, tail: Array) -> bool:
         """Mend `backward` now that the tail is known, and say whether the block's own tail stands."""
@@ -70,7 +70,7 @@ class Lattice(ABC):
                 raise NeedsLogs
 
     @abstractmethod
-    def _sweep(self, side: int, resume: bool, out: Array) -> float: ...
+    def _sweep(self, side: int, resume: bool, out: Array) -> tuple[float, bool]: ...
 
     @abstractmethod
     def combine(self, counting: bool) -> tuple[Array, Array] | None:
@@ -84,7 +84,7 @@ class Lattice(ABC):
 class ScaledLattice(Lattice):
     in_logs = False
 
-    def _sweep(self, side: int, resume: bool, out: Array) -> float:
+    def _sweep(self, side: int, resume: bool, out: Array) -> tuple[float, bool]:
         if not self.log_scale > -np.inf:
             raise NeedsLogs
         chain = self.chain
@@ -100,7 +100,7 @@ class ScaledLattice(Lattice):
         clear_padding(self.tiles, block.n_rows)
         if not counting:
             return None
-        moves = weighted_sums(*factors) if self.chain.k < BLAS_STATES else np.tensordot(*factors, [(0, 2), (0, 2)])
+        moves = weighted_sums(*factors) if self.chain.k < BLAS_STATES else np.tensordot(*factors, ((0, 2), (0, 2)))
         return starts * self.chain.start, moves[:-1, :-1] * self.chain.transitions
 
     def filtered(self) -> Array:
@@ -117,7 +117,7 @@ class LogLattice(Lattice):
             raise ImpossibleObservation(self.block.first + self.ahead[:, -1].T.argmin(), IMPOSSIBLE)
         return total
 
-    def _sweep(self, side: int, resume: bool, out: Array) -> float:
+    def _sweep(self, side: int, resume: bool, out: Array) -> tuple[float, bool]:
         resets, matrices = self.chain.logs
         moves = matrices[side], self.chain.spans[side], resets[side], self.block.marks[side]
         return logs.sweep(self.tiles, *moves, side == FORWARD, resume, self._edges[side], self._work, out, self.summed)

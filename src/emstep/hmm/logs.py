@@ -41,17 +41,16 @@ def sweep(
     work: Array,
     out: Array,
     summed: bool,
-) -> float:
-    """out[t] = normalised(emitted[t] + the best, or the sum, of matrix + out[t']). Returns the normalisers' total.
+) -> tuple[float, bool]:
+    """out[t] = normalised(emitted[t] + the best, or the sum, of matrix + out[t']).
 
-    A row that no path can reach has the normaliser -inf.
+    Returns the normalisers' total, and whether the runs met. A row that no path can reach has the normaliser -inf.
     """
     n_steps, k, _ = emitted.shape
-    behind = 0 if forward else 1
+    behind, met = 0 if forward else 1, False
     for run in range(int(resume), WIDTH + int(resume)):
         for j in range(k):
             lanes.store(work, (0, j), lanes.load(edges, (j, behind)))
-        met = False
         for step in range(n_steps):
             g = step if forward else n_steps - 1 - step
             for j0 in range(0, k, 4):
@@ -102,7 +101,7 @@ def sweep(
     log_total = lanes.spread(0.0)
     for g in range(n_steps):
         log_total += lanes.load(out, (g, k))
-    return lanes.total(log_total)
+    return lanes.total(log_total), met
 
 
 @kernel

@@ -85,19 +85,19 @@ def sweep(
     edges: Array,
     work: Array,
     out: Array,
-) -> float:
+) -> tuple[float, bool]:
     """out[t] = matrix @ normalised(out[t'] * emitted[t']), with t' the row before t in the direction of travel.
 
     Where `marks` says that there is no such row, out[t] = reset. Row j of the matrix is zero outside spans[j].
     `edges` is (k, 9): the normalised products between the lanes and at both ends. `out` has a further column for the
-    normalisers. Going forward, the result is the sum of their logs.
+    normalisers. Returns the sum of their logs (only if going forward), and whether the runs met.
     """
     n_steps, k, _ = emitted.shape
-    behind = 0 if forward else 1
+    behind, met = 0 if forward else 1, False
     for run in range(int(resume), WIDTH + int(resume)):
         for j in range(k):
             lanes.store(work, (0, j), lanes.load(edges, (j, behind)))
-        inverse, met = lanes.spread(1.0), False
+        inverse = lanes.spread(1.0)
         for step in range(n_steps):
             g = step if forward else n_steps - 1 - step
             comparing = run > 0 and step & 7 == 3
@@ -127,7 +127,7 @@ def sweep(
         for g in range(first, min(first + 3, n_steps)):
             product *= lanes.load(out, (g, k))
         log_total += lanes.ln(product)
-    return lanes.total(log_total)
+    return lanes.total(log_total), met
 
 
 @kernel

@@ -1,7 +1,6 @@
 """The sequences of a hidden Markov model, from FASTA, a table or ChromHMM's files, and the way back to their places."""
 
 import os
-import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
@@ -92,10 +91,8 @@ def kind_of(paths: Sequence[str]) -> str:
 
 
 def _opening(path: str) -> bytes:
-    """Without using up a pipe. A file that cannot be read is left for its reader to explain."""
+    """A pipe is left unread, and a file that cannot be read is left for its reader to explain."""
     with suppress(Exception):
-        if path == "-":
-            return sys.stdin.buffer.peek(4096)  # type: ignore[union-attr]
         if os.path.isfile(path):
             with xopen(path, "rb", threads=0) as file:
                 return file.read(4096)
