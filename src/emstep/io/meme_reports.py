@@ -1,11 +1,12 @@
 """meme.txt and meme.xml, laid out as their readers expect. Both list every site, at any size of input."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from math import log, log2
 from typing import Any, NamedTuple
 
 import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from emstep import __version__
 from emstep.engine.values import Array
@@ -30,6 +31,12 @@ class Site(NamedTuple):
     after: str
 
 
+@cache
+def _template(name: str) -> Template:
+    options: dict[str, Any] = {"undefined": StrictUndefined, "trim_blocks": True, "keep_trailing_newline": True}
+    return Environment(loader=PackageLoader("emstep.io"), autoescape="xml" in name, **options).get_template(name)
+
+
 @dataclass
 class MemeReport:
     found: Discovery
@@ -39,21 +46,12 @@ class MemeReport:
     """The values of meme.xml's model elements that depend on the flags."""
 
     def text(self) -> str:
-        return self._render("meme.txt.j2", escape=False)
+        return self._render("meme.txt.j2")
 
     def xml(self) -> str:
-        return self._render("meme.xml.j2", escape=True)
+        return self._render("meme.xml.j2")
 
-    def _render(self, template: str, escape: bool) -> str:
-        from jinja2 import Environment, PackageLoader, StrictUndefined
-
-        environment = Environment(
-            loader=PackageLoader("emstep.io"),
-            autoescape=escape,
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            keep_trailing_newline=True,
-        )
+    def _render(self, template: str) -> str:
         helpers = {
             "letter_line": letter_line,
             "probability_block": probability_block,
@@ -62,7 +60,7 @@ class MemeReport:
         }
         versions = {"format_version": FORMAT_VERSION, "version": __version__, "threshold": DIAGRAM_THRESHOLD}
         sequences = self.found.sequences
-        text = environment.get_template(template).render(
+        text = _template(template).render(
             report=self,
             found=self.found,
             alphabet=sequences.alphabet,

@@ -20,6 +20,7 @@ EVERY_COUNT = 100  # larger numbers of sites are tried in steps of 1%
 
 class LeastEValue:
     held = frozenset({"rate"})
+    longest_climb = 4  # the top sites settle long before the matrix does
 
     def __init__(self, space: Space, data: Chunks, site_limits: tuple[int, int]) -> None:
         self.space = space
@@ -78,7 +79,9 @@ class LeastEValue:
                 {min(n_sites + n_sites // 3 + 1, most), max(n_sites * 3 // 4, fewest)} - {n_sites}, reverse=True
             ):
                 yield from start(first, stop, other)
-            for left, right in ((1, -1), (-1, 1)) if space.palindrome else ((1, 0), (0, -1), (-1, 0), (0, 1)):
+            for left, right in (
+                ((1, -1), (-1, 1)) if space.palindrome else ((1, 0), (0, -1), (-1, 0), (0, 1), (-2, 0), (0, 2))
+            ):
                 yield from start(first + left, stop + right)
 
     def _best_mirrored(self, letters: Array, widths: range) -> tuple[int, int]:

@@ -17,7 +17,7 @@ from emstep.motifs.hunt import Hunt, named
 from emstep.motifs.models import ExactlyOne, Params, Windows
 from emstep.motifs.options import Options
 from emstep.motifs.results import Discovery, FoundMotif
-from emstep.motifs.search import LAST_CLIMB, SAME_MOTIF, Candidate, Search
+from emstep.motifs.search import SAME_MOTIF, Candidate, Search
 from emstep.motifs.seeds import choose_starts
 from emstep.motifs.shape import Shape
 from emstep.motifs.significance import Judge, Verdict
@@ -30,7 +30,7 @@ FEWEST_TO_HOLD_OUT = 150  # sequences in all
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 2000
 MOST_BY_DEFAULT = 10
 PATIENCE = 2  # motifs in a row that are not significant
-DOUBTFUL_SCORE = -10.0  # a log Bayes factor below which more work on a motif is wasted
+DOUBTFUL_SCORE = -7.0  # about the best that chance reaches; below it more work on a motif is wasted
 WINDOWS_HEADROOM = 1.5  # times the rate of sites that do not overlap
 MOST_SET_ASIDE = 5  # repeats, and leftovers of earlier motifs, which are erased without counting
 
@@ -105,16 +105,14 @@ class Finder:
         if candidate is None:
             return None
         verdict = self._test(candidate) if hunt.held_out else self._test_by_search(candidate, given)
-        if len(hunt.sample) < len(hunt.data) and (verdict.significant or candidate.score > DOUBTFUL_SCORE):
+        if len(hunt.sample) < len(hunt.data) and (
+            verdict.significant or (candidate.score > DOUBTFUL_SCORE and not verdict.repeat)
+        ):
             on_all = self._on(hunt.data)
-            candidate = (
-                on_all.polish(candidate.start, 1)
-                if self._may_move(given)
-                else on_all.climb(candidate.start, LAST_CLIMB)
-            )
+            candidate = on_all.polish(candidate.start, 1) if self._may_move(given) else on_all.climb(candidate.start)
             # A fifth of a few hundred sequences may hold too few of a rare motif's sites to show anything.
-            is_open = not (verdict.significant or verdict.repeat) and len(hunt.sample) == len(hunt.training)
-            if is_open and hunt.held_out and candidate.score > 0:
+            is_open = not verdict.significant and len(hunt.sample) == len(hunt.training)
+            if is_open and hunt.held_out and candidate.score > DOUBTFUL_SCORE:
                 verdict = self._test_by_search(candidate, given)
         if given is None:
             start = _turned_to_purines(candidate.start)
@@ -154,7 +152,7 @@ class Finder:
     def _search(self, data: Chunks, sample: Chunks, given: Start | None, known: Catalogue) -> Candidate | None:
         hunt, search = self.hunt, self._on(sample)
         if given is not None:
-            return search.polish(given, 4) if self._may_move(given) else search.climb(given, 10 * LAST_CLIMB)
+            return search.polish(given, 4) if self._may_move(given) else search.climb(given, 50)
         n_sequences = count_sequences(sample)
         most = n_sequences if self.space.model.one_per_sequence else count_letters(sample) // 100 + n_sequences + 1
         limits = (most if self.space.model is ExactlyOne else min(max(3, most // 25), most), most)
@@ -174,7 +172,7 @@ class Finder:
             return -inf if found is None else found.score
 
         def refit(data: Chunks) -> float:
-            return self._on(data).climb(candidate.start, LAST_CLIMB).score
+            return self._on(data).climb(candidate.start).score
 
         return self.judge.by_searching_shuffles(candidate, picker, hunt.data, refit, search, anew=given is not None)
 

@@ -1,7 +1,8 @@
-"""The default criterion: the log Bayes factor of a motif against the background.
+"""The default criterion: a motif's log-likelihood ratio, less what its parameters cost.
 
-It is approximated as by Cheeseman and Stutz (1996): the likelihood at the fit, times what integrating over the
-parameters would cost if the expected counts had been observed.
+The cost is that of integrating over the parameters had the expected counts been observed (Cheeseman & Stutz 1996),
+which makes the score a log Bayes factor. That overcharges a weak motif, whose many uncertain sites fix its parameters
+far less than observed ones would, and so it is capped at about what a parameter can gain by chance.
 """
 
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ LEAST_INFORMATION = (
     0.02  # nats a site that a column must earn; with enough sites any flank differs a little from chance
 )
 WIDTH_TOLL = 0.2  # nats a column: a geometric prior on the width
+MOST_PER_PARAMETER = 1.15  # nats
 FEWEST_SITES = 1.5
 OPTIMISM = 4.0  # a move is rated with the sites held where they are, which understates it
 MARGIN = 6
@@ -29,6 +31,7 @@ NARROWEST_BLOCK = 2
 
 class Evidence:
     held: frozenset[str] = frozenset()
+    longest_climb = 7
 
     def __init__(self, space: Space) -> None:
         self.space = space
@@ -47,10 +50,13 @@ class Evidence:
         return Candidate(float(score), model, point, ratio)
 
     def _columns(self, counts: Array) -> Array:
-        toll = WIDTH_TOLL + LEAST_INFORMATION * counts.sum(1)
+        """Each column's log-probability, less what its parameters cost."""
+        n_sites, share = counts.sum(1), 1.0
         if self.space.palindrome:
-            return self.space.prior.log_evidence(counts + counts[::-1, ::-1]) / 2 - toll
-        return self.space.prior.log_evidence(counts) - toll
+            counts, share = counts + counts[::-1, ::-1], 0.5
+        best = (counts * np.log(counts / (n_sites[:, None] / share + 1e-300) + 1e-300)).sum(1)
+        evidence = np.maximum(self.space.prior.log_evidence(counts), best - MOST_PER_PARAMETER * (self.space.size - 1))
+        return share * (evidence - WIDTH_TOLL) - LEAST_INFORMATION * n_sites
 
     def moves(self, candidate: Candidate, data: Chunks, n_moves: int) -> Iterator[Start]:
         """Every way to move each end of each block by up to a margin, rated by the letters beside the present sites."""

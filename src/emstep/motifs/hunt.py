@@ -29,7 +29,7 @@ SAMPLE_LETTERS = 80_000, 600_000
 """Starts race on a tenth of the letters, within these limits. The winner is then fitted to all of them."""
 FEWEST_IN_SAMPLE = 50
 START_LETTERS = 500_000  # starts x letters of the sample
-FEWEST_STARTS, MOST_STARTS = 10, 48
+FEWEST_STARTS, MOST_STARTS = 10, 36
 
 
 class Hunt:

@@ -21,7 +21,7 @@ from emstep.sequences import Sequences
 
 SITES_PER_SEQUENCE = 5  # the default limit for anr
 SIGNIFICANT_EVALUE = 0.05
-SMALL_LOSS = log(10)
+SMALL_LOSS = log(100)
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,6 @@ class _Finder:
         winner.add(field[0].params.matrix)
         for place, rival in enumerate(field[1:], 1):
             is_other = rival.score > 0 and winner.likeness(rival.params.matrix) < SAME_MOTIF
-            if is_other and loss(field[0], rival) < SMALL_LOSS < loss(rival, field[0]):
+            if is_other and loss(field[0], rival) < min(loss(rival, field[0]) - 1, SMALL_LOSS):
                 return place
         return 0

@@ -8,7 +8,7 @@ from emstep.kernels.jit import helper, kernel
 FLANK = 32  # bases, which fill one 64-bit word
 LONGEST_PERIOD = 6
 TANDEM_RUN = 8  # letters in a row that equal the letter one period earlier
-MOST_COMPARED = 20_000
+MOST_COMPARED = 5000
 
 
 def in_tandem_repeats(codes: Array) -> Array:

@@ -16,11 +16,12 @@ from emstep.motifs.models import Params, SiteModel
 from emstep.motifs.similarity import Catalogue
 from emstep.motifs.space import Space, Start
 
-FIRST_CLIMB, LATER_CLIMB, LAST_CLIMB = 3, 4, 7  # E-steps
+FIRST_CLIMB, LATER_CLIMB = 3, 4  # E-steps
 CLIMB_TOL = 0.05
 MOST_MOVES = 12
 SAME_CANDIDATE = 0.9
 SAME_MOTIF = 0.8
+SAME_FAMILY = 0.65
 
 
 class Candidate(NamedTuple):
@@ -42,6 +43,8 @@ class Candidate(NamedTuple):
 class Criterion(Protocol):
     held: frozenset[str]
     """Parameters that the criterion sets, and EM leaves alone."""
+    longest_climb: int
+    """E-steps between moves."""
 
     def assess(self, model: SiteModel, point: Point, data: Chunks) -> Candidate: ...
 
@@ -55,12 +58,12 @@ class Search:
         self.criterion = criterion
         self.data = data
         self.workers = workers
-        self.settings = Settings(max_iter=max_iter)
+        self.settings = Settings(max_iter=max_iter, accelerate=criterion.longest_climb > LATER_CLIMB)
 
-    def climb(self, start: Start, n_expect: int) -> Candidate:
+    def climb(self, start: Start, n_expect: int | None = None) -> Candidate:
         model = self.space.model_for(start, self.criterion.held)
         climb = Climb(Problem(model, self.data, self.workers), start.params, self.settings)
-        climb.advance(CLIMB_TOL, start.n_expect or n_expect)
+        climb.advance(CLIMB_TOL, start.n_expect or n_expect or self.criterion.longest_climb)
         return self.criterion.assess(model, climb.point, self.data)
 
     def race(self, starts: Sequence[Start], known: Catalogue) -> list[Candidate]:
@@ -72,14 +75,16 @@ class Search:
         field = self.workers.map(
             lambda each: self.polish(each.start, n_moves, each), self._leaders(field, ceil(len(starts) / 10), known)
         )
-        return self._leaders(field, len(field), known)
+        return self._leaders(field, 2 * len(field), known)
 
     def _leaders(self, field: list[Candidate], places: int, known: Catalogue) -> list[Candidate]:
         field = sorted(field, key=lambda each: (known.likeness(each.params.matrix) >= SAME_MOTIF, -each.score))
         leaders: list[Candidate] = []
         chosen = self.space.catalogue()
         for candidate in field:
-            if len(leaders) < places and chosen.likeness(candidate.params.matrix) < SAME_CANDIDATE:
+            # Variants of one motif must not take every place.
+            limit = SAME_CANDIDATE if 2 * len(leaders) < places + 1 else SAME_FAMILY
+            if len(leaders) < places and chosen.likeness(candidate.params.matrix) < limit:
                 chosen.add(candidate.params.matrix)
                 leaders.append(candidate)
         return leaders
@@ -91,11 +96,11 @@ class Search:
 
     def polish(self, start: Start, n_moves: int, so_far: Candidate | None = None) -> Candidate:
         """Climb, and then take moves for as long as one of them helps."""
-        candidate = self.climb(start, LAST_CLIMB)
+        candidate = self.climb(start)
         if so_far is not None and so_far.score > candidate.score:
             candidate = so_far
         for _ in range(MOST_MOVES):
-            moved = (self.climb(start, LAST_CLIMB) for start in self.criterion.moves(candidate, self.data, n_moves))
+            moved = (self.climb(start) for start in self.criterion.moves(candidate, self.data, n_moves))
             better = next((each for each in moved if each.score > candidate.score + CLIMB_TOL), None)
             if better is None:
                 break

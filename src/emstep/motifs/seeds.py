@@ -11,11 +11,12 @@ from emstep.motifs.chunks import Chunks, count_letters, count_sequences
 from emstep.motifs.similarity import Catalogue
 from emstep.motifs.space import Space, Start
 from emstep.motifs.substrings import Substrings
-from emstep.motifs.words import Word, enriched_pairs, enriched_words, patterns_for
+from emstep.motifs.words import Word, conserved_stretches, enriched_pairs, enriched_words, patterns_for
 
 MOST_FOR_SUBSTRINGS = 60_000  # letters of DNA; in more, any motif that can be told from chance enriches some word
+FEWEST_FOR_STRETCHES = 6000  # in fewer letters every substring is tried
 PAIR_BUDGET = 3e8  # seeds x windows, for each width
-MATCH_BUDGET = 300_000  # seeds x sequences
+MATCH_BUDGET = 200_000  # seeds x sequences
 WORD_FLANK = 2
 SAME_SEED = 0.75
 KNOWN_SEED = 0.85
@@ -37,6 +38,8 @@ def choose_starts(
     kinds = [_word_seeds(space, data, workers)]
     if space.size > 4 or count_letters(data) <= MOST_FOR_SUBSTRINGS:
         kinds.insert(0, _substring_seeds(space, sample, n_starts, site_limits, workers))
+    if space.size == 4 and not space.gaps and count_letters(data) > FEWEST_FOR_STRETCHES and space.widths[-1] > 8:
+        kinds.append(_stretch_seeds(space, data))
     if space.gaps:
         kinds = [_pair_seeds(space, data), *(_with_second_block(space, kind) for kind in kinds)]
     elif space.palindrome:
@@ -67,9 +70,9 @@ def _substring_seeds(
     share = text.n_owners / count_sequences(sample) if piece is None else n_letters / count_letters(sample)
     most = min(max(round(site_limits[1] * share), 1), text.n_owners)
     levels = np.array(_ladder(min(max(round(site_limits[0] * share), 2), most), most, 1.7))
-    widths = _ladder(space.widths[0], space.widths[-1], 1.41)
+    widths = _ladder(space.widths[0], space.widths[-1], 1.5)
     if space.gaps:
-        widths = _ladder(min(6, space.widths[-1]), max(min(6, space.widths[-1]), space.widths[-1] // 2), 1.41)
+        widths = _ladder(min(6, space.widths[-1]), max(min(6, space.widths[-1]), space.widths[-1] // 2), 1.5)
     n_best = -(-2 * n_starts // (len(levels) * len(widths)))
     found = workers.map(lambda width: list(text.best_alignments(width, levels, n_seeds, n_best, space.prior)), widths)
     for alignment in sorted((each for group in found for each in group), key=lambda each: -each.score):
@@ -92,6 +95,11 @@ def _word_seeds(space: Space, data: Chunks, workers: Workers) -> Iterator[Seed]:
     for word in enriched_words(data, patterns, space.size, space.both_strands, space.palindrome, workers):
         columns = [flank, spelled(space, word.left), space.blank(word.gap), spelled(space, word.right), flank]
         yield [np.concatenate(columns)], _density(word, n_letters)
+
+
+def _stretch_seeds(space: Space, data: Chunks) -> Iterator[Seed]:
+    for counts in conserved_stretches(data, space.prior.letters, space.both_strands):
+        yield [space.prior.matrix(counts)], 3 * counts.max() / count_letters(data)
 
 
 def _pair_seeds(space: Space, data: Chunks) -> Iterator[Seed]:

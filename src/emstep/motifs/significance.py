@@ -27,7 +27,7 @@ MOST_RIVALS, FEWEST_RIVALS = 63, 7  # shuffles or controls for each tested seque
 RIVAL_LETTERS = 160_000
 FEWEST_SEARCHES, MOST_SEARCHES = 2, 8
 LEAST_SPREAD = 2.5  # nats; the scale of the best score by chance is seldom lower, and few searches can underrate it
-BEYOND_DOUBT = -15.0
+BEYOND_DOUBT = -10.0
 
 
 class Verdict(NamedTuple):

@@ -14,8 +14,11 @@ from emstep.kernels.jit import kernel
 from emstep.motifs.chunks import Chunks, count_letters
 
 NEAREST_REPEAT = 16  # a word that comes again sooner is in a tandem repeat, and counts once
-BEST_PER_PATTERN = 40
+BEST_PER_PATTERN = 24
 LONGEST_SPACER = 24
+WORDS_TO_EXTEND, MOST_TO_EXTEND = 600, 60  # words, and occurrences of each
+REACH = 12
+COLUMN_COST = 2.2  # nats; a column of chance letters gains about 1.7
 
 
 class Word(NamedTuple):
@@ -86,6 +89,46 @@ def enriched_pairs(
     return sorted(words, key=lambda word: -word.score)
 
 
+def conserved_stretches(data: Chunks, letters: Array, both_strands: bool) -> Iterator[Array]:
+    """The letter counts around mildly enriched words of DNA whose occurrences agree beyond the word, best first.
+
+    A rare, wide motif has too few exact copies of any word to stand out, but their flanks give it away.
+    """
+    n_letters = count_letters(data)
+    half = 4 if n_letters < 400_000 else 5
+    length, tally = 2 * half, _tally(data, Pattern(half, half, range(1)), 4)[0]
+    words, scores, counts, _ = _scored(tally, length, n_letters, both_strands, palindromes=False)
+    eligible = np.flatnonzero((counts >= 3) & (counts <= MOST_TO_EXTEND))
+    chosen = eligible[_top(scores[eligible], WORDS_TO_EXTEND)]
+    ranks = np.full(
+        len(tally) + 1, -1, np.int32
+    )  # twice the place in `chosen`, plus the strand; the last is for no word
+    if both_strands:
+        ranks[_reverse_complements(length)[words[chosen]]] = 2 * np.arange(len(chosen)) + 1
+    ranks[words[chosen]] = 2 * np.arange(len(chosen))
+    width = length + 2 * REACH
+    cells = []
+    for chunk in data:
+        spelled = np.empty(len(chunk.codes), np.int32)
+        _spell(chunk.codes, chunk.cumulative, length, 4, spelled, np.empty(len(chunk.codes)))
+        positions = np.flatnonzero(ranks[spelled] >= 0)
+        places, reverse = np.divmod(ranks[spelled[positions], None], 2)
+        codes = chunk.codes.take(positions[:, None] + np.arange(-REACH, length + REACH), mode="clip")
+        codes = np.where(reverse, np.where(codes < 4, 3 - codes, 4)[:, ::-1], codes)
+        cells.append(((places * width + np.arange(width)) * 5 + codes).ravel())
+    around = np.bincount(np.concatenate(cells), minlength=len(chosen) * width * 5).reshape(-1, width, 5)[..., :4]
+    n_known = np.maximum(around.sum(2, keepdims=True), 1)
+    gains = (around * np.log(np.maximum(around, 1) / (n_known * letters))).sum(2) - COLUMN_COST
+    sides = [
+        np.cumsum(np.pad(side, ((0, 0), (1, 0))), axis=1) for side in (gains[:, REACH - 1 :: -1], gains[:, -REACH:])
+    ]
+    left, right = (side.argmax(1) for side in sides)
+    totals = scores[chosen] + sides[0].max(1) + sides[1].max(1)
+    for k in np.argsort(-totals, kind="stable")[: 2 * BEST_PER_PATTERN]:
+        if 0 < left[k] + right[k] < 2 * REACH - 4:  # what agrees all the way is a repeat
+            yield around[k, REACH - left[k] : REACH + length + right[k]].astype(float)
+
+
 def _tally(data: Chunks, pattern: Pattern, size: int) -> Array:
     """(gaps, words, 2): occurrences, and the sum of their background log-probabilities. These add over chunks."""
     tallies = np.zeros((len(pattern.gaps), size ** (pattern.left + pattern.right), 2))
@@ -110,27 +153,38 @@ def _reverse_complements(length: int) -> Array:
     return np.flip(np.arange(4**length, dtype=np.int32).reshape((4,) * length)).T.ravel()
 
 
-def _best(
-    tally: Array, pattern: Pattern, gap: int, n_windows: int, size: int, both_strands: bool, palindromes: bool
-) -> Iterator[Word]:
-    length = pattern.left + pattern.right
+def _scored(tally: Array, length: int, n_windows: int, both_strands: bool, palindromes: bool) -> tuple[Array, ...]:
+    """Words, each standing for its reverse complement too, with their scores, counts and expected counts."""
     counts, log_sums = tally.T
+    fewest = 2 if length < 10 else 5  # which leaves few words of a large table to be scored
+    words = np.flatnonzero(counts >= fewest)
     if both_strands or palindromes:
         partners = _reverse_complements(length)
-        words = np.flatnonzero(counts + counts[partners] >= 3)
-        words = words[words == partners[words] if palindromes and length % 2 == 0 else words <= partners[words]]
+        if palindromes and length % 2 == 0:
+            words = words[words == partners[words]]
+        else:
+            words = words[(words <= partners[words]) | (counts[partners[words]] < fewest)]
         paired = words != partners[words]
         counts, log_sums = (tally[words] + paired[:, None] * tally[partners[words]]).T
         n_chances = n_windows * (1 + paired)
     else:
-        words = np.flatnonzero(counts >= 3)
         counts, log_sums, n_chances = counts[words], log_sums[words], n_windows
     # The background differs between sequences, so a word's chance is taken from the places where it occurs.
     expected = np.minimum(n_chances * np.exp(log_sums / counts), counts)
     scores = counts * np.log(counts / expected) - counts + expected - log(len(tally)) / 2
-    best = (
-        np.argpartition(-scores, BEST_PER_PATTERN)[:BEST_PER_PATTERN] if len(scores) > BEST_PER_PATTERN else slice(None)
-    )
+    return words, scores, counts, expected
+
+
+def _top(scores: Array, n: int) -> Array:
+    return np.argpartition(-scores, n)[:n] if len(scores) > n else np.arange(len(scores))
+
+
+def _best(
+    tally: Array, pattern: Pattern, gap: int, n_windows: int, size: int, both_strands: bool, palindromes: bool
+) -> Iterator[Word]:
+    length = pattern.left + pattern.right
+    words, scores, counts, expected = _scored(tally, length, n_windows, both_strands, palindromes)
+    best = _top(scores, BEST_PER_PATTERN)
     spellings = words[best, None] // size ** np.arange(length)[::-1] % size
     for score, letters, surplus in zip(
         scores[best].tolist(), spellings, (counts - expected)[best].tolist(), strict=True

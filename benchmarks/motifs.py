@@ -1,0 +1,198 @@
+"""Motif discovery against MEME's and STREME's recorded CPU times, scanning against memelite and FIMO, and accuracy.
+
+MEME cannot be installed from a package, so its times and STREME's come with the reference data: one run each of
+version 5.4.1 on one core of this kind of machine.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from click.testing import CliRunner
+
+import emstep
+from benchmarks.harness import SHARED_DATA, Row, best_time
+from emstep.cli.main import main
+from emstep.io.fasta import read_fasta
+from emstep.motifs.shuffle import shuffled
+from emstep.motifs.similarity import Catalogue
+from emstep.sequences import DNA, Sequences
+
+DATA = SHARED_DATA / "motifs"
+PEAK_OPTIONS = {"min_width": 6, "max_width": 20, "n_jobs": 1}
+RECOVERED = 0.8
+
+
+def cases():
+    return json.loads((DATA / "reference.json").read_text()) if DATA.exists() else []
+
+
+def likeness(found, expected):
+    """The best cosine over the expected motif's columns."""
+    catalogue = Catalogue(np.full(expected.shape[1], 1 / expected.shape[1]), expected.shape[1] == 4)
+    catalogue.add(found)
+    return catalogue.likeness(expected)
+
+
+def expected_matrix(name):
+    block = (DATA / "expected.meme").read_text().split(f"MOTIF {name}")[1].split("MOTIF")[0]
+    return np.loadtxt(block.strip("\n ").split("matrix:")[1].splitlines()[1:])
+
+
+def peak_row(case, n_motifs, peers):
+    seconds, found = best_time(lambda: emstep.discover_motifs(DATA / case["file"], n_motifs, **PEAK_OPTIONS), 3)
+    best = max(likeness(motif.matrix, expected_matrix(case["expected"][0])) for motif in found[: case["within_top"]])
+    agrees = best >= RECOVERED or n_motifs < case["within_top"]  # there MEME's first motif is another one too
+    job = f"{n_motifs} in {case['file'].split('.')[0]} (recorded peers)"
+    return Row(job, seconds, peers, f"{found[0].consensus}; cosine with JASPAR {best:.2f}", agrees)
+
+
+def one_motif():
+    for case in cases():
+        if case["sequences"] == 250:
+            yield peak_row(case, 1, {"MEME": case["meme"]["cpu_s_1motif"]})
+
+
+def three_motifs():
+    for case in cases():
+        if 500 <= case["sequences"] <= 20_000:
+            yield peak_row(case, 3, {"STREME": case["streme"]["cpu_s"]})
+
+
+def classic():
+    seconds = meme_seconds = 0.0
+    answers, agrees = [], True
+    for case in cases():
+        if case["task"] == "classic":
+            words = ["meme", str(DATA / case["file"]), *case["flags"].split(), "-text", "-p", "1"]
+            time, result = best_time(lambda words=words: CliRunner().invoke(main, words, catch_exceptions=False), 3)
+            evalue = result.stdout.split("E-value = ")[1].split()[0]
+            seconds, meme_seconds = seconds + time, meme_seconds + case["meme"]["cpu_s"]
+            answers.append(f"{float(evalue):.1e} (MEME {float(case['meme']['evalue']):.1e})")
+            agrees &= float(evalue) <= 10 * float(case["meme"]["evalue"])
+    if answers:
+        yield Row(
+            "crp0, lipocalin and INO, MEME's flags (recorded peer)",
+            seconds,
+            {"MEME": meme_seconds},
+            "E " + ", ".join(answers),
+            agrees,
+        )
+
+
+def random_dna(n, length, rng):
+    codes = rng.choice(4, n * length, p=[0.29, 0.21, 0.21, 0.29]).astype(np.uint8)
+    return Sequences(DNA, [f"s{i}" for i in range(n)], codes, length * np.arange(n + 1))
+
+
+def plant(sequences, rng, width, strength, share, gaps=None):
+    """A random motif whose columns give their own base with probability `strength`, in a share of the sequences."""
+    matrix = np.where(np.eye(4)[rng.integers(4, size=width)], strength, (1 - strength) / 3)
+    for i in rng.permutation(len(sequences))[: round(share * len(sequences))]:
+        site = (rng.random((width, 1)) > matrix.cumsum(1)).sum(1)
+        places = np.arange(width) + (np.arange(width) >= width // 2) * (rng.choice(gaps) if gaps else 0)
+        codes = sequences[i]
+        start = rng.integers(len(codes) - places[-1])
+        if rng.random() < 0.5:
+            codes[start + places] = site
+        else:
+            codes[start + places[-1] - places] = 3 - site
+    return matrix
+
+
+def scaling():
+    for n in (10_000, 100_000):
+        sequences, rng = random_dna(n, 101, np.random.default_rng(n)), np.random.default_rng(0)
+        truths = [plant(sequences, rng, width, 0.9, share) for width, share in ((10, 0.05), (14, 0.2), (8, 0.6))]
+        seconds, found = best_time(lambda s=sequences: emstep.discover_motifs(s, 3, **PEAK_OPTIONS), 2)
+        agrees = all(max(likeness(motif.matrix, truth) for motif in found) > 0.95 for truth in truths)
+        answer = f"{1e6 * seconds / n:.0f} µs a sequence; {sum(motif.n_sites for motif in found):,} sites"
+        yield Row(f"3 planted in {n:,} x 101", seconds, {}, answer, agrees)
+
+
+def recovery(n_sets=5):
+    """Sets, of five, in which the first motif is the planted one (and in which it is also called significant)."""
+    grid = [(width, None, strength) for width in (6, 10, 16) for strength in (1.0, 0.85, 0.7)]
+    for width, gaps, strength in [*grid, (12, (4, 5, 6, 7, 8), 1.0), (12, (4, 5, 6, 7, 8), 0.85)]:
+        cells, seconds = [], []
+        for share in (1.0, 0.5, 0.2, 0.1, 0.05, 0.02):
+            n_found = n_significant = 0
+            for seed in range(n_sets):
+                rng = np.random.default_rng([seed, width, round(100 * strength), round(100 * share)])
+                sequences = random_dna(500, 100, rng)
+                truth = plant(sequences, rng, width, strength, share, gaps)
+                gap = gaps and (gaps[0], gaps[-1])
+                time, found = best_time(lambda s=sequences, gap=gap: emstep.discover_motifs(s, 1, gap=gap, n_jobs=1), 1)
+                recovered = likeness(found[0].fit.params.matrix, truth) >= RECOVERED
+                n_found, n_significant = n_found + recovered, n_significant + (recovered and found[0].significant)
+                seconds.append(time)
+            cells.append(f"{share:.0%}: {n_found} ({n_significant})")
+            if not n_found:
+                break
+        job = f"planted in 500 x 100: width {width}{', gap 4-8' if gaps else ''}, strength {strength}"
+        yield Row(
+            job, float(np.median(seconds)), {}, "; ".join(cells), strength < 1 or cells[0].endswith(f"({n_sets})")
+        )
+
+
+def shuffled_peaks(n_sets=100):
+    files = [DATA / case["file"] for case in cases() if case["sequences"] == 250]
+    for n_sequences in (250, 40) if files else ():
+        seconds, n_false = [], 0
+        for seed in range(n_sets):
+            peaks = shuffled(read_fasta(files[seed % len(files)]).part(0, n_sequences), 1, np.random.default_rng(seed))
+            time, found = best_time(lambda peaks=peaks: emstep.discover_motifs(peaks, n_jobs=1), 1)
+            seconds.append(time)
+            n_false += any(motif.significant for motif in found)
+        answer = f"a significant motif in {n_false} of {n_sets}"
+        yield Row(
+            f"{n_sequences} shuffled peaks, defaults", float(np.median(seconds)), {}, answer, n_false <= n_sets / 20
+        )
+
+
+def scanning():
+    import numba
+    from memelite import fimo
+
+    numba.set_num_threads(1)
+    rng = np.random.default_rng(0)
+    for n_motifs, n_sequences, length in ((1, 1, 50_000_000), (20, 4, 5_000_000), (200, 20_000, 101), (800, 1000, 101)):
+        matrices = {
+            f"m{k}": 0.98 * rng.dirichlet(np.full(4, 0.35), rng.integers(8, 21)) + 0.005 for k in range(n_motifs)
+        }
+        sequences = random_dna(n_sequences, length, rng)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "sequences.fa")
+            with path.open("w") as file:
+                for i, name in enumerate(sequences.names):
+                    text = sequences.text(i)
+                    file.write("\n".join([f">{name}", *(text[p : p + 60] for p in range(0, length, 60)), ""]))
+            turned = {name: matrix.T.copy() for name, matrix in matrices.items()}
+            fimo({"m0": turned["m0"]}, str(path))
+            peer_seconds, tables = best_time(lambda m=turned, path=path: fimo(m, str(path)), 3)
+            seconds, hits = best_time(
+                lambda m=matrices, path=path: emstep.scan_motifs(m, path, pseudocount=0, n_jobs=1).to_pandas(), 3
+            )
+        theirs = {row for t in tables for row in zip(t.motif_name, t.sequence_name, t.start + 1, t.strand, strict=True)}
+        ours = set(zip(hits.motif_id, hits.sequence_name, hits.start, hits.strand, strict=True))
+        shared = len(ours & theirs) / len(ours | theirs)
+        answer = f"{len(ours):,} hits, {shared:.0%} shared (memelite rounds scores to 0.1 bit)"
+        yield Row(
+            f"scan {n_motifs} over {n_sequences:,} x {length:,}, file to data frame",
+            seconds,
+            {"memelite": peer_seconds},
+            answer,
+            shared > 0.8,
+        )
+
+
+JOBS = {
+    "one": one_motif,
+    "three": three_motifs,
+    "classic": classic,
+    "scaling": scaling,
+    "scan": scanning,
+    "recovery": recovery,
+    "shuffled": shuffled_peaks,
+}
