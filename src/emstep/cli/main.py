@@ -1,5 +1,10 @@
 """The `emstep` program."""
 
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -15,6 +20,19 @@ class BadInput(click.ClickException):
     exit_code = 2
 
 
+@contextmanager
+def _unwinding_on_termination() -> Iterator[None]:
+    """So that `kill`, like Ctrl-C, leaves no draft or temporary file behind."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
 class Program(click.Group):
     """Imports a command only when it runs, and turns bad input into a message."""
 
@@ -28,9 +46,13 @@ class Program(click.Group):
         from emstep.cli.terminal import announce_compiling, printable
 
         try:
-            with announce_compiling():
+            with announce_compiling(), _unwinding_on_termination():
                 return super().invoke(ctx)
         except InputError as error:
+            raise BadInput(printable(str(error))) from error
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
             raise BadInput(printable(str(error))) from error
         except MemoryError as error:
             raise BadInput("out of memory: try fewer rows, columns or components") from error

@@ -34,7 +34,8 @@ class Floors:
         floors = FLOOR * np.minimum(self.variances, spreads**2)
         if spherical:
             floors = np.full_like(floors, floors[~self.constant].min(initial=FLOOR if self.constant.all() else np.inf))
-        self.floors = np.maximum(floors, lowest)
+        self.natural, self.floors = floors, np.maximum(floors, lowest)
+        """Only the data's own floor marks a collapse; to rest on one that the user set is a proper fit."""
         self.n_flat = int(self.constant.sum())
         """Directions in which the whole data have no spread, so that every component lies on the floor."""
 
@@ -50,7 +51,7 @@ class Floors:
             return np.maximum(covariances, self.floors)
         if self._exceed(covariances, 1.0):
             return covariances
-        scales = self._scales(covariances)
+        scales = _scales(covariances, self.floors)
         lengths, axes = np.linalg.eigh(covariances / scales)
         lift = axes * np.sqrt(np.maximum(1 - lengths, 0))[:, None, :]
         return covariances + lift @ lift.transpose(0, 2, 1) * scales
@@ -101,21 +102,22 @@ class Floors:
         lengths = np.linalg.eigvalsh(covariance / np.outer(*[np.sqrt(self.variances)] * 2))
         return lengths[min(self.n_flat, len(lengths) - 1)]
 
-    def _scales(self, covariances: Array) -> Array:
-        roots = np.sqrt(self.floors + CONDITION * np.abs(covariances.diagonal(0, 1, 2)))
-        return roots[:, :, None] * roots[:, None, :]
-
     def _exceed(self, covariances: Array, times: float = 2.0) -> bool:
         return _above(covariances, times * self.floors, times * CONDITION)
 
     def _n_floored(self, covariances: Array) -> Array:
         if covariances.ndim == 2:
-            return (covariances <= 2 * self.floors).sum(1)
-        return (np.linalg.eigvalsh(covariances / self._scales(covariances)) <= 2).sum(1)
+            return (covariances <= 2 * self.natural).sum(1)
+        return (np.linalg.eigvalsh(covariances / _scales(covariances, self.natural)) <= 2).sum(1)
 
 
 def _above(matrices: Array, floors: Array, share: float) -> bool:
     return gaussian_kernels.whiten(matrices, floors, share, np.zeros(matrices.shape), np.empty(len(matrices)))
+
+
+def _scales(covariances: Array, floors: Array) -> Array:
+    roots = np.sqrt(floors + CONDITION * np.abs(covariances.diagonal(0, 1, 2)))
+    return roots[:, :, None] * roots[:, None, :]
 
 
 def _wider(first: Array, second: Array) -> bool:
