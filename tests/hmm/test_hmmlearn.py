@@ -164,6 +164,13 @@ def test_covars_of_one_model_start_another(form):
     np.testing.assert_array_equal(second.covars_, first.covars_)
 
 
+def test_attribute_edited_in_place_takes_effect():
+    model, X = toy(), column([0, 0, 1])
+    before = model.score(X)
+    model.emissionprob_[:] = 0.5
+    assert before != model.score(X) == pytest.approx(3 * np.log(0.5))
+
+
 def test_wrong_calls_are_refused():
     X, model = np.zeros((10, D)), by_hand(ours, "PoissonHMM", {})
     for data, lengths in (

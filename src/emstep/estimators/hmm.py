@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -103,7 +104,7 @@ class HMM(HmmEstimator):
         self._kept, self.variables_, hmm = stored, stored.variables, stored.hmm
         self.n_components_, self.candidates_ = hmm.k, list(hmm.candidates)
         for name, value in hmm.params.by_name(hmm.family.export).items():
-            setattr(self, name.replace(".", "_") + "_", value)
+            setattr(self, name.replace(".", "_") + "_", deepcopy(value))
         if labels := stored.variables.labels:
             self.categories_ = [labels[column] for column in stored.variables.columns if column in labels]
 

@@ -28,6 +28,7 @@ from emstep.io.hmm_file import StoredHmm, emissions_from
 from emstep.io.variables import Variables
 
 N_ITER = Settings.max_iter
+DEFINING = ("n_components", "covariance_type", "min_covar", "n_mix", "n_trials")
 
 
 class ConvergenceMonitor:
@@ -197,6 +198,8 @@ class HmmlearnBase(HmmEstimator):
         self._learned = {attribute: self._get(attribute) for attribute, _ in self.LETTERS.values()}
         self._columns = stored.variables.columns if stored.named else None
         self.n_features = stored.hmm.family.n_columns
+        self.__dict__.pop("_cached", None)
+        self._as_fitted = self._fingerprint()
 
     def restore(self, stored: StoredHmm) -> Self:
         self.set_params(**self._options_of(stored.hmm.family))
@@ -205,15 +208,27 @@ class HmmlearnBase(HmmEstimator):
         self._stored()
         return self
 
+    def _fingerprint(self) -> list[Any]:
+        """Of all that defines the model. Users replace attributes, and also edit them in place."""
+        names = [*DEFINING, *(attribute for attribute, _ in self.LETTERS.values())]
+        arrays = (np.asarray(value) for value in map(self._get, names) if value is not None)
+        return [(array.shape, array.dtype, array.tobytes()) for array in arrays]
+
     def _stored(self) -> StoredHmm:
+        """Checking the attributes costs more than scoring a short sequence, so it is done only after a change."""
+        fingerprint, cached = self._fingerprint(), getattr(self, "_cached", None)
+        if cached is None or cached[0] != fingerprint:
+            self._cached = cached = fingerprint, self._assemble(fingerprint == getattr(self, "_as_fitted", None))
+        return cached[1]
+
+    def _assemble(self, as_fitted: bool) -> StoredHmm:
         values = {name: self._get(attribute) for attribute, name in self.LETTERS.values()}
         if unset := [attribute for attribute, name in self.LETTERS.values() if values[name] is None]:
             raise NotFittedError(f"This {type(self).__name__} has no {unset[0]}: call fit, or set it")
         d, k = self._n_columns(), self.n_components
         family = emissions_from(family_fields(self._family(None)), d)
         params, n_parameters = restore_params(family, k, values), k * k - 1 + family.n_parameters(k)
-        unchanged = hasattr(self, "result_") and all(self._get(name) is value for name, value in self._learned.items())
-        fitted = self.result_ if unchanged else FittedHmm(family, params)
+        fitted = self.result_ if as_fitted else FittedHmm(family, params)
         hmm = replace(fitted, family=family, params=params, n_parameters=n_parameters)
         columns = getattr(self, "_columns", None)
         named = columns is not None and len(columns) == d

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from math import log
 from typing import NamedTuple
 
@@ -55,6 +55,10 @@ class FittedHmm:
     @property
     def bic(self) -> float:
         return self.n_parameters * log(self.n_rows) - 2 * self.log_likelihood
+
+    @cached_property
+    def _prepared(self) -> Prepared:
+        return Prepared(Chain(*self.params[:2]), self.family.prepare(self.params.emissions))
 
     def score(self, series: Series, n_jobs: int | None = None) -> float:
         return self._total(series, inference.run_forward, n_jobs)
@@ -118,10 +122,9 @@ class FittedHmm:
             raise InputError(f"the model has {self.family.n_columns} columns, but the data have {d}")
         if not len(series):
             raise InputError("the data have no rows")
-        prepared = Prepared(Chain(*self.params[:2]), self.family.prepare(self.params.emissions))
         try:
             with Workers(n_jobs) as workers:
-                return sum(workers.map(partial(job, prepared), cut(self.family, series, self.k)))
+                return sum(workers.map(partial(job, self._prepared), cut(self.family, series, self.k)))
         except InputError:
             if n_jobs == 1:
                 raise
