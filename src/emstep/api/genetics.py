@@ -8,6 +8,8 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, TypeVar
 
+from emstep import report
+from emstep.api.display import Shown
 from emstep.engine import Settings
 from emstep.errors import InputError
 from emstep.genetics import alleles, haplotypes
@@ -35,19 +37,28 @@ class Saveable:
 
 
 @dataclass(frozen=True)
-class AlleleFrequencies(alleles.AlleleEstimate, Saveable):
+class AlleleFrequencies(alleles.AlleleEstimate, Saveable, Shown):
+    def _view(self) -> "report.View":
+        return report.AlleleView({None: self})
+
     def model_text(self) -> str:
         return model_text(ALLELES, genetics_file.allele_fields(self))
 
 
-class AllelesByPopulation(dict[str, AlleleFrequencies], Saveable):
+class AllelesByPopulation(dict[str, AlleleFrequencies], Saveable, Shown):
+    def _view(self) -> "report.View":
+        return report.AlleleView(self)
+
     def model_text(self) -> str:
         populations = {name: genetics_file.allele_fields(result) for name, result in self.items()}
         return model_text(POPULATIONS, {"populations": populations})
 
 
 @dataclass(frozen=True)
-class HaplotypeFrequencies(haplotypes.HaplotypeEstimate, Saveable):
+class HaplotypeFrequencies(haplotypes.HaplotypeEstimate, Saveable, Shown):
+    def _view(self) -> "report.View":
+        return report.HaplotypeView(self)
+
     def model_text(self) -> str:
         return model_text(HAPLOTYPES, genetics_file.haplotype_fields(self))
 

@@ -7,9 +7,11 @@ from typing import Any
 
 import click
 
+from emstep import report
 from emstep.api.genetics import AlleleFrequencies, fit_alleles
 from emstep.cli.genetics_options import assignments, fix_option, start_option
 from emstep.cli.options import Fitting, check_output, fit_fields, fit_line, fitting_options, write_output
+from emstep.cli.reporting import write_report
 from emstep.cli.table_options import open_table, table_options
 from emstep.cli.terminal import note, say, say_table
 from emstep.errors import InputError
@@ -96,6 +98,7 @@ def command(
         click.echo(to_json(documents[None] if by is None else _pooled(documents)), nl=False)
     if fitting.output:
         write_output(fitting.output, dict(zip(OUTPUTS, [fitted.model_text(), *_tables(results)], strict=True)), inputs)
+        write_report(fitting.output, fitting.seed, inputs, lambda: report.AlleleView(results, path))
 
 
 def _phenotype_map(definitions: tuple[str, ...]) -> dict[str, str] | None:

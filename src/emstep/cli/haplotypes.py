@@ -7,9 +7,11 @@ from typing import Any
 import click
 import numpy as np
 
+from emstep import report
 from emstep.api.genetics import HaplotypeFrequencies, fit_haplotypes, loaded_start, read_genotypes
 from emstep.cli.genetics_options import fix_option, start_option
 from emstep.cli.options import INPUT, Fitting, check_output, fit_fields, fit_line, fitting_options, write_output
+from emstep.cli.reporting import write_report
 from emstep.cli.table_options import open_table, table_options
 from emstep.cli.terminal import note, say, say_table
 from emstep.genetics.haplotypes import TOL
@@ -66,6 +68,7 @@ def command(
         ]
         contents: list[Content] = [result.model_text(), *map(columns_writer, tables)]
         write_output(fitting.output, dict(zip(OUTPUTS, contents, strict=True)), inputs)
+        write_report(fitting.output, fitting.seed, inputs, lambda: report.HaplotypeView(result, file))
 
 
 def _document(result: HaplotypeFrequencies) -> dict[str, Any]:
