@@ -138,6 +138,8 @@ def _blood_groups(text: str) -> dict[str, int]:
         if name not in GROUPS or name in counts or not equals:
             raise InputError(f"--counts {text}: give each of {', '.join(GROUPS)} once, as in A=16,B=2,AB=1,O=11")
         (counts[name],) = _whole("--counts", count, 10**9, 1)
+    if not any(counts.values()):
+        raise InputError("--counts: there is nobody to count")
     return {name: counts.get(name, 0) for name in GROUPS}
 
 

@@ -53,9 +53,10 @@ class ImputationView(View):
         if not n_holes:
             return f"No cell is missing in the {table}, so the estimates are their plain mean and covariance."
         share = percent(n_holes / (self.sample.n_rows * len(self.names)))
+        worst = shortened(self.names[int(self.n_missing.argmax())], 40)
         return (
             f"The {table} have {counted(n_holes, 'missing cell')} ({share}), most of all in "
-            f"{shortened(self.names[int(self.n_missing.argmax())], 40)}. Each is filled with its expected value given the "
+            f"{worst}. Each is filled with its expected value given the "
             "rest of its row, assuming that the columns are jointly normal and that cells are missing at random."
         )
 
@@ -82,13 +83,15 @@ class ImputationView(View):
             panels = [self._patterns(holed), self._strips(np.sort(holed[:MOST_STRIPS]))]
             panels += [self._against_partner(j) for j in holed[: 2 * (len(self.names) > 1)]]
             yield Section("The holes and what fills them", panels)
-        if self.source is not None:
+        tables = []
+        if self.source is not None:  # only the page has tables, and errors take time
             errors, sample = self.errors, self.sample
             if errors is None and sample and errors_are_quick(self.fitted, sample):
                 errors = normal.errors(self.fitted, sample.values, n_jobs=1)
             table = self.summary(errors, error_remark(errors) + left_out_text(self.left_out))
-            yield Section("Estimates", tables=[table.cut(MOST_LINES)])
-        yield climb_section(self.fitted.fit, self._correlations())._replace(title="The fitted normal")
+            tables.append(table.cut(MOST_LINES))
+        yield Section("Estimates", list(filter(None, [self._correlations()])), tables)
+        yield climb_section(self.fitted.fit)
 
     @cached_property
     def holes(self) -> Array:

@@ -46,7 +46,7 @@ def missing_values(draws: Array, start: float) -> Lesson:
     solve(model := UnitNormal(), draws, plain_steps(steps), start)
     means, holes, places = [step.params for step in steps], np.isnan(draws), np.arange(1, len(draws) + 1)
     low, high = np.nanmin([*draws, start]), np.nanmax([*draws, start])
-    low, high = low - (margin := max(0.12 * (high - low), 1)), high + margin
+    low, high = low - (margin := max(0.16 * (high - low), 1)), high + margin
     ends = [0.4, len(draws) + 0.6]
 
     def completed(mean: float) -> list[Mark]:
@@ -199,7 +199,7 @@ def two_coins(heads: Sequence[int], flips: int, start: Sequence[float]) -> Lesso
 
 def blood_groups(counts: Mapping[str, int], start: Sequence[float]) -> Lesson:
     system, steps = choose_system(counts, "abo"), list[Step]()
-    fit = estimate_alleles(system, counts, plain_steps(steps), dict(zip("ABO", start, strict=True))).fit
+    fit = estimate_alleles(system, counts, plain_steps(steps, 1e-12), dict(zip("ABO", start, strict=True))).fit
     steps = steps[: next((i for i, step in enumerate(steps) if i and not step.iteration), None)]  # the first climb
     genotypes, shades = ["A/A", "A/O", "B/B", "B/O", "A/B", "O/O"], [BLUE, BLUE, ORANGE, ORANGE, GREY, GREY]
 

@@ -35,7 +35,7 @@ def mark(shape: str, colour: Any = INK, **fields: Any) -> Mark:
 
 def axis(name: str, low: float, high: float, ticks: Ticks | None = None, whole: bool = False) -> dict[str, Any]:
     if ticks is None:
-        places = np.array(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high))
+        places = np.array(MaxNLocator(8, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high))
         spacing = places[1] - places[0]
         ticks = [(x, number(round(x / spacing) * spacing, spacing)) for x in places if low <= x <= high]
     return {"name": name, "range": [float(low), float(high)], "ticks": [[float(x), text] for x, text in ticks]}

@@ -90,18 +90,19 @@ def casino(sixes: float, start: float, rng: np.random.Generator) -> Lesson:
 
 def planted_motif(word: str, start: str | None, rng: np.random.Generator) -> Lesson:
     """Without a `start`, EM begins from the word with every third letter wrong."""
-    width, planted = len(word), allowed_letters(word, DNA).argmax(1)
+    width, planted = len(word), np.array([DNA.letters.index(letter) for letter in word])
     codes: Array = rng.integers(4, size=(N_SEQUENCES, LENGTH))
     sites: Array = rng.integers(LENGTH - width + 1, size=N_SEQUENCES)
-    for row, site in zip(codes, sites, strict=True):
-        row[site : site + width] = np.where(rng.random(width) < MUTATION, row[site : site + width], planted)
+    for i, site in enumerate(sites):
+        kept = np.flatnonzero(rng.random(width) >= MUTATION)
+        codes[i, site + kept] = planted[kept]
     start = start or DNA.decode((planted + (np.arange(width) % 3 == 1)) % 4)
     texts, lean = [DNA.decode(row) for row in codes], allowed_letters(start, DNA)
     matrix = (1 - START_LEAN) / 4 + START_LEAN * lean / lean.sum(1, keepdims=True)
     model, steps = ExactlyOne(Shape((len(start),)), np.zeros(matrix.shape)), list[Step]()
     (chunk,) = lay_out(from_texts(texts, DNA), plain_background(np.ones(4), "uniform"))
     solve(model, [chunk], plain_steps(steps, 0.01), Params(matrix, 1.0, np.ones(1)))
-    y, x = np.indices(codes.shape) + 1
+    x, y = np.meshgrid(np.arange(LENGTH) + 1, np.arange(N_SEQUENCES) + 1)
     letters = mark("text", x=x.ravel(), y=y.ravel(), text=list("".join(texts)), size=10)
     truth = mark("bars", BLUE, x=sites + (width + 1) / 2, width=width, base=y[:, 0] + 0.38, y=y[:, 0] + 0.47)
 
