@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from contextlib import contextmanager
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
@@ -83,6 +84,17 @@ def time_hmmlearn(shape, implementation, n_rows):
     return seconds / n_rows, model
 
 
+@contextmanager
+def one_core():
+    """JAX uses every core that it can see."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def time_dynamax(shape, n_rows):
     """Its bare E-step in float32, already compiled: several times quicker than the EM step of its model classes."""
     import jax
@@ -125,15 +137,14 @@ def time_pomegranate(shape, n_rows):
 
 
 def iterations(counts=ROWS):
-    if hasattr(os, "sched_setaffinity"):  # JAX uses every core that it can see
-        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     against = []
     for shape in shapes(counts):
         seconds, _ = best_time(lambda shape=shape: shape.model(ours, n_iter=N_STEPS).fit(*shape.data()), 3, 0.6)
         scaling, theirs = time_hmmlearn(shape, "scaling", shape.part())
         per_row = {"hmmlearn scaling": scaling, "hmmlearn": time_hmmlearn(shape, "log", shape.part(PEER_WORK / 5))[0]}
         if find_spec("dynamax"):
-            per_row["dynamax"] = time_dynamax(shape, shape.part(4 * PEER_WORK))
+            with one_core():
+                per_row["dynamax"] = time_dynamax(shape, shape.part(4 * PEER_WORK))
         if find_spec("pomegranate"):
             per_row["pomegranate"] = time_pomegranate(shape, shape.part() if shape.short else 1000)
         own = shape.model(ours, n_iter=1).fit(*shape.data(shape.part()))
@@ -185,7 +196,9 @@ def phage():
 def run_emstep(*words):
     """Seconds, the peak resident memory in MB, and what was printed."""
     began = perf_counter()
-    with subprocess.Popen([sys.executable, "-m", "emstep", "hmm", *map(str, words)], stdout=subprocess.PIPE) as child:
+    with subprocess.Popen(
+        [sys.executable, "-m", "emstep", "hmm", *map(str, words)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as child:
         printed = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = status

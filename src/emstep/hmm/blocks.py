@@ -20,9 +20,9 @@ from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
 from emstep.kernels.lanes import WIDTH
 
-BLOCK_NUMBERS = 1 << 16  # rows x states
+BLOCK_NUMBERS = 1 << 17  # rows x states
 FEWEST_ROWS = 4096  # shorter lanes spend much of their length forgetting their guessed start
-LONG_LANES = 8  # times the usual size, for long sequences: a genome takes thousands of letters to forget
+LONG_LANES = 4  # times the usual size, for long sequences: a genome takes thousands of letters to forget
 BLOCK_OPERATIONS = 1 << 28  # keeps a block short enough for Ctrl-C
 MOST_SYMBOLS = (1 << 16) - 1
 MOST_KEPT_CELLS = 1 << 26  # beyond this, blocks are encoded afresh in each pass
@@ -87,7 +87,7 @@ class Chunk:
 def cut(family: Family, series: Series, k: int, keep: bool = False) -> list[Chunk]:
     """With `keep`, blocks are encoded once for many passes, if there is room."""
     # Once glibc has freed this much in one piece, it keeps a block's arrays mapped between blocks: 25% at 128 states.
-    np.empty(30 << 20 if k * len(series) > BLOCK_NUMBERS // 8 else 0, np.uint8)
+    np.empty(30 << 20 if k * len(series) > BLOCK_NUMBERS // 16 else 0, np.uint8)
     d, symbols = series.values.shape[1], None
     if series.codes is not None and len(series.values) <= MOST_SYMBOLS:
         with series.placed():

@@ -93,15 +93,15 @@ class ScaledLattice(Lattice):
 
     def combine(self, counting: bool) -> tuple[Array, Array] | None:
         block, starts = self.block, np.empty(self.chain.k)
-        factors = self.ahead, self.behind
-        doubt = scaled.combine(self.tiles, *factors, block.marks[0], self._edges[0], self._work, block.n_rows, starts)
+        sweeps, factors = (self.ahead, self.behind), (self.ahead[:, :-1], self.behind[:, :-1])
+        doubt = scaled.combine(self.tiles, *sweeps, block.marks[0], self._edges[0], self._work, block.n_rows, starts)
         if not doubt < MOST_DOUBT:
             raise NeedsLogs
         clear_padding(self.tiles, block.n_rows)
         if not counting:
             return None
         moves = weighted_sums(*factors) if self.chain.k < BLAS_STATES else np.tensordot(*factors, ((0, 2), (0, 2)))
-        return starts * self.chain.start, moves[:-1, :-1] * self.chain.transitions
+        return starts * self.chain.start, moves * self.chain.transitions
 
     def filtered(self) -> Array:
         self.tiles *= self.ahead[:, :-1] / self.ahead[:, -1:]
