@@ -1,4 +1,4 @@
-from emstep.cli.main import main
+from emstep.cli.main import run
 
 if __name__ == "__main__":
-    main(prog_name="emstep")
+    run()

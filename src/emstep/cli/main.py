@@ -1,5 +1,6 @@
 """The `emstep` program."""
 
+import gc
 import signal
 import sys
 import threading
@@ -62,3 +63,12 @@ class Program(click.Group):
 @click.version_option(__version__, prog_name="emstep")
 def main() -> None:
     """Fit models with hidden variables by expectation-maximisation."""
+
+
+def run() -> None:
+    """The installed program. Loading Numba makes many objects and no garbage, so the collector is kept off them."""
+    gc.set_threshold(200_000, 20, 20)
+    try:
+        main(prog_name="emstep")
+    finally:
+        gc.freeze()
