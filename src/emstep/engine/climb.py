@@ -16,6 +16,7 @@ from emstep.errors import ObjectiveFell
 
 RESOLUTION = 1e-15  # a relative change in the objective that float64 cannot tell from none
 ROUNDING = 1e-10  # the relative fall that long sums can explain
+FIRST_LEAP = 5  # E-steps; the first steps bend too much to extrapolate
 SLOW_CLIMB = 12  # E-steps; a climb that needs more repays the dearer quasi-Newton steps
 
 
@@ -104,6 +105,8 @@ class Climb:
         return max(self._leap_gain, gain * self._accelerator.slowness) < tol
 
     def _leap(self, plain: Any) -> bool:
+        if self.n_expect < FIRST_LEAP:
+            return False
         if self._may_switch and self.n_expect >= SLOW_CLIMB and isinstance(self._accelerator, Squarem):
             self._accelerator, self._may_switch = QuasiNewton.succeeding(self._accelerator, plain), False
         landing = self._accelerator.leap(self._previous, self.point, plain, self._evaluate)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from emstep.engine.model import Hooks
 from emstep.engine.values import add
-from emstep.engine.workers import Workers
+from emstep.engine.workers import Workers, check_stop
 from emstep.errors import InvalidParameters
 
 
@@ -46,11 +46,15 @@ class Problem:
         self.data = data
         self.chunks = self.hooks.split(data)
         self.workers = workers
+        self._is_remote = isinstance(self.chunks, Remote)
 
     def evaluate(self, params: Any) -> Point:
+        check_stop()
         prepared = self.hooks.prepare(params)
-        if isinstance(self.chunks, Remote):
+        if self._is_remote:
             stats, log_likelihood = reduce(add, self.chunks.map(partial(_expect_all, self.model, prepared, None)))
+        elif len(self.chunks) == 1:
+            stats, log_likelihood = self.model.expect(prepared, self.chunks[0])
         else:
             stats, log_likelihood = _expect_all(self.model, prepared, self.workers, self.chunks)
         objective = float(log_likelihood + self.hooks.log_prior(params))

@@ -26,16 +26,16 @@ def add(first: Any, second: Any) -> Any:
 def flatten(value: Any) -> Array:
     """All the numbers of a value as one vector."""
     leaves: list[Array] = []
-    _gather(value, leaves)
+    _gather((value,), leaves)
     return np.concatenate(leaves, axis=None, dtype=np.float64)
 
 
 def _gather(value: Any, leaves: list[Array]) -> None:
-    if isinstance(value, (tuple, list, dict)):
-        for part in value.values() if isinstance(value, dict) else value:
+    for part in value.values() if isinstance(value, dict) else value:
+        if isinstance(part, (tuple, list, dict)):
             _gather(part, leaves)
-    elif value is not None:
-        leaves.append(value)
+        elif part is not None:
+            leaves.append(part)
 
 
 def unflatten(vector: Array, template: Any) -> Any:

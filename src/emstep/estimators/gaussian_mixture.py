@@ -109,6 +109,8 @@ class GaussianMixture(MixtureEstimator):
 
     def _fitted(self) -> tuple[FittedMixture, Variables]:
         """From the attributes as they stand, because scikit-learn's users set and reorder them by hand."""
+        if hasattr(self, "result_") and self._is_as_fitted():
+            return self.result_, self.variables_
         check_is_fitted(self, ["weights_", "means_"])
         family, (k, d) = Gaussian(self.covariance_type, ridge=self.reg_covar), np.shape(self.means_)
         family.n_columns = d
@@ -122,6 +124,12 @@ class GaussianMixture(MixtureEstimator):
         if hasattr(self, "result_"):
             return replace(self.result_, family=family, params=params), self.variables_
         return FittedMixture(family, params, 0.0, False, 1.0), Variables([f"V{j + 1}" for j in range(d)])
+
+    def _is_as_fitted(self) -> bool:
+        family = self.result_.family
+        fitted = self.result_.params.by_name(family.export)
+        same = (np.array_equal(getattr(self, f"{name}_", ()), value) for name, value in fitted.items())
+        return all(same) and family.options()["covariance"] == self.covariance_type
 
 
 def _inverse(precisions: Array, family: Gaussian) -> Array:

@@ -21,7 +21,11 @@ class ArraySource:
 
     def __init__(self, data: Any, names: Sequence[str] | None = None) -> None:
         self._is_frame = hasattr(data, "columns")
-        if not self._is_frame:
+        if np.ma.isMaskedArray(data):
+            data = np.ma.filled(data.astype(float), np.nan)
+        if not self._is_frame and not (
+            type(data) is np.ndarray and data.ndim == 2 and data.size and data.dtype.kind == "f"
+        ):
             mixed = isinstance(data, list) and np.asarray(data).dtype.kind == "U"  # would turn None and NaN into words
             data = check_array(np.array(data, object) if mixed else data, dtype=None, ensure_all_finite=False)
         self._data = data

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -57,13 +58,13 @@ class MixtureEstimator(Displayed, DensityMixin, BaseEstimator):
 
     def _adopt(self, mixture: FittedMixture, variables: Variables) -> None:
         self.result_, self.variables_ = mixture, variables
-        self.weights_ = mixture.params.weights
+        self.weights_ = mixture.params.weights.copy()
         self.log_likelihood_, self.converged_ = mixture.log_likelihood, mixture.converged
         self.identified_ = mixture.identified
         if mixture.fit is not None:
             self.n_iter_, self.starts_ = mixture.fit.n_iter, mixture.fit.starts
         for name, value in mixture.family.export(mixture.params.components).items():
-            setattr(self, name.replace(".", "_") + "_", value)
+            setattr(self, name.replace(".", "_") + "_", deepcopy(value))
         if variables.labels:
             self.categories_ = [variables.labels[column] for column in variables.columns if column in variables.labels]
 

@@ -74,20 +74,21 @@ class Floors:
         if (narrow := variances_of(covariances) < self.rounding).any():
             return int(narrow.any(1).argmax()), "is narrower than the step to which the data are rounded"
         if len(counts) > 1 and counts.min() < (believed := ROWS_PER_DIMENSION * (means.shape[1] + 1)):
+            within = (counts @ covariances.reshape(len(counts), -1)).reshape(covariances.shape[1:]) / counts.sum()
+            if _wider(covariances, THINNER_THAN_OTHERS * within):
+                return None
             for component in np.flatnonzero(counts < believed):
-                if self._is_chance_alignment(means, covariances, counts, int(component)):
+                thin = not _wider(covariances[component, None], THINNER_THAN_OTHERS * within)
+                if thin and self._is_chance_alignment(means, covariances, counts, int(component)):
                     return int(component), f"is a thin sliver through {counts[component]:.1f} rows"
         return None
 
     def _is_chance_alignment(self, means: Array, covariances: Array, counts: Array, component: int) -> bool:
-        """Far thinner than the other components, on so few rows that some such set would line up by chance.
+        """Whether a component far thinner than the others has so few rows that some such set would line up by chance.
 
         It must also be thin beside the whole data, or be a speck inside another component.
         """
         n, m, own = counts.sum(), counts[component], covariances[component]
-        within = (counts / n) @ covariances.reshape(len(counts), -1)
-        if _wider(own, THINNER_THAN_OTHERS * within.reshape(own.shape)):
-            return False
         thinness = self._thinness(own)
         if thinness >= THIN and not (m < SPECK * n and _lies_inside_another(means, covariances, component)):
             return False
@@ -120,11 +121,10 @@ def _scales(covariances: Array, floors: Array) -> Array:
     return roots[:, :, None] * roots[:, None, :]
 
 
-def _wider(first: Array, second: Array) -> bool:
-    """In every direction."""
-    return (
-        bool((first > second).all()) if first.ndim == 1 else _above((first - second)[None], np.zeros(len(first)), 0.0)
-    )
+def _wider(covariances: Array, other: Array) -> bool:
+    """All of them, in every direction."""
+    gaps = covariances - other
+    return bool(gaps.min() > 0) if other.ndim == 1 else _above(gaps, np.zeros(len(other)), 0.0)
 
 
 def _lies_inside_another(means: Array, covariances: Array, component: int) -> bool:

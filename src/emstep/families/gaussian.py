@@ -191,7 +191,9 @@ class Gaussian(Family):
         return by_means, 0.5 * (precisions @ scatter @ precisions - counts[:, None, None] * precisions)
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
-        return params.means[components] + self.deviations(params.covariances, components, rng)
+        rows = self.deviations(params.covariances, components, rng)
+        rows += params.means.take(components, axis=0)
+        return rows
 
     @staticmethod
     def deviations(covariances: Array, components: Array, rng: np.random.Generator) -> Array:
@@ -200,7 +202,8 @@ class Gaussian(Family):
             return noise * np.sqrt(covariances)[components]
         for component, root in enumerate(np.linalg.cholesky(covariances)):
             rows = np.flatnonzero(components == component)
-            noise[rows] = noise[rows] @ root.T
+            run = slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] < len(rows) else rows
+            noise[run] = noise[run] @ root.T
         return noise
 
     def compact_shape(self, k: int) -> tuple[int, ...]:

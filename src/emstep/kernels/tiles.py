@@ -10,6 +10,10 @@ from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
 from emstep.kernels.lanes import WIDTH
 
+# Freeing one large array raises glibc's thresholds for returning memory to the system. Without that, every block's
+# tiles would be mapped, faulted in and unmapped afresh.
+np.empty(1 << 21)
+
 
 def empty_tiles(n_groups: int, n_columns: int) -> Array:
     """Aligned to cache lines, because a load that straddles two costs double."""

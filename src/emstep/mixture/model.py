@@ -130,11 +130,12 @@ class MixtureModel:
         return params if self._is_located() else params._replace(components=self.family.soften(params.components))
 
     def n_starts(self, data: Rows) -> int:
-        return 1 if self.k == 1 or self._is_located() else min(N_STARTS, self.most_starts(data) // 3)
+        return 1 if self.k == 1 or self._is_located() else min(N_STARTS, round(self.most_starts(data) / 2.5))
 
     def most_starts(self, data: Rows) -> int:
+        """Local optima multiply with k."""
         affordable = self._race_seconds / (STEPS_PER_START * self.step_seconds(len(data.values)))
-        return int(min(MOST_STARTS, max(6, affordable)))
+        return int(min(MOST_STARTS, 64 * (self.k - 1) - 24, max(6, affordable)))
 
     def starts(self, data: Rows, rng: np.random.Generator) -> Iterator[MixtureParams]:
         starter = self.starter(data, rng)

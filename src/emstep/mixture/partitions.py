@@ -79,8 +79,13 @@ class Partitioner:
         return labels
 
     def halves(self, weights: Array) -> Array:
-        """A division in two of the rows, as weighted by one component's responsibilities."""
-        return self._cluster(self.plain if self.rng.random() < 0.5 else self.whitened, weights, 2, 2, True, 3)[0]
+        """A division in two of one component's rows: side by side, or a dense core and what surrounds it."""
+        points = self.plain if self.rng.random() < 0.5 else self.whitened
+        if self.rng.random() < 2 / 3:
+            return self._cluster(points, weights, 2, 2, True, 3)[0]
+        distances = self._cluster(points, weights, 1, 2, False, 0)[1][0]
+        order = distances.argsort()
+        return distances <= distances[order[np.searchsorted(weights[order].cumsum(), weights.sum() / 3)]]
 
     def _cluster(
         self, points: Array, weights: Array, k: int, trials: int, apart: bool, rounds: int

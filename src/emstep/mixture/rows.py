@@ -35,6 +35,7 @@ class Blocks(Sequence[Block]):
         d = values.shape[1]
         most = max(64, min(max(512, BLOCK_NUMBERS // (k + d)), BLOCK_OPERATIONS // (k * d * min(d, 512))))
         n_blocks = -(-len(values) // most)
+        n_blocks += -n_blocks % 4 if n_blocks > 2 else 0  # so that threads get equal shares
         self.size = WIDTH * -(-len(values) // (WIDTH * n_blocks)) if n_blocks else WIDTH
 
     def __len__(self) -> int:

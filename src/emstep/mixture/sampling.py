@@ -11,7 +11,7 @@ POOL = 32  # times the sample's size: the rows among which unusual ones are soug
 def race_size(n_rows: int, k: int, n_parameters: int) -> int:
     """Enough rows to tell optima apart, or all of them if that is not many more."""
     size = max(2000, min(4000, 400_000 // n_parameters), 100 * k, min(5 * n_parameters, max(n_rows // 8, 200 * k)))
-    return size if n_rows > 2 * size else n_rows
+    return size if n_rows > 3 * size else n_rows
 
 
 def representative_rows(
