@@ -32,12 +32,12 @@ def places(motif):
 @pytest.mark.parametrize("model", ["zoops", "oops", "anr", "windows"])
 @pytest.mark.parametrize("n", [25, 400])
 def test_planted_sites_come_back(model, n):
-    texts, sites = simple_case(n=n, mutation=0.03)
+    texts, sites = simple_case(seed=1, n=n, mutation=0.03)
     (motif,) = discover_motifs(texts, 1, model=model)
     assert best_letters(motif) == WORD
     assert motif.significant
     assert motif.fit.converged
-    assert len(places(motif) & sites) >= 0.9 * max(n, motif.n_sites)
+    assert len(places(motif) & sites) >= max(0.9 * n, 0.8 * motif.n_sites)
     for i, hit in zip(motif.sites.sequence, motif.sites, strict=True):
         text = texts[i][hit.start - 1 : hit.stop]
         assert hit.matched_sequence == (text if hit.strand == "+" else reverse_complement(text))

@@ -114,7 +114,7 @@ def test_local_weight_recovers_how_much_sequences_differ():
 
 
 def test_permutation_bound_is_above_the_exact_tail_but_not_far():
-    values = np.random.default_rng(4).exponential(size=(7, 4)) + [1.2, 0, 0, 0]
+    values = np.random.default_rng(4).exponential(size=(7, 4)) + np.array([1.2, 0, 0, 0])
     exact = np.mean([sum(choice) >= values[:, 0].sum() - 1e-12 for choice in product(*values)])
     assert exact <= np.exp(log_permutation_bound(values)) <= 12 * exact < 0.5
 

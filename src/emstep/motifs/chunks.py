@@ -81,6 +81,11 @@ def erased(chunk: Chunk, positions: Array, size: int) -> Chunk:
     return chunk._replace(codes=codes, words=_words(codes, size))
 
 
+def under(background: Background, chunk: Chunk, sequences: Sequences) -> Chunk:
+    """With another background, and the same erasures."""
+    return chunk._replace(cumulative=_chunk(sequences, background, chunk.numbers, chunk.lengths).cumulative)
+
+
 def as_sequences(chunks: Chunks, alphabet: Alphabet) -> Sequences:
     """The letters as they now stand, erasures included."""
     lengths = np.concatenate([chunk.lengths for chunk in chunks])

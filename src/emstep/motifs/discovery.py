@@ -5,17 +5,18 @@ from math import inf, log
 
 import numpy as np
 
-from emstep.engine import Fit, solve
+from emstep.engine import Fit, Starts, solve
 from emstep.engine.progress import ProgressBar
 from emstep.engine.workers import Workers, single_threaded_blas
 from emstep.errors import InputError
 from emstep.motifs.background import Background, default_order, estimate_background
-from emstep.motifs.chunks import Chunks, count_letters, count_sequences
+from emstep.motifs.chunks import Chunks, as_sequences, count_letters, count_sequences
 from emstep.motifs.evalue import EValues
 from emstep.motifs.evidence import Evidence
 from emstep.motifs.hunt import Hunt, named
 from emstep.motifs.models import ExactlyOne, Params, Windows
 from emstep.motifs.options import Options
+from emstep.motifs.repeats import FLANK
 from emstep.motifs.results import Discovery, FoundMotif
 from emstep.motifs.search import SAME_MOTIF, Candidate, Search
 from emstep.motifs.seeds import choose_starts
@@ -26,12 +27,11 @@ from emstep.motifs.sites import Picker, Sites
 from emstep.motifs.space import Space, Start
 from emstep.sequences import Sequences
 
-FEWEST_TO_HOLD_OUT = 150  # sequences in all
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 2000
 MOST_BY_DEFAULT = 10
 PATIENCE = 2  # motifs in a row that are not significant
 DOUBTFUL_SCORE = -7.0  # about the best that chance reaches; below it more work on a motif is wasted
 WINDOWS_HEADROOM = 1.5  # times the rate of sites that do not overlap
+STALE_SHARE = 0.02  # of the letters erased
 MOST_SET_ASIDE = 5  # repeats, and leftovers of earlier motifs, which are erased without counting
 
 
@@ -41,8 +41,8 @@ def discover(sequences: Sequences, options: Options) -> Discovery:
         single_threaded_blas(),
         ProgressBar(options.settings.progress) as bar,
     ):
-        n_held_out = min(int(HELD_OUT_SHARE * len(sequences)), MOST_HELD_OUT) * (len(sequences) >= FEWEST_TO_HOLD_OUT)
-        finder = Finder(Hunt(sequences, options, _background(sequences, options), workers, n_held_out))
+        background = _background(sequences, options)
+        finder = Finder(Hunt(sequences, options, background, workers, tested=True))
         motifs: list[FoundMotif] = []
         repeats: list[FoundMotif] = []
         n_set_aside = 0
@@ -55,6 +55,9 @@ def discover(sequences: Sequences, options: Options) -> Discovery:
             if len(motifs) < len(options.starts) or (is_new and (motif.significant or not motif.repeat)):
                 motifs.append(motif)
                 continue
+            if not motif.significant and not motif.repeat:
+                stopped = "nothing significant was left"
+                break
             repeats += [motif] * is_new
             if (n_set_aside := n_set_aside + 1) > MOST_SET_ASIDE + len(motifs):
                 stopped = "only repeats and variants of earlier motifs were left"
@@ -64,7 +67,7 @@ def discover(sequences: Sequences, options: Options) -> Discovery:
     finder.hunt.require(motifs)
     motifs = motifs[: options.n_motifs or max(len(given) + sum(m.significant for m in motifs[len(given) :]), 1)]
     motifs = [named(motif, f"{n}-{motif.consensus}", f"emstep-{n}") for n, motif in enumerate(motifs, 1)]
-    return Discovery(motifs, sequences, finder.hunt.background, options.model, finder.space.both_strands, stopped)
+    return Discovery(motifs, sequences, background, options.model, finder.space.both_strands, stopped)
 
 
 def _background(sequences: Sequences, options: Options) -> Background:
@@ -93,37 +96,30 @@ class Finder:
         self.space = space = hunt.space
         self.criterion = Evidence(space)
         self.known = space.catalogue()
-        self.judge = Judge(hunt.sequences.alphabet, hunt.background, hunt.options.control, hunt.rng, hunt.workers)
+        self.judge = Judge(hunt)
         n_variants, lengths = space.n_strands * len(space.gaps or [0]), hunt.sequences.lengths
         self.evalues = EValues(space.prior.letters, lengths, n_variants, space.model.one_per_sequence)
+        self._race = Starts()
+        self._n_erased = 0  # letters, since the background was estimated
 
     def next_motif(self, number: int) -> tuple[FoundMotif, bool] | None:
         """A motif, which is then erased, and whether it differs from those before it."""
         hunt = self.hunt
+        self._refresh_background()
         given = hunt.given_start(number, hunt.data)
-        candidate = self._search(hunt.training, hunt.sample, given, self.known)
-        if candidate is None:
+        if (candidate := self._search(hunt.training, hunt.sample, given, self.known)) is None:
             return None
-        verdict = self._test(candidate) if hunt.held_out else self._test_by_search(candidate, given)
-        if len(hunt.sample) < len(hunt.data) and (
-            verdict.significant or (candidate.score > DOUBTFUL_SCORE and not verdict.repeat)
-        ):
-            on_all = self._on(hunt.data)
-            candidate = on_all.polish(candidate.start, 1) if self._may_move(given) else on_all.climb(candidate.start)
-            # A fifth of a few hundred sequences may hold too few of a rare motif's sites to show anything.
-            is_open = not verdict.significant and len(hunt.sample) == len(hunt.training)
-            if is_open and hunt.held_out and candidate.score > DOUBTFUL_SCORE:
-                verdict = self._test_by_search(candidate, given)
-        if given is None:
-            start = _turned_to_purines(candidate.start)
+        race, (candidate, verdict) = self._race, self._judged(candidate, given)
+        if given is not None and not self._may_move(given):
+            start = given
         else:
-            start = candidate.start if self._may_move(given) else given
-        shape, fit = start.shape, self._fit(start, searched=start is not given)
+            start = next(self.criterion.moves(candidate, hunt.distinct, 1, trimming=True), candidate.start)
+            start = _turned_to_purines(start) if given is None else start
+        shape, fit = start.shape, replace(self._fit(start, searched=start is not given), starts=race)
         if given is None and _likeness(self.space, fit.params, start.params) < SAME_MOTIF:
             verdict = verdict._replace(log_p=0.0)  # what was tested is not what the last climb ended on
         everywhere = self._picker(shape, fit.params, hunt.data).collect(hunt.data).best_first()
-        sites = self._reported(shape, fit.params, everywhere)
-        if not len(sites.start):
+        if not len((sites := self._reported(shape, fit.params, everywhere)).start):
             return None
         motif = hunt.describe(
             shape,
@@ -134,12 +130,41 @@ class Finder:
             significant=verdict.significant,
             log10_p_value=verdict.log_p / log(10),
             test=verdict.test,
-            repeat=verdict.repeat,
+            repeat=verdict.repeat is not None,
         )
         is_new = self.known.likeness(fit.params.matrix) < SAME_MOTIF
         self.known.add(fit.params.matrix)
-        hunt.data = hunt.without(shape, Sites(*map(np.concatenate, zip(everywhere, sites, strict=True))))
+        margin = FLANK if verdict.repeat == "copies" and not verdict.significant else 0
+        hunt.data = hunt.without(shape, Sites(*map(np.concatenate, zip(everywhere, sites, strict=True))), margin)
+        self._n_erased += everywhere.letters.size
         return motif, is_new
+
+    def _refresh_background(self) -> None:
+        """A background that has learnt an erased motif fits the rest so badly that a blank motif would beat it."""
+        hunt, options = self.hunt, self.hunt.options
+        if options.background or options.control or self._n_erased < STALE_SHARE * len(hunt.sequences.codes):
+            return
+        rest, old = as_sequences(hunt.data, hunt.sequences.alphabet), hunt.background
+        hunt.change_background(estimate_background(rest, old.order, self.space.both_strands, old.source, local=True))
+        self._n_erased = 0
+
+    def _judged(self, candidate: Candidate, given: Start | None) -> tuple[Candidate, Verdict]:
+        """The verdict, and the candidate as all the distinct sequences shape it if it is worth that."""
+        hunt, verdict = self.hunt, None
+        if hunt.held_out:
+            verdict = self.judge.on_held_out(
+                candidate, self._picker(candidate.model.shape, candidate.params, hunt.sample)
+            )
+            if not verdict.significant and (verdict.repeat or candidate.score < DOUBTFUL_SCORE):
+                return candidate, verdict
+        if len(hunt.sample) < len(hunt.distinct):
+            on_all = self._on(hunt.distinct)
+            candidate = on_all.polish(candidate.start, 1) if self._may_move(given) else on_all.climb(candidate.start)
+        # A fifth of a few hundred sequences may hold too few of a rare motif's sites to show anything.
+        few_held_out = len(hunt.sample) == len(hunt.training)
+        if verdict is None or (not verdict.significant and few_held_out and candidate.score > DOUBTFUL_SCORE):
+            verdict = self._test_by_search(candidate, given)
+        return candidate, verdict
 
     def _may_move(self, given: Start | None) -> bool:
         """A given start keeps its width and frame unless a range of widths was asked for."""
@@ -157,15 +182,13 @@ class Finder:
         most = n_sequences if self.space.model.one_per_sequence else count_letters(sample) // 100 + n_sequences + 1
         limits = (most if self.space.model is ExactlyOne else min(max(3, most // 25), most), most)
         starts = choose_starts(self.space, data, sample, hunt.n_starts, limits, known, hunt.workers)
-        return search.race(starts, known)[0] if starts else None
-
-    def _test(self, candidate: Candidate) -> Verdict:
-        picker = self._picker(candidate.model.shape, candidate.params, self.hunt.sample)
-        return self.judge.on_held_out(candidate, picker, self.hunt.training, self.hunt.held_out)
+        if not starts:
+            return None
+        best, self._race = search.race(starts, known)[0], search.summary
+        return best
 
     def _test_by_search(self, candidate: Candidate, given: Start | None) -> Verdict:
-        hunt = self.hunt
-        picker = self._picker(candidate.model.shape, candidate.params, hunt.data)
+        picker = self._picker(candidate.model.shape, candidate.params, self.hunt.distinct)
 
         def search(data: Chunks) -> float:
             found = self._search(data, data, given, self.space.catalogue())
@@ -174,7 +197,7 @@ class Finder:
         def refit(data: Chunks) -> float:
             return self._on(data).climb(candidate.start).score
 
-        return self.judge.by_searching_shuffles(candidate, picker, hunt.data, refit, search, anew=given is not None)
+        return self.judge.by_searching_shuffles(candidate, picker, refit, search, anew=given is not None)
 
     def _fit(self, start: Start, searched: bool) -> Fit:
         model, params = self.space.model_for(start), start.params

@@ -7,6 +7,7 @@ far less than observed ones would, and so it is capped at about what a parameter
 
 from collections.abc import Iterator
 from math import lgamma, log
+from typing import Any
 
 import numpy as np
 
@@ -58,15 +59,20 @@ class Evidence:
         evidence = np.maximum(self.space.prior.log_evidence(counts), best - MOST_PER_PARAMETER * (self.space.size - 1))
         return share * (evidence - WIDTH_TOLL) - LEAST_INFORMATION * n_sites
 
-    def moves(self, candidate: Candidate, data: Chunks, n_moves: int) -> Iterator[Start]:
-        """Every way to move each end of each block by up to a margin, rated by the letters beside the present sites."""
+    def moves(self, candidate: Candidate, data: Chunks, n_moves: int, trimming: bool = False) -> Iterator[Start]:
+        """Every way to move each end of each block by up to a margin, rated by the letters beside the present sites.
+
+        `trimming` only drops columns, those that differ little from plain letter frequencies. A Markov background that
+        has learnt a common motif predicts the letters beside it badly, which makes blank columns look useful.
+        """
         model, shape, space = candidate.model, candidate.model.shape, self.space
         margin = MARGIN if space.gaps else max(MARGIN, shape.width // 2)
         columns, prepared = shape.flanked_columns(margin), model.prepare(candidate.params)
         parts = [count_flanks(shape, columns, model.posterior(prepared, c)[0], c, space.size) for c in data]
         tally = np.sum(parts, axis=0)
         counts, totals = tally[:, :-1], tally[:, :-1].sum(1)
-        gains = np.concatenate([[0.0], np.cumsum(self._columns(counts) - tally[:, -1])])
+        null = counts @ np.log(space.prior.letters) if trimming else tally[:, -1]
+        gains = np.concatenate([[0.0], np.cumsum(self._columns(counts) - null)])
         worth = max(candidate.detail, 0.0)
         # A site is lost if a new column would lie past the end of its sequence.
         losses = worth * (1 - totals / max(totals.max(), 1e-9))
@@ -78,7 +84,9 @@ class Evidence:
             first, stop = np.minimum(first, len(totals) - 1), np.maximum(stop, 1)
             rating = gains[stop] - gains[first] - losses[first] - losses[stop - 1]
             ratings, width = ratings + np.where(stop - first >= NARROWEST_BLOCK, rating, -np.inf), width + stop - first
-        allowed = (width >= space.widths[0]) & (width <= space.widths[-1])
+        allowed: Any = (width >= space.widths[0]) & (width <= space.widths[-1])
+        for k, shift in enumerate(shifts if trimming else ()):
+            allowed = allowed & (shift <= 0 if k % 2 else shift >= 0)
         if space.palindrome:
             allowed = allowed & (shifts[0] == -shifts[-1]) & (shifts[1] == -shifts[-2])
         if space.gaps:

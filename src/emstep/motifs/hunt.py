@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from math import log
 from typing import Any
 
@@ -12,7 +13,7 @@ from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.errors import InputError
 from emstep.motifs.background import Background
-from emstep.motifs.chunks import Chunk, Chunks, count_letters, erased, lay_out
+from emstep.motifs.chunks import Chunk, Chunks, count_letters, count_sequences, erased, lay_out, under
 from emstep.motifs.evalue import EValues
 from emstep.motifs.models import MODELS, AnyNumber, Windows
 from emstep.motifs.motif import Hits, consensus_of, spell_rows
@@ -28,12 +29,16 @@ from emstep.sequences import Sequences
 SAMPLE_LETTERS = 80_000, 600_000
 """Starts race on a tenth of the letters, within these limits. The winner is then fitted to all of them."""
 FEWEST_IN_SAMPLE = 50
+FEWEST_TO_HOLD_OUT = 150  # distinct sequences in all
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 2000
 START_LETTERS = 500_000  # starts x letters of the sample
 FEWEST_STARTS, MOST_STARTS = 10, 36
 
 
 class Hunt:
-    """The chunks hold the sequences in three groups: the sample that starts race on, the rest, and those held out."""
+    """The chunks come in four groups: the sample that starts race on, the rest of the training sequences, those held
+    out, and second copies of sequences. The last two are empty unless motifs are to be `tested`.
+    """
 
     def __init__(
         self,
@@ -41,7 +46,7 @@ class Hunt:
         options: Options,
         background: Background,
         workers: Workers,
-        n_held_out: int = 0,
+        tested: bool,
         sample_letters: int | None = None,
     ) -> None:
         self.sequences = sequences
@@ -60,16 +65,23 @@ class Hunt:
             options.fixed,
         )
         order = self.rng.permutation(len(sequences))
-        n_training = len(order) - n_held_out
+        n_distinct = n_training = len(order)
+        if tested:
+            is_copy = _later_copies(sequences)[order]
+            order, n_distinct = order[np.argsort(is_copy, kind="stable")], len(order) - int(is_copy.sum())
+            n_training = n_distinct - min(int(HELD_OUT_SHARE * n_distinct), MOST_HELD_OUT) * (
+                n_distinct >= FEWEST_TO_HOLD_OUT
+            )
         sample_letters = sample_letters or int(np.clip(len(sequences.codes) // 10, *SAMPLE_LETTERS))
         n_sampled = max(int(np.searchsorted(np.cumsum(sequences.lengths[order]), sample_letters)), FEWEST_IN_SAMPLE)
         n_sampled = n_training if n_sampled > 0.8 * n_training else n_sampled
-        groups = [
-            lay_out(sequences, background, index) if len(index) else []
-            for index in np.split(order, [n_sampled, n_training])
-        ]
-        self.data: list[Chunk] = [chunk for group in groups for chunk in group]
-        self._n_sample, self._n_training = len(groups[0]), len(groups[0]) + len(groups[1])
+        groups = np.split(order, [n_sampled, n_training, n_distinct])
+        laid_out = [lay_out(sequences, background, numbers) if len(numbers) else [] for numbers in groups]
+        self.data: list[Chunk] = [chunk for group in laid_out for chunk in group]
+        self._n_sample, self._n_training, self._n_distinct, _ = accumulate(map(len, laid_out))
+        self._chunk_of, self._start_of = np.empty((2, len(sequences)), np.int64)
+        for k, chunk in enumerate(self.data):
+            self._chunk_of[chunk.numbers], self._start_of[chunk.numbers] = k, chunk.starts[:-1]
 
     @property
     def sample(self) -> Chunks:
@@ -81,7 +93,11 @@ class Hunt:
 
     @property
     def held_out(self) -> Chunks:
-        return self.data[self._n_training :]
+        return self.data[self._n_training : self._n_distinct]
+
+    @property
+    def distinct(self) -> Chunks:
+        return self.data[: self._n_distinct]
 
     @property
     def n_starts(self) -> int:
@@ -92,25 +108,30 @@ class Hunt:
         """The user's start for a motif, numbered from 0, if there is one."""
         if number >= len(self.options.starts):
             return None
-        n_sites = sum(len(chunk.lengths) for chunk in data) / 2
+        n_sites = count_sequences(data) / 2
         start = self.space.start(self.options.starts[number], n_sites, data)
         return start._replace(params=start.params._replace(rate=float(self.options.rate or start.params.rate)))
 
-    def without(self, shape: Shape, sites: Sites) -> list[Chunk]:
-        """The data with the letters under the sites' columns erased."""
-        chunk_of, start_of = np.empty((2, len(self.sequences)), np.int64)
-        for k, chunk in enumerate(self.data):
-            chunk_of[chunk.numbers], start_of[chunk.numbers] = k, chunk.starts[:-1]
-        sites = sites.take(np.argsort(chunk_of[sites.sequence], kind="stable"))
-        positions = (start_of[sites.sequence] + sites.start)[:, None] + shape.columns[sites.variant]
-        parts = np.split(positions, np.searchsorted(chunk_of[sites.sequence], np.arange(1, len(self.data))))
+    def without(self, shape: Shape, sites: Sites, margin: int = 0) -> list[Chunk]:
+        """The data with the letters under the sites' columns erased, and `margin` more on each side."""
+        sites = sites.take(np.argsort(self._chunk_of[sites.sequence], kind="stable"))
+        places = sites.start[:, None] + shape.flanked_columns(margin)[sites.variant]
+        positions = self._start_of[sites.sequence, None] + np.clip(
+            places, 0, self.sequences.lengths[sites.sequence, None]
+        )
+        parts = np.split(positions, np.searchsorted(self._chunk_of[sites.sequence], np.arange(1, len(self.data))))
         return [erased(chunk, part, self.space.size) for chunk, part in zip(self.data, parts, strict=True)]
+
+    def change_background(self, background: Background) -> None:
+        """For the likelihood from now on. Pseudocounts and E-values keep the first background's letter frequencies."""
+        self.background = background
+        self.data = [under(background, chunk, self.sequences) for chunk in self.data]
 
     def describe(
         self, shape: Shape, matrix: Array, sites: Sites, fit: Fit, evalues: EValues, **verdict: Any
     ) -> FoundMotif:
         """`sites` come best first, without flanks."""
-        alphabet, letters = self.sequences.alphabet, self.background.letters
+        alphabet, letters = self.sequences.alphabet, self.space.prior.letters
         counts = letter_counts(sites.letters, alphabet.size)
         n_sites = len(sites.start)
         ratio = float(np.vdot(counts, np.log(np.maximum(counts, 1) / (n_sites * letters))))
@@ -161,6 +182,12 @@ class Hunt:
             raise InputError(
                 f"too little to search: it takes two stretches of {width} letters with no ambiguous letter"
             )
+
+
+def _later_copies(sequences: Sequences) -> Array:
+    text, firsts = sequences.codes.tobytes(), dict[bytes, int]()
+    spans = enumerate(pairwise(sequences.offsets.tolist()))
+    return np.array([firsts.setdefault(text[start:stop], i) != i for i, (start, stop) in spans])
 
 
 def named(motif: FoundMotif, name: str, alt_name: str) -> FoundMotif:

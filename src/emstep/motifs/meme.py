@@ -1,6 +1,6 @@
 """Discovery by MEME's rules: a fixed number of motifs, each the alignment with the best E-value that can be found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, inf, log
 from time import monotonic
 
@@ -58,7 +58,7 @@ def discover_like_meme(sequences: Sequences, options: Options, rules: Rules) -> 
         single_threaded_blas(),
         ProgressBar(options.settings.progress) as bar,
     ):
-        hunt = Hunt(sequences, options, background, workers, sample_letters=rules.search_letters)
+        hunt = Hunt(sequences, options, background, workers, tested=False, sample_letters=rules.search_letters)
         finder = _Finder(hunt, rules.site_limits(sequences, options.model, hunt.space.widths[0]))
         while len(motifs) < wanted:
             bar.show(f"searching for motif {len(motifs) + 1}", len(motifs) / wanted)
@@ -113,7 +113,7 @@ class _Finder:
         counts = letter_counts(sites.letters, space.size)
         if space.palindrome:
             counts = counts + counts[::-1, ::-1]
-        fit = solve(best.model, hunt.data, hunt.options.settings, best.params)
+        fit = replace(solve(best.model, hunt.data, hunt.options.settings, best.params), starts=search.summary)
         matrix, significant = counts / counts.sum(1, keepdims=True), best.score > -log(SIGNIFICANT_EVALUE)
         motif = hunt.describe(shape, matrix, sites, fit, self.on_all.evalues, significant=significant)
         hunt.data = hunt.without(shape, sites)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from math import ceil
 from typing import Any, NamedTuple, Protocol
 
-from emstep.engine import Settings
+from emstep.engine import Settings, Starts
 from emstep.engine.climb import Climb
 from emstep.engine.problem import Point, Problem
 from emstep.engine.workers import Workers
@@ -58,6 +58,7 @@ class Search:
         self.criterion = criterion
         self.data = data
         self.workers = workers
+        self.summary = Starts()
         self.settings = Settings(max_iter=max_iter, accelerate=criterion.longest_climb > LATER_CLIMB)
 
     def climb(self, start: Start, n_expect: int | None = None) -> Candidate:
@@ -75,7 +76,9 @@ class Search:
         field = self.workers.map(
             lambda each: self.polish(each.start, n_moves, each), self._leaders(field, ceil(len(starts) / 10), known)
         )
-        return self._leaders(field, 2 * len(field), known)
+        distinct = self._leaders(field, 2 * len(field), known)
+        self.summary = Starts(len(starts), len(field), sum(distinct[0].score - each.score < 1 for each in field))
+        return distinct
 
     def _leaders(self, field: list[Candidate], places: int, known: Catalogue) -> list[Candidate]:
         field = sorted(field, key=lambda each: (known.likeness(each.params.matrix) >= SAME_MOTIF, -each.score))

@@ -6,20 +6,19 @@ few, the whole search is repeated on shuffles to see what score chance reaches. 
 
 from collections.abc import Callable
 from math import log, pi, sqrt
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from emstep.engine.values import Array
-from emstep.engine.workers import Workers
-from emstep.motifs.background import Background
 from emstep.motifs.chunks import Chunks, as_sequences, erased, lay_out
+from emstep.motifs.hunt import Hunt
 from emstep.motifs.models import ZeroOrOne
 from emstep.motifs.repeats import FLANK, are_copies, in_tandem_repeats
 from emstep.motifs.search import Candidate
 from emstep.motifs.shuffle import shuffled
-from emstep.motifs.sites import Picker
-from emstep.sequences import Alphabet, Sequences
+from emstep.motifs.sites import Picker, flanked_letters
+from emstep.sequences import Sequences
 
 LEVEL = 0.01
 REPEAT_LEVEL = 1e-10  # masking misses the more distant copies of a repeat
@@ -28,13 +27,16 @@ RIVAL_LETTERS = 160_000
 FEWEST_SEARCHES, MOST_SEARCHES = 2, 8
 LEAST_SPREAD = 2.5  # nats; the scale of the best score by chance is seldom lower, and few searches can underrate it
 BEYOND_DOUBT = -10.0
+REPEAT_SHARE, FEWEST_EXAMINED = 1 / 3, 300  # of the sites
+
+Scorer = Callable[[Chunks], float]
 
 
 class Verdict(NamedTuple):
     log_p: float
     test: str
-    repeat: bool
-    """Most of the sites lie in tandem repeats or in copies of one stretch of sequence."""
+    repeat: Literal["tandem", "copies"] | None
+    """Whether many sites lie in tandem repeats, or in copies of one longer stretch of sequence."""
 
     @property
     def significant(self) -> bool:
@@ -42,69 +44,56 @@ class Verdict(NamedTuple):
 
 
 class Judge:
-    def __init__(
-        self,
-        alphabet: Alphabet,
-        background: Background,
-        control: Sequences | None,
-        rng: np.random.Generator,
-        workers: Workers,
-    ) -> None:
-        self.alphabet = alphabet
-        self.background = background
-        self.control = control
-        self.rng = rng
-        self.workers = workers
+    def __init__(self, hunt: Hunt) -> None:
+        self.hunt = hunt
+        self.alphabet, self.control, self.rng = hunt.sequences.alphabet, hunt.options.control, hunt.rng
         self._chance_scores: list[float] = []
 
-    def on_held_out(self, candidate: Candidate, picker: Picker, training: Chunks, held_out: Chunks) -> Verdict:
-        masked, repeat = self._without_repeats(picker, training, held_out)
+    def on_held_out(self, candidate: Candidate, picker: Picker) -> Verdict:
+        masked, repeat = self._without_repeats(picker, len(self.hunt.training))
         test = "held-out sequences against " + ("their shuffles" if self.control is None else "the control")
         return Verdict(self._against_rivals(candidate, as_sequences(masked, self.alphabet)), test, repeat)
 
     def by_searching_shuffles(
-        self,
-        candidate: Candidate,
-        picker: Picker,
-        data: Chunks,
-        refit: Callable[[Chunks], float],
-        search: Callable[[Chunks], float],
-        anew: bool,
+        self, candidate: Candidate, picker: Picker, refit: Scorer, search: Scorer, anew: bool
     ) -> Verdict:
         """`refit` gives the candidate's score on other data, and `search` the best score of any motif there.
 
         Scores from earlier shuffles serve again, unless the search is of another kind (`anew`).
         """
-        masked, repeat = self._without_repeats(picker, [], data)
-        score, sequences = min(candidate.score, refit(masked)), as_sequences(data, self.alphabet)
+        masked, repeat = self._without_repeats(picker, 0)
+        score, sequences = min(candidate.score, refit(masked)), as_sequences(self.hunt.distinct, self.alphabet)
         scores = [] if anew else self._chance_scores
-        while len(scores) < FEWEST_SEARCHES or (
-            len(scores) < MOST_SEARCHES and BEYOND_DOUBT < _log_gumbel_tail(score, scores) < -1
-        ):
-            scores.append(search(lay_out(shuffled(sequences, 1, self.rng), self.background)))
+        while len(scores) < MOST_SEARCHES:
+            if len(scores) >= FEWEST_SEARCHES and not BEYOND_DOUBT < _log_gumbel_tail(score, scores) < -1:
+                break
+            scores.append(search(lay_out(shuffled(sequences, 1, self.rng), self.hunt.background)))
         log_p, test = _log_gumbel_tail(score, scores), "the same search in shuffled sequences"
         if self.control is not None:
             log_p = max(log_p, self._against_rivals(candidate, as_sequences(masked, self.alphabet)))
             test += ", and the control"
         return Verdict(log_p, test, repeat)
 
-    def _without_repeats(self, picker: Picker, earlier: Chunks, tested: Chunks) -> tuple[Chunks, bool]:
-        """`tested` with repeats erased, and whether that takes most sites. A control has its own tandem repeats."""
+    def _without_repeats(self, picker: Picker, first_tested: int) -> tuple[Chunks, Any]:
+        """The chunks from `first_tested` on with repeats erased, and the verdict's `repeat`."""
+        hunt = self.hunt
         if not self.alphabet.nucleic:
-            return tested, False
-        picks = [picker.pick(chunk) for chunk in tested]
-        flanked = picker.collect([*earlier, *tested], FLANK).letters
-        n_tested = sum(len(positions) for _, positions, _ in picks)
-        copies = are_copies(flanked, len(flanked) - n_tested)
-        masked, n_left = [], 0
-        for chunk, (variants, positions, _) in zip(tested, picks, strict=True):
-            columns = positions[:, None] + picker.shape.columns[variants]
-            hidden, copies = columns[copies[: len(positions)]].ravel(), copies[len(positions) :]
-            if self.control is None:
-                hidden = np.concatenate([hidden, in_tandem_repeats(chunk.codes)])
-            masked.append(erased(chunk, hidden, 4))
-            n_left += (masked[-1].codes[columns] < 4).all(1).sum()
-        return masked, bool(2 * n_left < n_tested)
+            return hunt.distinct[first_tested:], None
+        sites = picker.collect(hunt.distinct)
+        flanked = flanked_letters(hunt.sequences, picker.shape, sites, FLANK)
+        n_tested = np.isin(sites.sequence, np.concatenate([c.numbers for c in hunt.distinct[first_tested:]])).sum()
+        first = max(len(flanked) - max(n_tested, FEWEST_EXAMINED), 0)
+        copies, tandem = are_copies(flanked, first), np.zeros(flanked[first:].shape, bool)
+        masked = hunt.without(picker.shape, sites.take(first + np.flatnonzero(copies)))[
+            first_tested : len(hunt.distinct)
+        ]
+        if self.control is None:  # a control has tandem repeats of its own
+            masked = [erased(chunk, in_tandem_repeats(chunk.codes), 4) for chunk in masked]
+            tandem.flat[in_tandem_repeats(flanked[first:].ravel())] = True
+        in_tandem = tandem[:, FLANK:-FLANK].mean(1) >= 1 / 3
+        if (copies | in_tandem).sum() <= REPEAT_SHARE * len(copies):
+            return masked, None
+        return masked, "tandem" if in_tandem.sum() > copies.sum() else "copies"
 
     def _against_rivals(self, candidate: Candidate, tested: Sequences) -> float:
         n_rivals = min(max(RIVAL_LETTERS // max(len(tested.codes), 1), FEWEST_RIVALS), MOST_RIVALS)
@@ -120,8 +109,8 @@ class Judge:
         if model.one_per_sequence:  # or else one sequence without a site would outweigh many that have one
             model, params = ZeroOrOne(model.shape, model.pseudocounts), params._replace(rate=min(params.rate, 0.9))
         prepared = model.prepare(params)
-        chunks = lay_out(sequences, self.background)
-        return np.concatenate(self.workers.map(lambda chunk: model.posterior(prepared, chunk)[1], chunks))
+        chunks = lay_out(sequences, self.hunt.background)
+        return np.concatenate(self.hunt.workers.map(lambda chunk: model.posterior(prepared, chunk)[1], chunks))
 
 
 def log_permutation_bound(values: Array) -> float:

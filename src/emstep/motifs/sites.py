@@ -10,6 +10,7 @@ from emstep.kernels.jit import kernel
 from emstep.motifs.chunks import Chunk, Chunks
 from emstep.motifs.shape import Shape
 from emstep.motifs.windows import score_windows, tabulate
+from emstep.sequences import Sequences
 
 
 class Sites(NamedTuple):
@@ -69,6 +70,24 @@ class Picker:
             )
             parts.append(Sites(chunk.numbers[owners], positions - chunk.starts[owners], variants, scores, letters))
         return parts[0] if len(parts) == 1 else Sites(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def flanked_letters(sequences: Sequences, shape: Shape, sites: Sites, margin: int) -> Array:
+    """Like `Sites.letters`, but from the input, where nothing is erased."""
+    columns, positions = shape.flanked_columns(margin), sequences.offsets[sites.sequence] + sites.start
+    letters, size = np.empty((len(positions), columns.shape[1]), np.uint8), sequences.alphabet.size
+    _read(
+        sequences.codes,
+        sequences.offsets,
+        sites.sequence,
+        positions,
+        sites.variant,
+        columns,
+        shape.reverse,
+        size,
+        letters,
+    )
+    return letters
 
 
 def letter_counts(letters: Array, size: int) -> Array:
