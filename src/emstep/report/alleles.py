@@ -12,7 +12,7 @@ from emstep.genetics.alleles import AlleleEstimate
 from emstep.report.climb import climb_section, climbs_section, race, unconverged
 from emstep.report.marks import dots, intervals, legend_above, name_ticks, rows_height
 from emstep.report.style import BLUE, GREY, PALE, colour, marker
-from emstep.report.text import NONE, counted, listed, number, percent, shortened
+from emstep.report.text import NONE, counted, listed, number, percent, shortened, titled
 from emstep.report.view import HALF, Panel, Section, Table, View
 
 MOST_ALLELES = 24
@@ -29,7 +29,7 @@ class AlleleView(View):
     source: str | None = None
 
     def __post_init__(self) -> None:
-        self.title = f"Allele frequencies in {self.source}" if self.source else "Allele frequencies"
+        self.title = titled("Allele frequencies", self.source)
         self.single = self.results.get(None)
 
     def answer(self) -> str:

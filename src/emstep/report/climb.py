@@ -58,8 +58,8 @@ def race(fit: Fit) -> str:
     tried, finished, agreed, collapsed = fit.starts
     if tried == 1:
         return "One start was used."
-    discarded = f" {collapsed} collapsed and did not count." if collapsed else ""
-    return f"{tried} starts were raced; of the {finished} run to the end, {agreed} reached this optimum.{discarded}"
+    discarded = f"; {collapsed} collapsed" if collapsed else ""
+    return f"Of {tried} starts, {finished} ran to the end and {agreed} reached this optimum{discarded}."
 
 
 def total(value: float) -> str:
@@ -86,7 +86,7 @@ def _trace(fit: Fit, ax: Axes) -> None:
     if np.ptp(fit.trace) < (least := max(0.01, 1e-7 * abs(fit.log_likelihood))):  # do not magnify rounding
         ax.set_ylim(fit.log_likelihood - 2 * least, fit.log_likelihood + least)
     ax.locator_params(axis="y", nbins=5)
-    ax.ticklabel_format(axis="y", style="plain")
+    ax.ticklabel_format(axis="y", style="plain", useOffset=False)
     ax.set(xlabel="Update", ylabel="Log-likelihood")
 
 
@@ -115,6 +115,7 @@ def choice_panel(candidates: Sequence[Any], criterion: str, noun: str) -> Panel 
         if (reach := max(max(curves[form].values()) for form in ranked[:NAMED_FORMS]) - best) > 0:
             ax.set_ylim(best - 0.07 * reach, best + 1.07 * reach)  # hopeless forms would flatten the contenders
         whole_ticks(ax.xaxis, 10)
+        ax.ticklabel_format(axis="y", style="plain", useOffset=False)
         ax.locator_params(axis="y", nbins=5)
         ax.set(xlabel=f"Number of {noun}s", ylabel=f"{criterion.upper()} (lower is better)")
 

@@ -22,7 +22,7 @@ from emstep.report.marks import name_ticks
 from emstep.report.sample import Sample
 from emstep.report.scatter import ellipsoids_of, scatter_panel
 from emstep.report.style import colour
-from emstep.report.text import counted, listed, number, percent, shortened
+from emstep.report.text import counted, listed, number, percent, shortened, titled
 from emstep.report.traits import Trait, most_telling, traits_of
 from emstep.report.view import Panel, Section, Table, View
 
@@ -47,7 +47,7 @@ class ClusterView(View):
     first: int = 1
 
     def __post_init__(self) -> None:
-        self.title = f"Clusters in {self.source.source}" if self.source else "Clusters"
+        self.title = titled("Clusters", self.source.source if self.source else None)
         self.components = Components("cluster", self.mixture.params.weights, self.first)
 
     def answer(self) -> str:
@@ -133,11 +133,15 @@ class ClusterView(View):
             ax.bar(places, 100 * weights * sure, 0.7, color=shades)
             if len(names) <= 10:
                 ax.bar_label(bars, list(map(percent, weights)), size=9, padding=2)
-            name_ticks(ax.xaxis, names)
+            name_ticks(ax.xaxis, names, room=60)
             ax.set(xlabel="Cluster", ylabel="Share of the rows (%)", ymargin=0.1)
 
         solid = f" The solid part comes from rows that belong to it with probability {CONFIDENT} or more."
-        return Panel("sizes", "The size of each cluster." + solid * (self.sample is not None), draw)
+        return Panel(
+            "sizes",
+            f"The size of each cluster.{self.components.cut_at(MOST_BARS)}" + solid * (self.sample is not None),
+            draw,
+        )
 
     def _parameters(self) -> Table:
         errors, mixture, sample = self.errors, self.mixture, self.sample

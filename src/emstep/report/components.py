@@ -14,7 +14,7 @@ from emstep.families import Family
 from emstep.families.catalogue import parts_of
 from emstep.report.marks import heat_map, legend_above, probability_texts, rows_height, whole_ticks
 from emstep.report.sample import Sample
-from emstep.report.style import INK, PALE, colour, label
+from emstep.report.style import INK, MOST_OUTLINED, PALE, colour, label
 from emstep.report.text import estimate, listed, number, shortened
 from emstep.report.traits import Trait, most_telling
 from emstep.report.view import HALF, Panel, Table
@@ -35,6 +35,10 @@ class Components(NamedTuple):
     @property
     def names(self) -> list[str]:
         return [str(self.first + c) for c in range(len(self.weights))]
+
+    def cut_at(self, most: int) -> str:
+        """For a caption."""
+        return f" The first {most} {self.noun}s are drawn." * (len(self.weights) > most)
 
     def table(self, lines: Lines, errors: Lines | None = None, caption: str = "") -> Table:
         """`lines` are those of `Family.table`."""
@@ -96,6 +100,7 @@ class Components(NamedTuple):
         what = f"each {self.noun}'s fitted distribution, scaled by its share, and their sum"
         what = what if len(self.weights) > 1 else "the fitted distribution"
         lead, remark = ("A histogram of ", sample.remark()) if sample else ("The values of ", "")
+        remark += self.cut_at(MOST_OUTLINED)
         return [
             Panel(
                 "histogram", f"{lead}{shortened(t.name, 60)}, with {what}.{remark}", partial(self._histogram, t, sample)
@@ -108,7 +113,7 @@ class Components(NamedTuple):
         cells = sample.values[:, trait.position] if sample else np.empty(0)
         present = ~np.isnan(cells)
         masses = (np.ones(len(cells)) if sample is None or sample.weights is None else sample.weights)[present]
-        edges, outside = _edges(trait, cells[present], masses.sum()), ""
+        edges, outside = _edges(trait, self.weights, cells[present], masses.sum()), ""
         if present.any():
             heights = np.histogram(cells[present], edges, weights=masses)[0] / masses.sum()
             ax.stairs(heights / np.diff(edges), edges, fill=True, color=PALE)
@@ -123,7 +128,10 @@ class Components(NamedTuple):
             x = np.unique(np.append(x, near[:MOST_COMPONENTS].clip(edges[0], edges[-1])))
         curves = self.weights[:, None] * trait.density(x)
         points = "o" if trait.whole and len(x) <= 45 else ""
-        lines = [ax.plot(x, y, color=colour(c), lw=1.8, marker=points, ms=3.5)[0] for c, y in enumerate(curves[:100])]
+        lines = [
+            ax.plot(x, y, color=colour(c), lw=1.8, marker=points, ms=3.5)[0]
+            for c, y in enumerate(curves[:MOST_OUTLINED])
+        ]
         if len(curves) > 1:
             lines += ax.plot(x, curves.sum(0), color=INK, lw=1, ls="--", zorder=3)
         if 1 < len(curves) <= MOST_COMPONENTS:
@@ -131,7 +139,7 @@ class Components(NamedTuple):
         ax.locator_params(nbins=6)
         ax.yaxis.set_major_formatter("{x:g}")  # a shared power of ten would lie under the legend
         ax.set(xlabel=label(trait.name) + outside, ylabel="Probability" if trait.whole else "Density", ylim=(0, None))
-        if present.any() and not trait.whole:  # nor may it flatten the data
+        if present.any():  # nor may it flatten the data
             ax.set_ylim(0, min(ax.get_ylim()[1], 3 * (heights / np.diff(edges)).max()))
 
 
@@ -151,15 +159,16 @@ def left_out_text(left_out: Mapping[str, str] | None) -> str:
     return f" Left out: {listed(names)}." if names else ""
 
 
-def _edges(trait: Trait, cells: Array, n_rows: float) -> Array:
+def _edges(trait: Trait, weights: Array, cells: Array, n_rows: float) -> Array:
     """Bins over the data, short of a few far outliers, or without data over the components."""
     sds = np.sqrt(trait.variances)
     low, high = (trait.means - 4 * sds).min(), (trait.means + 4 * sds).max()
     if len(cells) and np.ptp(cells) > 0:
         inner = np.quantile(cells, [0.005, 0.995])
+        centres = trait.means[weights >= min(0.01, weights.max())]
         reach = 0.4 * (np.ptp(inner) or np.ptp(cells))
-        low = max(cells.min(), min(inner[0] - reach, trait.means.min()))
-        high = min(cells.max(), max(inner[1] + reach, trait.means.max()))
+        low = max(cells.min(), min(inner[0] - reach, centres.min()))
+        high = min(cells.max(), max(inner[1] + reach, centres.max()))
     n_bins = int(np.clip(2.2 * np.sqrt(n_rows), 12, 70)) if len(cells) else 60
     if trait.whole:
         low = np.floor(max(low, 0))

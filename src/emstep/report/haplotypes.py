@@ -14,7 +14,7 @@ from emstep.genetics.haplotypes import HaplotypeEstimate
 from emstep.report.climb import climb_section, unconverged
 from emstep.report.marks import heat_map, intervals, name_ticks, rows_height
 from emstep.report.style import BLUE
-from emstep.report.text import counted, listed, number, percent, shortened
+from emstep.report.text import counted, listed, number, percent, shortened, titled
 from emstep.report.view import HALF, Panel, Section, Table, View
 
 MOST_DRAWN = 15
@@ -29,7 +29,7 @@ class HaplotypeView(View):
     source: str | None = None
 
     def __post_init__(self) -> None:
-        self.title = f"Haplotypes in {self.source}" if self.source else "Haplotypes"
+        self.title = titled("Haplotypes", self.source)
         top = dict(islice(self.result.frequencies.items(), MOST_LISTED))
         bases = all(len(name) == 2 * len(self.result.loci) - 1 for name in top) and len(self.result.loci) > 5
         self.names = [name.replace(SEPARATOR, "") if bases else name for name in top]
@@ -71,7 +71,7 @@ class HaplotypeView(View):
             caption = "How sure the phase is: the probability of each person's likeliest pair of haplotypes."
             panels.append(Panel("phase", caption, self._phase, panels[0].size))
         yield Section("Frequencies", panels, [self.summary()], " ".join(self.result.notes))
-        if len(self.result.loci) > 1:
+        if np.isfinite(self.result.linkage.r2.diagonal()).sum() > 1:
             d_prime, r2 = self.result.linkage
             panels = [self._linkage("linkage", "r²", r2), self._linkage("d_prime", "|D'|", d_prime)]
             yield Section("Linkage disequilibrium", panels)

@@ -19,7 +19,7 @@ from emstep.report.components import MOST_LINES, error_remark, left_out_text
 from emstep.report.marks import dots, heat_map, legend_above, name_ticks, rows_height
 from emstep.report.sample import Sample, some_of
 from emstep.report.style import BLUE, ORANGE, PALE, label
-from emstep.report.text import MINUS, NONE, counted, estimate, number, percent, shortened
+from emstep.report.text import MINUS, NONE, counted, estimate, number, percent, shortened, titled
 from emstep.report.view import HALF, Panel, Section, Table, View
 
 MOST_PATTERNS = 16
@@ -41,7 +41,7 @@ class ImputationView(View):
     left_out: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
-        self.title = f"Missing values in {self.source}" if self.source else "Missing values"
+        self.title = titled("Missing values", self.source)
         self.mean, covariance = normal.by_name(self.fitted.params).values()
         self.covariance, self.sds = covariance, np.sqrt(covariance.diagonal())
 

@@ -80,7 +80,7 @@ def heat_map(
         return
     size = 9 if (longest + 1) * n_columns <= 42 and n_rows < 20 else 7
     for (i, j), shade in np.ndenumerate(shades):
-        ink = "white" if abs(shade - max(low, 0)) > 0.62 * (high - max(low, 0)) else INK
+        ink = "white" if abs(shade - max(low, 0)) > 0.57 * (high - max(low, 0)) else INK
         ax.text(j, i, texts[i][j], color=ink, size=size, ha="center", va="center_baseline", in_layout=False)
 
 

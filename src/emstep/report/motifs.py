@@ -13,7 +13,7 @@ from emstep.report.climb import climbs_section, race, unconverged
 from emstep.report.logos import draw_logo
 from emstep.report.marks import whole_ticks
 from emstep.report.style import colour
-from emstep.report.text import NONE, counted, listed, percent, shortened
+from emstep.report.text import NONE, counted, listed, percent, shortened, titled
 from emstep.report.view import FULL, HALF, Panel, Section, Table, View
 from emstep.sequences import Sequences
 
@@ -32,7 +32,7 @@ class MotifView(View):
     """The number of the first motif, which also fixes its colour."""
 
     def __post_init__(self) -> None:
-        self.title = f"Motifs in {self.source}" if self.source else "Motifs"
+        self.title = titled("Motifs", self.source)
 
     def answer(self) -> str:
         data = counted(len(self.sequences), f"{self.sequences.alphabet.name} sequence")

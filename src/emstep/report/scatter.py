@@ -15,7 +15,7 @@ from emstep.mixture.model import MixtureParams
 from emstep.report.components import MOST_COMPONENTS, Components
 from emstep.report.marks import dots
 from emstep.report.sample import Sample, some_of
-from emstep.report.style import INK, colour, label, marker
+from emstep.report.style import INK, MOST_OUTLINED, colour, label, marker
 from emstep.report.traits import Trait, most_telling
 from emstep.report.view import Panel
 
@@ -89,7 +89,7 @@ def scatter_panel(shapes: Ellipsoids, components: Components, sample: Sample | N
                 x, y = ((rows - origin) @ plane).T
                 dots(ax, x, y, len(drawn), color=colour(c), marker=marker(c))
         turn = np.linspace(0, 2 * np.pi, 90)
-        for c in range(min(k, 100)):
+        for c in range(min(k, MOST_OUTLINED)):
             centre = (shapes.means[c] - origin) @ plane
             spreads, axes = np.linalg.eigh(plane.T @ shapes.covariances[c] @ plane)
             outline = shapes.radii[c] * axes * np.sqrt(spreads.clip(0)) @ [np.cos(turn), np.sin(turn)]
@@ -102,11 +102,13 @@ def scatter_panel(shapes: Ellipsoids, components: Components, sample: Sample | N
         ax.set(xlabel=names[0], ylabel=names[1])
 
     caption = f"Each ellipse holds {COVERAGE:.0%} of its cluster's fitted distribution."
+    caption += components.cut_at(MOST_OUTLINED)
     if sample is not None:
         caption = f"Rows, coloured by their likeliest cluster. {caption}{sample.remark(MOST_POINTS)}"
     if projected:
         aim = "best separates the clusters" if k > 1 else "shows most of their variation"
-        caption += f" {len(traits)} columns are projected onto the plane that {aim}."
+        which = " that differ most" * (len(traits) == MOST_PROJECTED)
+        caption += f" The {len(traits)} columns{which} are projected onto the plane that {aim}."
     if sample is not None and np.isnan(sample.values[:, positions]).any():
         caption += " Missing cells take their expected values." if projected else " Rows with a hole are not drawn."
     return Panel("scatter", caption, draw)

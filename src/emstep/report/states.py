@@ -21,7 +21,7 @@ from emstep.report.components import MOST_COMPONENTS, Components, Lines, error_r
 from emstep.report.marks import heat_map, name_ticks, probability_texts, rows_height
 from emstep.report.sample import MOST_CELLS, MOST_ROWS, Sample, some_of
 from emstep.report.style import INK, colour
-from emstep.report.text import counted, listed, number, percent, shortened
+from emstep.report.text import counted, listed, number, percent, shortened, titled
 from emstep.report.track import MOST_UNBINNED, N_BINS, Track
 from emstep.report.traits import most_telling, traits_of
 from emstep.report.view import HALF, Panel, Section, Table, View
@@ -45,7 +45,7 @@ class HmmView(View):
     first: int = 1
 
     def __post_init__(self) -> None:
-        self.title = f"Hidden states in {self.tracks.source}" if self.tracks else "Hidden states"
+        self.title = titled("Hidden states", self.tracks.source if self.tracks else None)
         if self.path is None:
             shares = stationary_distribution(self.hmm.params.transitions)
         else:
@@ -169,4 +169,6 @@ class HmmView(View):
             "How long the path stays in each state. A bar holds the middle half of the segments and a line 90%; where "
             "they are few, each is a dot."
         )
-        return Panel("lengths", caption, draw, (HALF, rows_height(len(names))))
+        return Panel(
+            "lengths", caption + self.components.cut_at(MOST_COMPONENTS), draw, (HALF, rows_height(len(names)))
+        )

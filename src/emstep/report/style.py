@@ -17,6 +17,7 @@ COLOURS = (
 MARKERS = "os^Dv<>"
 BLUE, ORANGE = COLOURS[:2]
 INK, GREY, PALE = "#222222", "#767676", "#D5D9DE"
+MOST_OUTLINED = 100  # components drawn as curves or ellipses
 MOST_VECTOR_POINTS = 1200  # more are drawn as pixels, which keeps the file small
 
 RC: Any = {
@@ -25,7 +26,7 @@ RC: Any = {
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
     "axes.labelcolor": INK,
-    "axes.formatter.useoffset": False,
+    "axes.formatter.offset_threshold": 5,
     "axes.formatter.limits": (-6, 10),
     "xtick.color": GREY,
     "ytick.color": GREY,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import ceil, floor, inf, isfinite, log10
+from pathlib import PurePath
 
 NONE = "\N{EN DASH}"
 MINUS = "\N{MINUS SIGN}"
@@ -16,6 +17,10 @@ def shortened(text: object, most: int) -> str:
     """Cut in the middle, since long names often differ only at the end."""
     text = visible(text)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[len(text) - (most - 1) // 2 :]}"
+
+
+def titled(subject: str, source: str | None) -> str:
+    return f"{subject} in {'standard input' if source == '-' else PurePath(source).name}" if source else subject
 
 
 def number(value: float, step: float = 0.0, digits: int = 4) -> str:

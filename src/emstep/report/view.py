@@ -33,7 +33,7 @@ class Table(NamedTuple):
     def cut(self, most_rows: int, most_columns: int = 31) -> "Table":
         caption = self.caption
         if len(self.rows) > most_rows:
-            caption += f" The first {most_rows} of {len(self.rows):,} lines are shown."
+            caption += f" The first {most_rows} lines are shown."
         if len(self.header) > most_columns:
             caption += f" The first {most_columns} of {len(self.header):,} columns are shown."
         rows = [row[:most_columns] for row in self.rows[:most_rows]]
