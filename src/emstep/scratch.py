@@ -119,7 +119,7 @@ def by_rows(function: Callable[[Array], Array], array: Array, dtype: Any = float
     return result
 
 
-def first_row(test: Callable[[Array], Array], array: Array) -> int | None:
+def first_row(test: Callable[[Array], Any], array: Array) -> int | None:
     """The first row that `test` marks, given a slice of rows at a time."""
     for rows in row_slices(array):
         if (marked := test(array[rows])).any():

@@ -1,5 +1,7 @@
 """Workbooks, Parquet and NumPy files."""
 
+import zipfile
+
 import duckdb
 import numpy as np
 import openpyxl
@@ -122,3 +124,54 @@ def test_a_missing_file_or_a_folder(tmp_path):
     for path in (tmp_path / "absent.csv", tmp_path):
         with pytest.raises(InputError, match="cannot read"):
             read_table(path)
+
+
+def test_error_cells_are_missing(tmp_path):
+    rows = [["x", "y"], [1.5, "#DIV/0!"], ["#N/A", 2], ["#REF!", "#VALUE!"], [3, 4]]
+    table = read_table(path := workbook(tmp_path / "t.xlsx", Data=rows))
+    assert openpyxl.load_workbook(path)["Data"]["B2"].data_type == "e"
+    assert_array_equal(table.numbers(["x", "y"]), [[1.5, np.nan], [np.nan, 2], [3, 4]])
+    assert "blank row, at row 4" in table.notes[0]
+    assert read_table(path, TableOptions(na=("",))).n_rows == 4
+
+
+OTHER_BOOKS = [["Survey"], [], ["x", "allele"], [1.25, "0101"], [3, "T"], [-2, "é"]]
+
+
+def write_ods(path):
+    def cell(value):
+        kind = '"string"' if isinstance(value, str) else f'"float" office:value="{value}"'
+        return f"<table:table-cell office:value-type={kind}><text:p>{value}</text:p></table:table-cell>"
+
+    rows = "".join(
+        f"<table:table-row>{''.join(map(cell, row)) or '<table:table-cell/>'}</table:table-row>" for row in OTHER_BOOKS
+    )
+    spaces = (
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(path, "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr(
+            "content.xml",
+            f"<office:document-content {' '.join(spaces)}><office:body><office:spreadsheet>"
+            f'<table:table table:name="Data">{rows}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+
+
+def write_xls(path):
+    sheet = (book := pytest.importorskip("xlwt").Workbook()).add_sheet("Data")
+    for i, row in enumerate(OTHER_BOOKS):
+        for j, value in enumerate(row):
+            sheet.write(i, j, value)
+    book.save(path)
+
+
+@pytest.mark.parametrize("write", [write_ods, write_xls])
+def test_other_kinds_of_workbook(tmp_path, write):
+    write(path := tmp_path / "book")
+    table = read_table(path)
+    assert table.numbers(["x"]).tolist() == [[1.25], [3], [-2]]
+    assert table.text("allele").tolist() == ["0101", "T", "é"]
+    assert table.place(0).endswith("row 4")

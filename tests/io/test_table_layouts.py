@@ -285,3 +285,16 @@ def test_damaged_files_end_alike_at_any_size(tmp_path, monkeypatch, seed):
             text = text[:at] + rng.choice(pieces) + text[at + rng.integers(4) :]
         path.write_bytes(text.encode())
         assert outcome(0) == outcome(1 << 20), text
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "noted"),
+    [
+        ("Ann,Oslo\nBo,Rome\nCy,Lima\n", {}, True),
+        ("Ann,Oslo\nBo,Rome\nCy,Lima\n", {"header": True}, False),
+        ("q1,q2\nyes,no\nyes,no\nno,yes\n", {}, False),
+        ("name,age\nBo,31\nCy,45\n", {}, False),
+    ],
+)
+def test_a_header_taken_on_no_evidence_is_noted(read, content, options, noted):
+    assert any("--no-header reads that row as data" in note for note in read(content, **options).notes) == noted

@@ -8,7 +8,7 @@ import click
 from emstep.cli.hmm_input import Inputs, input_options
 from emstep.cli.hmm_states import METHODS, VITERBI, Decoding
 from emstep.cli.options import json_option, output_option, threads_option, write_output
-from emstep.cli.predict import _matched, _print
+from emstep.cli.predict import print_file
 from emstep.cli.terminal import note
 from emstep.errors import InputError
 from emstep.io.hmm_file import KIND, StoredHmm, hmm_from
@@ -59,7 +59,7 @@ def decode(
         first, *others = [decoding.position_file()] if positions else decoding.segment_files().values()
         if others:
             raise InputError("each cell type gets its own BED file, so name a folder for them with -o")
-        _print(first)
+        print_file(first)
 
 
 def read_for(stored: StoredHmm, inputs: Inputs) -> Tracks:
@@ -79,4 +79,4 @@ def read_for(stored: StoredHmm, inputs: Inputs) -> Tracks:
     if inputs.sequence is None and stored.sequence in table.names:
         note(f"Sequences are told apart by column {stored.sequence!r}, as in the fit.")
         inputs = replace(inputs, sequence=stored.sequence)
-    return table_tracks(table, _matched(stored, table), inputs.sequence)  # type: ignore[arg-type]
+    return table_tracks(table, stored.variables.matched(table, stored.named), inputs.sequence)

@@ -7,6 +7,7 @@ from emstep.errors import InputError
 from emstep.io.output import Content
 from emstep.io.tables import Table
 from emstep.mixture.fitted import FittedMixture
+from emstep.scratch import by_rows, first_row, row_slices, scratch_array
 
 MODEL_FILE = "model.json"
 CLUSTERS_FILE = "clusters.csv"
@@ -16,11 +17,9 @@ def read_weights(table: Table, column: str | None) -> Array | None:
     if column is None:
         return None
     weights = table.numbers([column])[:, 0]
-    if (bad := ~(weights >= 0)).any():
-        found = "is missing" if np.isnan(weights[bad.argmax()]) else f"is {weights[bad.argmax()]:g}"
-        raise InputError(
-            f"{table.place(int(bad.argmax()), table.find(column))}: the weight {found}; it must be 0 or more"
-        )
+    if (row := first_row(lambda part: ~(part >= 0), weights)) is not None:
+        found = "is missing" if np.isnan(weights[row]) else f"is {weights[row]:g}"
+        raise InputError(f"{table.place(row, table.find(column))}: the weight {found}; it must be 0 or more")
     return weights
 
 
@@ -29,7 +28,23 @@ def rows_with_clusters(
 ) -> Content:
     """The table's own cells, then each row's cluster (from 1) and its probability of each cluster."""
     if weights is not None:  # a row that did not count may be impossible under the fit
-        values = np.where(np.isneginf(mixture.log_densities(values, threads))[:, None], np.nan, values)
+        values = _blank_impossible(values, mixture.log_densities(values, threads))
     probabilities = mixture.probabilities(values, threads)
-    added = {f"probability_{c + 1}": probabilities[:, c].round(10) for c in range(mixture.k)}
-    return table.writer({"cluster": probabilities.argmax(1) + 1, **added})
+    clusters = clusters_of(probabilities)
+    for rows in row_slices(probabilities):
+        probabilities[rows] = probabilities[rows].round(10)
+    added = {f"probability_{c + 1}": probabilities[:, c] for c in range(mixture.k)}
+    return table.writer({"cluster": clusters, **added})
+
+
+def clusters_of(probabilities: Array) -> Array:
+    return by_rows(lambda part: part.argmax(1) + 1, probabilities, np.int32)
+
+
+def _blank_impossible(values: Array, log_densities: Array) -> Array:
+    if first_row(np.isneginf, log_densities) is None:
+        return values
+    blanked = scratch_array(values.shape)
+    for rows in row_slices(values):
+        blanked[rows] = np.where(np.isneginf(log_densities[rows])[:, None], np.nan, values[rows])
+    return blanked

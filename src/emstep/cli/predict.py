@@ -2,22 +2,24 @@
 
 import shutil
 import sys
-import tempfile
 from pathlib import Path
+from typing import Any
 
 import click
+import numpy as np
 
 from emstep.cli.impute import IMPUTED_FILE, filled_table
-from emstep.cli.memberships import CLUSTERS_FILE, rows_with_clusters
+from emstep.cli.memberships import CLUSTERS_FILE, clusters_of, rows_with_clusters
 from emstep.cli.options import INPUT, json_option, output_option, threads_option, write_output
 from emstep.cli.table_options import open_table, table_options
-from emstep.errors import InputError
-from emstep.io.mixture_file import IMPUTER_KIND, KIND, StoredMixture, imputer_from, mixture_from
+from emstep.io.mixture_file import IMPUTER_KIND, KIND, imputer_from, mixture_from
 from emstep.io.model_file import read_model
-from emstep.io.output import Content, to_json, write_files
-from emstep.io.tables import Table, TableOptions
-from emstep.io.variables import Variables
+from emstep.io.output import Content, to_json
+from emstep.io.tables import TableOptions
 from emstep.missing.normal import impute
+from emstep.scratch import needing_room, row_slices, scratch_path
+
+JSON_CELLS = 1 << 16
 
 
 @click.command()
@@ -40,7 +42,7 @@ def command(
     }
     imputes, stored = read_model(model, builders)
     table = open_table(file, reading)
-    mixture, variables = stored.mixture, _matched(stored, table)
+    mixture, variables = stored.mixture, stored.variables.matched(table, stored.named)
     with variables.placed(table):
         values = variables.read(table)
         if imputes:
@@ -54,33 +56,33 @@ def command(
             document["values"] = filled
         else:
             probabilities = mixture.probabilities(values, threads)
-            document |= {"cluster": probabilities.argmax(1) + 1, "probabilities": probabilities}
-        click.echo(to_json(document), nl=False)
+            document |= {"cluster": clusters_of(probabilities), "probabilities": probabilities}
+        _print_json(document)
     if output:
         write_output(output, {name: content}, [model, file])
     elif not as_json:
-        _print(content)
+        print_file(content)
 
 
-def _matched(stored: StoredMixture, table: Table) -> Variables:
-    """By position only where one side has no names, and then only if nothing is left over."""
-    variables = stored.variables
-    if (stored.named and table.has_header) or (
-        not stored.named and not table.has_header and set(variables.columns) <= set(table.names)
-    ):
-        return variables
-    if len(table.names) != len(variables.columns):
-        nameless = "the model" if table.has_header else table.source
-        raise InputError(
-            f"{nameless} has no column names to match, so {table.source} must have exactly the model's "
-            f"{len(variables.columns)} columns, in order; it has {len(table.names)}"
-        )
-    renamed = dict(zip(variables.columns, table.names, strict=True))
-    return Variables(table.names, {renamed[name]: labels for name, labels in variables.labels.items()})
-
-
-def _print(content: Content) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        write_files({(path := Path(folder, "table.csv")): content})
+def print_file(content: Content) -> None:
+    if isinstance(content, str):
+        sys.stdout.buffer.write(content.encode())
+        return
+    with scratch_path() as path:
+        with needing_room():
+            content(path)
         with path.open("rb") as written:
             shutil.copyfileobj(written, sys.stdout.buffer)
+
+
+def _print_json(document: dict[str, Any]) -> None:
+    """Arrays go out a few rows at a time, since as Python objects they take many times their size."""
+    for position, (key, value) in enumerate(document.items()):
+        click.echo(f'{", " if position else "{"}"{key}": ', nl=False)
+        if not isinstance(value, np.ndarray):
+            click.echo(to_json(value).rstrip(), nl=False)
+            continue
+        for rows in row_slices(value, JSON_CELLS):
+            click.echo((", " if rows.start else "[") + to_json(value[rows]).rstrip()[1:-1], nl=False)
+        click.echo("]", nl=False)
+    click.echo("}")

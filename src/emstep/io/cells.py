@@ -1,8 +1,7 @@
 """What one cell of a table means: a number, a gap or a word.
 
 Each rule is a pattern or a list of spellings. Python applies them to the few rows that settle a file's layout, and
-DuckDB to every cell. `CellRules.sql` and `without_codes` need only the cell, so they serve a
-batch of a stream as well as a whole table.
+DuckDB to every cell.
 """
 
 import re
@@ -124,13 +123,13 @@ class CellRules:
         return str.maketrans(self.decimal, ".", self._groupers)
 
     @cached_property
-    def _codes(self) -> list[float]:
+    def codes(self) -> list[float]:
         """Codes such as -999, which also stand for -999.0."""
         return [float(word.translate(self._to_python)) for word in self.na if self._numeral.fullmatch(word)]
 
     def without_codes(self, values: np.ndarray) -> np.ndarray:
         """The step after `sql`, which also serves numbers that were never text."""
-        return np.where(np.isin(values, self._codes), nan, values) if self._codes else values
+        return np.where(np.isin(values, self.codes), nan, values) if self.codes else values
 
     def is_missing_label(self, text: str) -> bool:
         return text in MISSING or text.lower() in self.na
@@ -139,7 +138,7 @@ class CellRules:
         cell = cell.strip(SPACES)
         if self._numeral.fullmatch(signed := cell.replace(MINUS, "-")):
             value = float(signed.translate(self._to_python))
-            return nan if value in self._codes else value
+            return nan if value in self.codes else value
         if cell.lower() in MISSING_AMONG_NUMBERS or cell.lower() in self.na:
             return nan
         return DOUBTFUL if is_numeral(cell) else WORD

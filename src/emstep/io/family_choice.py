@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Bernoulli, Binomial, Categorical, Family, Gaussian, Product
 from emstep.families.catalogue import family_named
 from emstep.io.tables import Table, choose_columns
-from emstep.io.variables import Variables, adapt, holds_numbers
+from emstep.io.variables import Variables, adapt
 
 MIXED = "mixed"
 FEW_VALUES = 7  # a rating scale or a coded group: a normal component would collapse onto one of the values
@@ -52,9 +50,12 @@ def choose_family(
         names, left_out = choose_columns(table, wanted, exclude, text)
         if wanted is None and text:
             left_out |= {name: "text" for name in names if name not in assigned and _is_free_text(table, name, general)}
-        for name in names:
-            if name not in assigned and name not in left_out:
-                assigned[name] = _suited_family(table, name) if general in (None, MIXED) else family_named(general)
+        rest = [name for name in names if name not in assigned and name not in left_out]
+        if general is None or general == MIXED:
+            few = table.few_values([name for name in rest if table.holds_numbers(name)], FEW_VALUES)
+            assigned |= {name: _suited_family(table, name, few.get(name)) for name in rest}
+        else:
+            assigned |= dict.fromkeys(rest, family_named(general))
     else:
         left_out = {name: "not named" for name in table.names if name not in {*assigned, *map(table.find, exclude)}}
     if not assigned:
@@ -87,16 +88,16 @@ def _assignments(
 
 
 def _is_free_text(table: Table, name: str, general: str | None) -> bool:
-    if holds_numbers(table, name):
+    if table.holds_numbers(name):
         return False
-    n_levels = len(table.labels(name)[0])
+    n_levels = table.count_labels(name)
     return n_levels > max(20, table.n_rows // 2) or (n_levels == table.n_rows > 2 and general != Bernoulli.name)
 
 
-def _suited_family(table: Table, name: str) -> type[Family]:
-    if not holds_numbers(table, name):
+def _suited_family(table: Table, name: str, distinct: Array | None) -> type[Family]:
+    """`distinct` has the column's values, if they are few."""
+    if not table.holds_numbers(name):
         return Categorical if table.kind(name) != "number" else Gaussian  # whose reading reports the stray word
-    distinct = _few_distinct(table.numbers([name])[:, 0])
     if distinct is None or (distinct != distinct.round()).any() or len(distinct) < 2:
         return Gaussian
     return (
@@ -106,13 +107,6 @@ def _suited_family(table: Table, name: str) -> type[Family]:
         if table.n_rows >= ROWS_PER_VALUE * len(distinct)
         else Gaussian
     )
-
-
-def _few_distinct(cells: Array) -> Array | None:
-    for part in (cells[:100], cells):
-        if len(distinct := np.unique(part[~np.isnan(part)])) > FEW_VALUES:
-            return None
-    return distinct
 
 
 def _build(

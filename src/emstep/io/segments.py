@@ -7,7 +7,7 @@ import numpy as np
 
 from emstep.engine.values import Array
 from emstep.hmm.series import SLAB
-from emstep.io.table_writing import _field
+from emstep.io.table_writing import csv_field
 from emstep.kernels.jit import helper, kernel
 
 DECIMALS = 6
@@ -44,7 +44,7 @@ class PositionWriter:
 
     def __init__(self, file: BinaryIO, names: Sequence[str], offsets: Array, k: int) -> None:
         self.file, self.offsets = file, offsets
-        self._lines = _Lines([_field(name, ",") for name in names], ",", "")
+        self._lines = _Lines([csv_field(name, ",") for name in names], ",", "")
         self._places: dict[int, int] = {}
         header = ["sequence", "position", "state", *(f"probability_{state + 1}" for state in range(k))]
         file.write(",".join(header).encode() + b"\n")

@@ -1,21 +1,29 @@
-"""Reading delimited text: in one parallel pass when a large file is regular, and row by row otherwise."""
+"""Reading delimited text. DuckDB parses the regular blocks of a large file in parallel; the rest goes row by row."""
 
 import codecs
 import glob
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
-from typing import Any
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain, islice, pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from emstep.engine.values import Array
+from emstep.engine.workers import Workers
 from emstep.errors import InputError
+from emstep.io import table_store
 from emstep.io.cells import SPACES, CellRules, quoted
 from emstep.io.table_layout import Layout, Row, find_layout
 from emstep.io.table_options import TableOptions
 from emstep.io.table_rows import LONGEST_FOOTER, Body
-from emstep.io.table_sheet import HEAD_ROWS, LONGEST_HEAD, LocalFile, Sheet, sheet_of, sifted_sheet, take_head
-from emstep.io.table_store import Store, check_size, connect, fetch_numbers
-from emstep.io.table_text import choose_delimiter, split_rows, text_lines
+from emstep.io.table_sheet import HEAD_ROWS, LONGEST_HEAD, LocalFile, Sheet, SheetBuilder, take_head
+from emstep.io.table_store import MOST_THREADS, batch_length, cursor_of, cut, fetch_numbers
+from emstep.io.table_text import LONGEST_LINE, choose_delimiter, split_rows, text_lines
+from emstep.scratch import needing_room, scratch_path
 
 SMALL_FILE = 1 << 18  # bytes; below this, starting DuckDB's CSV reader costs more than it saves
 WIDE_FILE = 1000  # columns; and above this
@@ -39,10 +47,14 @@ def read_text(file: LocalFile, options: TableOptions) -> Sheet:
                     f"{source}: the point in {rules.unsure!r} may mark decimals or thousands. "
                     "Pass --decimal . or --decimal , to name the decimal mark"
                 )
-            body = Body(find_layout(head, options, source, rules), source)
-            large = encoding == "utf-8" and file.path.stat().st_size > SMALL_FILE and body.layout.width <= WIDE_FILE
-            sheet = _read_regular(file, delimiter, head, body) if large else None
-            return sheet or sifted_sheet(chain(head, rows), body)
+            layout = find_layout(head, options, source, rules)
+            builder = SheetBuilder(Body(layout, source))
+            large = encoding == "utf-8" and file.path.stat().st_size > SMALL_FILE and layout.width <= WIDE_FILE
+            start = next((row.line for row in head if row.line >= layout.first_line), None)  # a header may span lines
+            if not (large and start and (spans := _cut_at_lines(file.path, start, layout.width))):
+                return builder.finish(chain(head, rows))
+            _Blocks(file, delimiter, layout).read(spans, start, builder)
+            return builder.finish()
     except UnicodeError as error:
         raise InputError(
             f"{source} is not {encoding.upper()} text. Name its encoding with --encoding (Excel on Windows uses cp1252)"
@@ -60,8 +72,8 @@ def _first_lines(lines: Iterator[str]) -> list[str]:
     return first
 
 
-def rows_sql(file: LocalFile, delimiter: str, layout: Layout) -> str:
-    """The rows of a regular file. Nothing is sniffed, and a row that `Body` might not keep as it is ends the query."""
+def _rows_sql(path: Path, delimiter: str, layout: Layout) -> str:
+    """The rows of a regular block. Nothing is sniffed, and a row that `Body` might not keep as it is ends the query."""
     names = [f"c{j}" for j in range(layout.width)]
     cells, spaces = f"[{', '.join(names)}]", quoted(SPACES)
     opening = f"trim(c0, {spaces})"
@@ -73,57 +85,121 @@ def rows_sql(file: LocalFile, delimiter: str, layout: Layout) -> str:
     if delimiter == " ":
         irregular += "".join(f" OR {name} = ''" for name in names)
     return f"""SELECT {cells} AS cells FROM read_csv(
-        {quoted(glob.escape(str(file.path)))}, columns = {{{", ".join(f"{name}: 'VARCHAR'" for name in names)}}},
-        delim = {quoted(delimiter)}, skip = {layout.first_line - 1}, header = false, auto_detect = false,
+        {quoted(glob.escape(str(path)))}, columns = {{{", ".join(f"{name}: 'VARCHAR'" for name in names)}}},
+        delim = {quoted(delimiter)}, header = false, auto_detect = false,
         quote = '"', escape = '"', force_not_null = [{", ".join(map(quoted, names))}],
         compression = 'none', hive_partitioning = false
         ) WHERE CASE WHEN {irregular} THEN error('irregular row') ELSE true END"""
 
 
-def _read_regular(file: LocalFile, delimiter: str, head: Sequence[Row], body: Body) -> Sheet | None:
-    """The numbers straight from the file, if every line is empty or data. Its text is loaded when first needed."""
-    import duckdb
+def _cut_at_lines(path: Path, first_line: int, width: int) -> list[range]:
+    """The bytes below the header, in blocks of whole lines; none if a line has no end in sight."""
+    with path.open(encoding="latin-1", newline="") as text:  # one character for each byte
+        cuts = [sum(map(len, islice(text, first_line - 1)))]
+        sample = text.read(1 << 16)
+    line_length = len(sample) / (1 + sample.count("\n"))
+    step = min(table_store.BATCH_BYTES, int(line_length * batch_length(width)))
+    size = path.stat().st_size
+    with path.open("rb") as stream:
+        while cuts[-1] < size:
+            stream.seek(cuts[-1] + step)
+            if len(stream.readline(LONGEST_LINE)) == LONGEST_LINE:
+                return []
+            cuts.append(min(size, stream.tell()))
+    return [range(start, stop) for start, stop in pairwise(cuts)]
 
-    layout = body.layout
-    is_blank, ending = _scan_lines(file)
-    numbers = np.arange(layout.first_line, len(is_blank) + 1)
-    blanks, lines = numbers[is_blank[numbers - 1]], numbers[~is_blank[numbers - 1]]
-    if not len(lines) or not ending or (len(blanks) and "" in layout.rules.na):
-        return None
-    check_size(len(lines), layout.width, file.source)
-    top = [row.cells for row in head if row.line >= layout.first_line]
-    database, query = connect(), rows_sql(file, delimiter, layout)
-    try:
-        last = [row for row in split_rows(ending[-len(numbers) :], delimiter, file.source) if row.cells]
-        if body.footer_start(last) < len(last):
+
+class _Parsed(NamedTuple):
+    """A regular block. Its lines count from 0."""
+
+    values: Array
+    is_blank: Array
+    ending: list[Row]
+
+
+class _Blocks:
+    def __init__(self, file: LocalFile, delimiter: str, layout: Layout) -> None:
+        self.file, self.delimiter, self.layout = file, delimiter, layout
+
+    def read(self, spans: list[range], line: int, builder: SheetBuilder) -> None:
+        body = builder.body
+        with Workers(MOST_THREADS) as workers:
+            waves = (spans[some] for some in cut(len(spans), 2 * workers.n_threads))
+            parse = partial(self._parse, builder)
+            blocks = (block for wave in waves for block in zip(wave, workers.map(parse, wave), strict=True))
+
+            def rows_from(span: range | None) -> Iterator[Row]:
+                """To the end of a block, or of a later one if a quote is open there."""
+                inside_row = False
+
+                def lines() -> Iterator[str]:
+                    nonlocal span, line, inside_row
+                    while span:
+                        text = io.TextIOWrapper(io.BytesIO(self._bytes(span)), "utf-8", newline="")
+                        for each in text_lines(text, self.file.source):
+                            line, inside_row = line + 1, True
+                            yield each
+                        span = next(blocks, (None,))[0] if inside_row else None
+
+                for row in split_rows(lines(), self.delimiter, self.file.source, line):
+                    inside_row = False
+                    yield row
+
+            for span, parsed in blocks:
+                if parsed is None:
+                    builder.add_rows(body.sift(rows_from(span)))
+                    continue
+                ending = [Row(line + row.line, row.cells) for row in parsed.ending]
+                blanks = line + np.flatnonzero(parsed.is_blank[: parsed.ending[-1].line])
+                builder.add_rows(body.pass_over(ending, blanks.tolist(), line + len(parsed.is_blank) - 1))
+                builder.add_batch(parsed.values, line + np.flatnonzero(~parsed.is_blank), partial(self._open, span))
+                line += len(parsed.is_blank)
+
+    def _bytes(self, span: range) -> bytes:
+        self.file.check_unchanged()
+        with self.file.path.open("rb") as stream:
+            stream.seek(span.start)
+            block = stream.read(len(span))
+        return block if span.start else block.removeprefix(codecs.BOM_UTF8)
+
+    def _open(self, span: range, _cursor: Any) -> Any:
+        return self._as_file(self._bytes(span))
+
+    @contextmanager
+    def _as_file(self, block: bytes) -> Iterator[str]:
+        with scratch_path() as path:  # DuckDB reads only whole files
+            with needing_room():
+                path.write_bytes(block)
+            yield _rows_sql(path, self.delimiter, self.layout)
+
+    def _parse(self, builder: SheetBuilder, span: range) -> _Parsed | None:
+        """None unless every line is empty or data, and the last ones could not be a footer."""
+        import duckdb
+
+        layout, block = self.layout, self._bytes(span)
+        if b"\0" in block or block.startswith(codecs.BOM_UTF8):
             return None
-        values = fetch_numbers(database, query, layout.width, layout.rules)
-    except (duckdb.InvalidInputException, InputError):
-        return None
-    if len(values) != len(lines):  # a line break inside quotes
-        return None
-    body.skip_blanks(blanks.tolist())
-
-    def load_text() -> Any:
-        file.check_unchanged()
-        database.execute(f"CREATE TABLE cells AS {query}")
-        return database
-
-    store = Store(values, load_text, top=[cells for cells in top if len(cells) >= layout.width])
-    return sheet_of(body, store, lines)
-
-
-def _scan_lines(file: LocalFile) -> tuple[np.ndarray, list[str]]:
-    """Which lines are empty, up to the last one that is not; and the text of the last few."""
-    is_blank, before, last = [], b"", b"\n\n"
-    with file.path.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            codes = np.frombuffer(last[-2:] + block, np.uint8)
-            ends = np.flatnonzero(codes[2:] == NEWLINE) + 2
-            is_blank.append(codes[ends - 1 - (codes[ends - 1] == RETURN)] == NEWLINE)
-            before, last = last, block
-    end = before + last
-    kept = end.rstrip(b"\r\n")
-    ending = [line.decode() + "\n" for line in kept.rsplit(b"\n", LONGEST_FOOTER)[1:]]
-    flags = np.concatenate(is_blank)
-    return np.append(flags[: len(flags) - end.count(b"\n", len(kept))], False), ending
+        codes = np.frombuffer(block if block.endswith(b"\n") else block + b"\n", np.uint8)
+        ends = np.flatnonzero(codes == NEWLINE)
+        returns = codes[ends - 1] == RETURN
+        if b"\r" in block and np.count_nonzero(codes == RETURN) > returns.sum():
+            return None
+        starts = np.append(0, ends[:-1] + 1)
+        is_blank = ends - starts == returns
+        last = np.flatnonzero(~is_blank)[-LONGEST_FOOTER:].tolist()
+        if len(last) < LONGEST_FOOTER or ("" in layout.rules.na and is_blank.any()):
+            return None
+        try:
+            rows = split_rows((block[starts[i] : ends[i] + 1].decode() for i in last), self.delimiter, "")
+            ending = [Row(line, row.cells) for line, row in zip(last, rows, strict=True)]
+            if builder.body.footer_start(ending) < len(ending):
+                return None
+        except ValueError:  # these lines are no rows; reading the block row by row says why
+            return None
+        try:
+            with cursor_of(builder.database) as cursor, self._as_file(block) as query:
+                values = fetch_numbers(cursor, query, layout.width, layout.rules)
+        except duckdb.InvalidInputException:
+            return None
+        # Fewer rows than lines show a line break inside quotes.
+        return _Parsed(values, is_blank, ending) if len(values) + is_blank.sum() == len(is_blank) else None

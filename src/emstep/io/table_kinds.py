@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from emstep.io.cells import WORD
+from emstep.scratch import by_rows, first_row, row_slices
 
 SHORTEST_COUNTER = 10  # 1, 2, 3 may well be measurements
 SHORTEST_FROM_ZERO = 30  # and 0, 1, 2, ... the counts of a frequency table
@@ -25,9 +26,7 @@ class Profile:
         self.words, self.doubtful, self.missing = np.zeros((3, width), dtype=np.int64)
         self.varies = np.zeros(width, dtype=bool)
         seen = np.full(width, np.nan)
-        step = max(1, 200_000 // width)
-        for start in range(0, count, step):
-            block = values[start : start + step]
+        for block in (values[rows] for rows in row_slices(values)):
             finite = np.isfinite(block)
             if not finite.all():
                 rows, columns = np.nonzero(~finite)
@@ -46,11 +45,17 @@ class Profile:
 
 
 def is_whole(column: np.ndarray) -> bool:
-    return all(bool((part == np.floor(part)).all()) for part in (column[:8].astype(float), column.astype(float)))
+    return first_row(lambda part: part != np.floor(part.astype(float)), column) is None
+
+
+def is_distinct(column: np.ndarray) -> bool:
+    ordered = by_rows(np.asarray, column, column.dtype)
+    ordered.sort()
+    return not any((ordered[1:][rows] == ordered[:-1][rows]).any() for rows in row_slices(ordered))
 
 
 def is_counter(column: np.ndarray) -> bool:
     shortest = SHORTEST_COUNTER if column[0] else SHORTEST_FROM_ZERO
     if len(column) < shortest or not float(column[0]).is_integer() or float(column[1]) != float(column[0]) + 1:
         return False
-    return bool((np.diff(column.astype(float)) == 1).all())
+    return all((column[1:][rows].astype(float) - column[:-1][rows] == 1).all() for rows in row_slices(column))

@@ -31,6 +31,7 @@ class Layout:
     units: Row | None = None
     guessed: bool = False  # whether the header, or the lack of one, is our own finding
     short_header: bool = False
+    doubtful_header: bool = False  # numbers, or labels with nothing to set them apart from the labels below
 
 
 def filled(cells: Sequence[str]) -> int:
@@ -91,7 +92,10 @@ def find_layout(head: Sequence[Row], options: TableOptions, source: str, rules: 
     numeric = [j for j in top.numeric if j < len(header)]
     units = top.units_row(start + 1) if hashed is None else None
     first_line = (units or first).line + 1
-    return Layout(header, len(header), first_line, titles, numeric, rules, units, options.header is None, short)
+    unproven = not (numeric or short or hashed or top.recurs(start + 1))
+    doubtful = unproven or any(is_numeral(header[j]) for j in numeric)
+    guessed = options.header is None
+    return Layout(header, len(header), first_line, titles, numeric, rules, units, guessed, short, doubtful)
 
 
 def _has_row_names(body: Sequence[Sequence[str]]) -> bool:
@@ -146,8 +150,8 @@ class _Top:
             i == start + 1
             and phrase
             and self.rows[i].line > self.rows[start].line + 1
-            and not self._recurs(i)
-            and self._recurs(i + 1)
+            and not self.recurs(i)
+            and self.recurs(i + 1)
         )
 
     def _is_sparse(self, i: int) -> bool:
@@ -227,7 +231,7 @@ class _Top:
             return WORD in values
         words, numbers = self.words_and_numbers(values)
         if not words and not numbers:
-            return not self._recurs(start) and (WORD in values or len(cells) < self.width)
+            return not self.recurs(start) and (WORD in values or len(cells) < self.width)
         shown = {j: values[j] for j in self.numeric if isfinite(values[j])}
         rising = all(a < b for a, b in pairwise(shown.values()))
         if words:  # with numbers beside the words, they are years or wavelengths, or else the word is a stray
@@ -273,9 +277,11 @@ class _Top:
             )
         return False
 
-    def _recurs(self, start: int) -> bool:
+    def recurs(self, start: int) -> bool:
         """Among labels alone, a first row is data when most of its cells come again in their own columns."""
-        first = [label_key(plain_text(cell)) for cell in self.rows[start].cells[: self.width]]
+        first = [
+            label_key(plain_text(cell)) for row in self.rows[start : start + 1] for cell in row.cells[: self.width]
+        ]
         below = [row.cells for row in self.rows[start + 1 :] if len(row.cells) >= len(first)]
         again = [any(label_key(cells[j]) == key for cells in below) for j, key in enumerate(first) if key]
         return 2 * sum(again) > len(again)

@@ -1,13 +1,13 @@
 """Which rows below the header are data. Every row that is not gets a note or an error."""
 
-from array import array
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from math import isfinite
 
 from emstep.errors import InputError
-from emstep.io.cells import SPACES, WORD, is_numeral, label_key, shorten
+from emstep.io.cells import SPACES, WORD, label_key, shorten
 from emstep.io.table_layout import Layout, Row, filled, is_hashed, reach
 
 LONGEST_FOOTER = 20  # rows
@@ -25,47 +25,64 @@ def excerpt(cells: Sequence[str]) -> str:
 
 @dataclass
 class Body:
-    """Sifts rows one at a time, and remembers the line of each that it keeps."""
+    """Sifts rows one at a time. It holds back the latest, which may turn out to be a footer."""
 
     layout: Layout
     source: str
     unit: str = "line"
-    lines: array = field(default_factory=lambda: array("q"))
-    _skipped: dict[str, list[int]] = field(default_factory=dict)
+    _held: deque[Row] = field(default_factory=deque)
+    _passed: Sequence[Row] = ()  # the rows just above the held ones, if they were not sifted
+    _blanks: list[range] = field(default_factory=list)  # those at the very end of a file are not worth a note
+    _skipped: dict[str, tuple[int, int]] = field(default_factory=dict)  # the first line and the count, by reason
     _footer: list[Row] = field(default_factory=list)
 
-    def sift(self, rows: Iterable[Row]) -> Iterator[list[str]]:
-        layout, width = self.layout, self.layout.width
-        held: deque[Row] = deque()
-        blanks: list[int] = []
+    def sift(self, rows: Iterable[Row], last: bool = False) -> Iterator[Row]:
+        """The rows that are data. Unless these are the `last`, a later call goes on from them."""
+        layout, held = self.layout, self._held
         for row in rows:
             line, cells = row
             if line < layout.first_line:
                 continue
             if not cells or not cells[0].strip(SPACES) or "#" in cells[0] or cells == layout.header:
                 if self._is_spacer(cells):
-                    blanks.append(line)
+                    follows = self._blanks and self._blanks[-1].stop == line
+                    self._blanks.append(range(self._blanks.pop().start if follows else line, line + 1))
                     continue
                 if reason := self._reason_to_skip(cells):
-                    self._skipped.setdefault(reason, []).append(line)
+                    self._skip(reason, line, 1)
                     continue
-            if blanks:  # those at the very end of a file are not worth a note
-                if "" in layout.rules.na:
-                    held.extend(Row(blank, [""] * width) for blank in blanks)
-                else:
-                    self.skip_blanks(blanks)
-                blanks = []
-            held.append(row)
-            while len(held) > LONGEST_FOOTER:
-                yield self._keep(held.popleft())
-        last = list(held)
-        end = self.footer_start(last)
-        self._footer = last[end:]
-        yield from map(self._keep, last[:end])
+            for kept in chain(self._settle_blanks(), [row]) if self._blanks else (row,):
+                held.append(kept)
+                if len(held) > LONGEST_FOOTER:
+                    yield self._fitted(held.popleft())
+        if last:
+            ending = [*self._passed, *held][-LONGEST_FOOTER:]
+            first = len(ending) - len(held)
+            end = max(first, self.footer_start(ending))
+            self._footer = ending[end:]
+            yield from map(self._fitted, ending[first:end])
 
-    def skip_blanks(self, lines: Sequence[int]) -> None:
-        if lines:
-            self._skipped.setdefault("blank row", []).extend(lines)
+    def pass_over(self, ending: Sequence[Row], blanks: Sequence[int], last_line: int) -> list[Row]:
+        """Takes note of lines that need no sifting, being data or blank, and returns the data held above them."""
+        above = [self._fitted(row) for row in chain(self._held, self._settle_blanks())]
+        self._held.clear()
+        if len(blanks):
+            self._skip("blank row", blanks[0], len(blanks))
+        self._passed = ending
+        self._blanks = [range(ending[-1].line + 1, last_line + 1)] if ending[-1].line < last_line else []
+        return above
+
+    def _settle_blanks(self) -> Iterator[Row]:
+        runs, self._blanks = self._blanks, []
+        for lines in runs:
+            if "" in self.layout.rules.na:
+                yield from (Row(line, [""] * self.layout.width) for line in lines)
+            else:
+                self._skip("blank row", lines[0], len(lines))
+
+    def _skip(self, reason: str, line: int, count: int) -> None:
+        first, before = self._skipped.get(reason, (line, 0))
+        self._skipped[reason] = first, before + count
 
     def _is_spacer(self, cells: Sequence[str]) -> bool:
         # In a single column, "" is how CSV writers mark a missing value.
@@ -84,20 +101,19 @@ class Body:
         remark = cells[0].lstrip()[1:2] in " #" or (0 in layout.numeric and filled(cells) == 1)
         return "comment" if not fits or (remark and (0 in layout.numeric or not has_numbers)) else None
 
-    def _keep(self, row: Row) -> list[str]:
+    def _fitted(self, row: Row) -> Row:
         line, cells = row
         width = self.layout.width
-        if len(cells) != width:
-            if len(cells) < width or reach(cells) > width:
-                found = count_of(len(cells) if len(cells) < width else reach(cells), "field")
-                raise InputError(
-                    f"{self.source}, {self.unit} {line}: {found} where the "
-                    f"{'header has' if self.layout.header else 'other rows have'} {width}: {excerpt(cells)}. "
-                    "Correct the row, or set --delimiter or --skip"
-                )
-            cells = cells[:width]
-        self.lines.append(line)
-        return cells
+        if len(cells) == width:
+            return row
+        if len(cells) < width or reach(cells) > width:
+            found = count_of(len(cells) if len(cells) < width else reach(cells), "field")
+            raise InputError(
+                f"{self.source}, {self.unit} {line}: {found} where the "
+                f"{'header has' if self.layout.header else 'other rows have'} {width}: {excerpt(cells)}. "
+                "Correct the row, or set --delimiter or --skip"
+            )
+        return Row(line, cells[:width])
 
     def footer_start(self, last: Sequence[Row]) -> int:
         """Where the totals and remarks begin among the last rows of a table."""
@@ -138,15 +154,15 @@ class Body:
         ]
         if units := self.layout.units:
             notes.append(f"skipped the units at {self.unit} {units.line}: {excerpt(units.cells)}")
-        for reason, lines in self._skipped.items():
+        for reason, (line, count) in self._skipped.items():
             advice = " (--na '' keeps them as missing observations)" if reason == "blank row" else ""
-            first = "at" if len(lines) == 1 else "the first at"
-            notes.append(f"skipped {count_of(len(lines), reason)}, {first} {self.unit} {lines[0]}{advice}")
+            first = "at" if count == 1 else "the first at"
+            notes.append(f"skipped {count_of(count, reason)}, {first} {self.unit} {line}{advice}")
         header = self.layout.header
         if self.layout.short_header:
             notes.append("the header is one name short, so the first column is read as row names")
         if self.layout.guessed and header is None:
             notes.append("found no header, so the columns are V1, V2, ... (--header takes the first row as names)")
-        elif self.layout.guessed and header and any(is_numeral(header[j]) for j in self.layout.numeric):
+        elif self.layout.guessed and header and self.layout.doubtful_header:
             notes.append(f"took {excerpt(header)} as the column names (--no-header reads that row as data)")
         return notes

@@ -4,19 +4,23 @@ import shutil
 import sys
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
 
+from emstep.engine.values import Array
 from emstep.errors import InputError
+from emstep.io import table_store
 from emstep.io.cells import CellRules
 from emstep.io.output import PathLike
 from emstep.io.table_layout import Row, filled, is_hashed
 from emstep.io.table_rows import Body
-from emstep.io.table_store import Store, check_size, connect, load_rows
+from emstep.io.table_store import Batch, Opener, Store, batch_length, check_width, connect, cursor_of, fetch_numbers
+from emstep.scratch import Spool, needing_room, row_slices, scratch_path
 
 HEAD_ROWS = 500
 HEAD_CELLS = 50_000
@@ -30,7 +34,7 @@ class Sheet:
     store: Store
     header: Sequence[str] | None
     rules: CellRules
-    lines: Sequence[int] | np.ndarray  # where each row stands in the file
+    lines: Sequence[int] | Array  # where each row stands in the file
     unit: str = "row"
     notes: list[str] = field(default_factory=list)
 
@@ -51,15 +55,16 @@ class LocalFile:
             try:
                 with self.path.open("rb") as packed, xopen(packed, "rb", threads=0) as stream:
                     self._copy(stream)
+            except InputError:
+                raise
             except Exception as error:  # each codec has its own exception
                 raise InputError(f"cannot unpack {source}; is it cut short or damaged? {error}") from error
         self._seen = self._state()
 
     def _copy(self, stream: Any) -> None:
-        folder = mkdtemp(prefix="emstep-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        self.path = Path(folder) / "table"
-        with self.path.open("wb") as file:
+        weakref.finalize(self, (stack := ExitStack()).close)
+        self.path = stack.enter_context(scratch_path())
+        with needing_room(), self.path.open("wb") as file:
             shutil.copyfileobj(stream, file, 1 << 20)
 
     def start(self) -> bytes:
@@ -78,7 +83,7 @@ def take_head(rows: Iterator[Row], source: str) -> list[Row]:
     """The first rows, which settle the layout."""
     head, count, cells = [], 0, 0
     for row in rows:
-        check_size(1, len(row.cells), source)
+        check_width(len(row.cells), source)
         head.append(row)
         if filled(row.cells) and not is_hashed(row.cells):
             count, cells = count + 1, cells + len(row.cells)
@@ -87,34 +92,83 @@ def take_head(rows: Iterator[Row], source: str) -> list[Row]:
     return head
 
 
-def _ends_with_sums(values: np.ndarray, columns: Sequence[int]) -> bool:
+def _ends_with_sums(values: Array, columns: Sequence[int]) -> bool:
     """Whether the last row is a total that has no label. Small counts can add up by chance, so they prove nothing."""
     if len(values) < 5:
         return False
     proofs = 0.0
-    for column in (values[:, j] for j in columns if np.isfinite(values[-1, j])):
-        above = column[:-1][np.isfinite(column[:-1])]
+    for j in columns:
+        if not np.isfinite(last := values[-1, j]):
+            continue
+        total, count, nonzero, largest = 0.0, 0, 0, -np.inf
         with np.errstate(all="ignore"):
-            error = abs(above.sum() - column[-1])
-        if not error <= 1e-4 * abs(column[-1]):  # a spreadsheet rounds what it saves as text
+            for rows in row_slices(values[:-1]):
+                above = (part := values[:-1][rows, j])[np.isfinite(part)]
+                total, count, nonzero = total + above.sum(), count + len(above), nonzero + int(np.count_nonzero(above))
+                largest = above.max(initial=largest)
+            error = abs(total - last)
+        if not error <= 1e-4 * abs(last):  # a spreadsheet rounds what it saves as text
             return False
-        if np.count_nonzero(above) >= 4 and (abs(column[-1]) >= 20 or column[-1] % 1):
-            proofs += (
-                1 if len(above) >= 10 and error <= 1e-9 * abs(column[-1]) and column[-1] > 3 * above.max() else 0.5
-            )
+        if nonzero >= 4 and (abs(last) >= 20 or last % 1):
+            proofs += 1 if count >= 10 and error <= 1e-9 * abs(last) and last / 3 > largest else 0.5
     return proofs >= 1
 
 
-def sheet_of(body: Body, store: Store, lines: Sequence[int] | np.ndarray) -> Sheet:
-    notes = body.notes()
-    if _ends_with_sums(store.values, body.layout.numeric):
-        store.drop_last_row()
-        notes.append(f"skipped {body.unit} {lines[-1]}, which holds the sums of the rows above it")
-        lines = lines[:-1]
-    return Sheet(body.source, store, body.layout.header, body.layout.rules, lines, body.unit, notes)
+@contextmanager
+def open_joined(text: str, cursor: Any) -> Iterator[str]:
+    """A batch travels as one string, cut at NUL, which no text table holds."""
+    rows = "SELECT string_split(unnest(string_split(?, chr(0) || 'r')), chr(0) || 'c') AS cells"
+    cursor.execute(f"CREATE TEMP TABLE joined AS {rows}", [text])
+    yield "FROM joined"
 
 
-def sifted_sheet(rows: Iterable[Row], body: Body) -> Sheet:
-    database = connect()
-    load_rows(database, body.sift(rows), body.layout.width, body.source)
-    return sheet_of(body, Store.of_text(database, body.layout.width, body.layout.rules), body.lines)
+def _open_kept(kept: list[Array], span: slice, cursor: Any) -> Any:
+    return open_joined(str(kept[0][span].data, "utf-8"), cursor)
+
+
+class SheetBuilder:
+    """Collects the rows below a header: one at a time through a `Body`, or a ready batch at once."""
+
+    def __init__(self, body: Body) -> None:
+        self.body, self.database = body, connect()
+        self._values, self._lines, self._text = Spool(float, (body.layout.width,)), Spool(np.int64), Spool(np.uint8)
+        self._kept_text: list[Array] = []  # filled when the last row is in
+        self._batches: list[Batch] = []
+
+    def add_batch(self, values: Array, lines: Sequence[int] | Array, opener: Opener) -> None:
+        self._batches.append(Batch(slice(self._values.n_rows, self._values.n_rows + len(values)), opener))
+        self._values.add(values)
+        self._lines.add(lines)
+
+    def add_rows(self, rows: Iterable[Row]) -> None:
+        """Rows that the `Body` has kept."""
+        length, joined, lines, size = batch_length(self.body.layout.width), [], [], 0
+        for line, cells in rows:
+            joined.append(text := "\0c".join(cells))
+            lines.append(line)
+            size += len(text)
+            if len(lines) == length or 2 * size >= table_store.BATCH_BYTES:
+                self._add_joined("\0r".join(joined), lines)
+                joined, lines, size = [], [], 0
+        if lines:
+            self._add_joined("\0r".join(joined), lines)
+
+    def _add_joined(self, text: str, lines: list[int]) -> None:
+        layout, start = self.body.layout, self._text.n_rows
+        with cursor_of(self.database) as cursor, open_joined(text, cursor) as query:
+            values = fetch_numbers(cursor, query, layout.width, layout.rules)
+        self._text.add(np.frombuffer(text.encode(), np.uint8))
+        self.add_batch(values, lines, partial(_open_kept, self._kept_text, slice(start, self._text.n_rows)))
+
+    def finish(self, rows: Iterable[Row] = ()) -> Sheet:
+        """`rows` are the last ones, not yet sifted."""
+        body = self.body
+        self.add_rows(body.sift(rows, last=True))
+        self._kept_text.append(self._text.finish())
+        store = Store(self._values.finish(), self._batches, database=self.database)
+        lines, notes = self._lines.finish(), body.notes()
+        if _ends_with_sums(store.values, body.layout.numeric):
+            store.drop_last_row()
+            notes.append(f"skipped {body.unit} {lines[-1]}, which holds the sums of the rows above it")
+            lines = lines[:-1]
+        return Sheet(body.source, store, body.layout.header, body.layout.rules, lines, body.unit, notes)

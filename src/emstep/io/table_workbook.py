@@ -9,10 +9,10 @@ from emstep.io.cells import CellRules, label_key
 from emstep.io.table_layout import Row, find_layout
 from emstep.io.table_options import TableOptions
 from emstep.io.table_rows import Body
-from emstep.io.table_sheet import HEAD_ROWS, LocalFile, Sheet, sifted_sheet, take_head
-from emstep.io.table_store import check_size
+from emstep.io.table_sheet import HEAD_ROWS, LocalFile, Sheet, SheetBuilder, take_head
 
 LONGEST_COVER = 10  # rows
+MOST_CELLS = 100_000_000  # a sheet is held in memory
 
 
 def read_workbook(file: LocalFile, options: TableOptions) -> Sheet:
@@ -29,7 +29,8 @@ def read_workbook(file: LocalFile, options: TableOptions) -> Sheet:
             grid = _first_table(grids)
             if grid is None or grid.start is None:
                 raise InputError(f"{source} is empty" if options.sheet is None else f"{source}: that sheet is empty")
-            check_size(grid.height, grid.width, source)
+            if grid.height * grid.width > MOST_CELLS:
+                raise InputError(f"{source} is over the limit of {MOST_CELLS:,} cells for a sheet; save it as CSV")
             name, cells = grid.name, grid.to_python()
             numbered = [row for row in enumerate(cells, grid.start[0] + 1) if row[0] > (options.skip or 0)]
     except CalamineError as error:
@@ -75,4 +76,4 @@ def _read_grid(rows: Sequence[Any], options: TableOptions, source: str) -> Sheet
 
     spelled = (Row(line, [spell(value) for value in values]) for line, values in rows)
     head = take_head(spelled, source)
-    return sifted_sheet(chain(head, spelled), Body(find_layout(head, options, source, rules), source, "row"))
+    return SheetBuilder(Body(find_layout(head, options, source, rules), source, "row")).finish(chain(head, spelled))

@@ -1,7 +1,9 @@
 """Writing CSV that a spreadsheet opens safely and `read_table` reads back the same."""
 
 import re
+import shutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from emstep.io.cells import NEEDS_APOSTROPHE, NUMERAL, CellRules, quoted
-from emstep.io.table_store import Store, connect, explained, scannable
+from emstep.io.table_store import Batch, Store, batch_length, connect, cut, each_batch, explained, scannable
+from emstep.scratch import scratch_path
 
 Writer = Callable[[Path], None]
 
@@ -18,7 +21,7 @@ UNSAFE = re.compile(NEEDS_APOSTROPHE)
 HARMLESS = re.compile(rf" *(?:{ANY_NUMERAL}|-+|-[iI]nf) *")
 
 
-def _field(text: str, delimiter: str) -> str:
+def csv_field(text: str, delimiter: str) -> str:
     if UNSAFE.match(text) and not HARMLESS.fullmatch(text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if re.search(_needs_quotes(delimiter), text) else text
@@ -30,7 +33,7 @@ def _needs_quotes(delimiter: str) -> str:
 
 
 def _field_sql(cell: str, delimiter: str) -> str:
-    """`_field` for a cell as it stood in a file, where an apostrophe already guards what follows it."""
+    """`csv_field` for a cell as it stood in a file, where an apostrophe already guards what follows it."""
     unsafe = f"NOT starts_with({cell}, '''') AND regexp_matches({cell}, {quoted('^' + NEEDS_APOSTROPHE)})"
     harmless = f"regexp_full_match({cell}, {quoted(HARMLESS.pattern)})"
     text = f"CASE WHEN {unsafe} AND NOT {harmless} THEN '''' || {cell} ELSE {cell} END"
@@ -54,10 +57,7 @@ class _Columns:
         text = f"{self._name(scannable(array))}::VARCHAR"
         return text if self.decimal == "." else f"replace({text}, '.', ',')"
 
-    def field(self, values: Any) -> str:
-        if not isinstance(values, np.ndarray):
-            numeric = all(isinstance(value, (int, float, np.number)) for value in values)
-            values = np.array(values) if numeric else np.fromiter(values, object, len(values))
+    def field(self, values: np.ndarray) -> str:
         if values.dtype.kind in "biuf":
             return f"coalesce({self.number(values)}, 'NA')"
         cells = values.tolist()
@@ -69,79 +69,106 @@ class _Columns:
             return "NA"
         if isinstance(value, float):
             return str(value).replace(".", self.decimal)
-        return _field(str(value), self.delimiter)
+        return csv_field(str(value), self.delimiter)
 
 
-def _copy(
-    database: Any, fields: Sequence[str], source: str, columns: _Columns, names: Sequence[str] | None, path: Path
-) -> None:
-    delimiter = columns.delimiter
-    if columns.arrays:
-        database.register("added", columns.arrays)
-    title = delimiter.join(_field(name, delimiter) for name in names or ())
-    # One column of finished lines, since DuckDB's header would rename x and X, and its quoting knows no formulas.
-    line = f"concat_ws({quoted(delimiter)}, {', '.join(fields)})"
-    if len(fields) == 1 and names and len(names) == 1:  # an empty line would be read as a spacer
-        line = f"""regexp_replace({line}, '^$', '""')"""
-    ending = f", PREFIX {quoted(title + chr(10))}, SUFFIX {quoted(chr(10))}" if names else ""
-    try:
-        database.execute(
-            f"""COPY (SELECT {line} FROM {source}) TO {quoted(str(path.absolute()))} (FORMAT csv, HEADER false,
-            QUOTE '', ESCAPE '', COMPRESSION 'none', USE_TMP_FILE false{ending})"""
-        )
-    finally:
-        database.unregister("added")
-
-
-def _same_length(columns: Mapping[str, Any], length: int) -> None:
+def _as_arrays(columns: Mapping[str, Any], length: int) -> list[np.ndarray]:
+    arrays = []
     for name, values in columns.items():
         if len(values) != length:
             raise ValueError(f"column {name!r} has {len(values)} values for {length} rows")
+        if not isinstance(values, np.ndarray):
+            numeric = all(isinstance(value, (int, float, np.number)) for value in values)
+            values = np.array(values) if numeric else np.fromiter(values, object, length)
+        arrays.append(values)
+    return arrays
+
+
+def _write(
+    path: Path,
+    database: Any,
+    batches: Sequence[Batch],
+    names: Sequence[str] | None,
+    marks: tuple[str, str],
+    fields_of: Callable[[_Columns, slice], list[str]],
+    with_cells: bool,
+) -> None:
+    """Each batch is spelled into a scratch file of its own, and those are joined in order."""
+
+    def spell(cursor: Any, query: str, rows: slice) -> tuple[ExitStack, Path]:
+        columns = _Columns(*marks)
+        # One column of finished lines, since DuckDB's quoting knows no formulas.
+        line = f"concat_ws({quoted(columns.delimiter)}, {', '.join(fields_of(columns, rows))})"
+        if names and len(names) == 1:  # an empty line would be read as a spacer
+            line = f"""regexp_replace({line}, '^$', '""')"""
+        sources = [query] if with_cells else []
+        if columns.arrays:
+            cursor.register("added", columns.arrays)
+            sources.append("added")
+        part = (stack := parts.enter_context(ExitStack())).enter_context(scratch_path())
+        cursor.execute(
+            f"""COPY (SELECT {line} FROM {" POSITIONAL JOIN ".join(sources)}) TO {quoted(str(part))}
+            (FORMAT csv, HEADER false, QUOTE '', ESCAPE '', COMPRESSION 'none', USE_TMP_FILE false)"""
+        )
+        return stack, part
+
+    def append(spelled: tuple[ExitStack, Path]) -> None:
+        with spelled[0], spelled[1].open("rb") as part:
+            shutil.copyfileobj(part, file, 1 << 20)
+
+    with explained("write the table"), ExitStack() as parts, path.open("wb") as file:
+        if names:
+            file.write((marks[0].join(csv_field(name, marks[0]) for name in names) + "\n").encode())
+        each_batch(database, batches, spell, append)
 
 
 def columns_writer(columns: Mapping[str, Any], delimiter: str = ",", header: bool = True) -> Writer:
     """A new table from arrays or lists. None and NaN are written as NA."""
     count = len(next(iter(columns.values())))
-    _same_length(columns, count)
+    arrays = _as_arrays(columns, count)
+    batches = [Batch(rows, lambda _: nullcontext("")) for rows in cut(count, batch_length(len(arrays)))]
+
+    def fields_of(spelled: _Columns, rows: slice) -> list[str]:
+        return [spelled.field(values[rows]) for values in arrays]
 
     def write(path: Path) -> None:
-        if not count:
-            title = delimiter.join(_field(name, delimiter) for name in columns) + "\n"
-            path.write_text(title if header else "", encoding="utf-8", newline="")
-            return
-        arrays = _Columns(delimiter, ".")
-        fields = [arrays.field(values) for values in columns.values()]
-        with explained("write the table"), connect() as database:
-            _copy(database, fields, "added", arrays, list(columns) if header else None, path)
+        with connect() as database:
+            _write(path, database, batches, list(columns) if header else None, (delimiter, "."), fields_of, False)
 
     return write
 
 
 def cells_writer(
-    store: Store, rules: CellRules, names: Sequence[str], added: Mapping[str, Any], fills: Mapping[int, np.ndarray]
+    store: Store,
+    rules: CellRules,
+    names: Sequence[str],
+    worded: np.ndarray,
+    added: Mapping[str, Any],
+    fills: Mapping[int, np.ndarray],
 ) -> Writer:
-    """A store's cells with `added` beside them. `fills` replaces cells of some columns, wherever it is not NaN."""
-    _same_length(added, len(store.values))
+    """A store's cells with `added` beside them. `fills` has values for the missing cells of some columns."""
+    arrays = _as_arrays(added, len(store.values))
+    # A cell that was read as a plain number or a gap needs neither apostrophe nor quotes, which saves most time.
+    guarded = worded | rules.grouped | bool(rules.na)
 
-    def write(path: Path) -> None:
-        arrays = _Columns("," if rules.decimal == "." else ";", rules.decimal)
-        delimiter = quoted(arrays.delimiter)
-        # A cell that was read as a plain number or a gap needs neither apostrophe nor quotes, which saves most time.
-        guarded = np.isinf(store.values).any(axis=0) | rules.grouped | bool(rules.na)
+    def fields_of(spelled: _Columns, rows: slice) -> list[str]:
+        def cell(j: int) -> str:
+            if j not in fills:
+                return f"cells[{j + 1}]"
+            fill = np.where(np.isnan(store.values[rows, j]), fills[j][rows], np.nan)
+            return f"coalesce({spelled.number(fill)}, cells[{j + 1}])"
+
         fields = []
         for guard, group in groupby(range(len(guarded)), guarded.__getitem__):
             run = list(group)
             cells = f"cells[{run[0] + 1}:{run[-1] + 1}]"
             if any(j in fills for j in run):
-                each = (f"coalesce({arrays.number(fills[j]) if j in fills else 'NULL'}, cells[{j + 1}])" for j in run)
-                cells = f"[{', '.join(each)}]"
+                cells = f"[{', '.join(map(cell, run))}]"
             if guard:
-                cells = f"list_transform({cells}, lambda cell: {_field_sql('cell', arrays.delimiter)})"
-            joined = f"array_to_string({cells}, {delimiter})"
+                cells = f"list_transform({cells}, lambda cell: {_field_sql('cell', spelled.delimiter)})"
+            joined = f"array_to_string({cells}, {quoted(spelled.delimiter)})"
             fields.append(joined if guard else f"replace(replace({joined}, chr(10), ' '), chr(13), ' ')")
-        fields += [arrays.field(values) for values in added.values()]
-        source = "cells POSITIONAL JOIN added" if arrays.arrays else "cells"
-        with explained("write the table"):
-            _copy(store.database, fields, source, arrays, names, path)
+        return fields + [spelled.field(values[rows]) for values in arrays]
 
-    return write
+    marks = "," if rules.decimal == "." else ";", rules.decimal
+    return lambda path: _write(path, store.database, store.batches, names, marks, fields_of, True)

@@ -3,16 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from math import isfinite
-from typing import Any, Literal
+from math import inf, isfinite
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from emstep.errors import InputError
+from emstep.io import table_labels
 from emstep.io.cells import OTHER_MARK, is_numeral, label_key, label_keys, plain_text, shorten
 from emstep.io.output import PathLike
 from emstep.io.table_csv import read_text
-from emstep.io.table_kinds import CODE, ID_NAME, ROW_NAMES, Profile, is_counter, is_whole
+from emstep.io.table_kinds import CODE, ID_NAME, ROW_NAMES, Profile, is_counter, is_distinct, is_whole
+from emstep.io.table_labels import Coder, TooManyLabels
 from emstep.io.table_layout import column_names
 from emstep.io.table_options import TableOptions
 from emstep.io.table_sheet import LocalFile, Sheet
@@ -20,6 +22,7 @@ from emstep.io.table_store import explained
 from emstep.io.table_typed import read_array, read_parquet
 from emstep.io.table_workbook import read_workbook
 from emstep.io.table_writing import Writer, cells_writer, columns_writer
+from emstep.scratch import by_rows, first_row, row_slices
 
 __all__ = ["Table", "TableOptions", "choose_columns", "columns_writer", "read_table"]
 
@@ -49,6 +52,15 @@ def read_table(path: PathLike, options: TableOptions = AUTOMATIC) -> "Table":
         raise InputError(f"cannot read {source}: {error.strerror or error}") from error
 
 
+class _Distinct(NamedTuple):
+    """The distinct cells of a column."""
+
+    texts: list[str | None]  # None if missing
+    values: np.ndarray
+    counts: np.ndarray
+    spread: Callable[[np.ndarray], np.ndarray]  # from an entry for each of them to an entry for each row
+
+
 class Table:
     """Named columns, each available as numbers, text or labels. Rows count from 0."""
 
@@ -60,7 +72,7 @@ class Table:
         self.names = column_names(sheet.header, width)
         if not self.n_rows:
             raise InputError(f"{self.source} has a header but no rows of data. If that row is data, pass --no-header")
-        self._store.values = self._rules.without_codes(self._store.values)
+        self._coder = Coder(sheet.store)
         self._index = {name: j for j, name in enumerate(self.names)}
         self.notes: list[str] = []
         self.on_note: Callable[[str], None] | None = None  # hears the notes that come up after reading
@@ -111,11 +123,19 @@ class Table:
         where = f"{self.source}, {self._sheet.unit} {self._sheet.lines[row]}"
         return where if column is None else f"{where}, column {column!r}"
 
+    def holds_numbers(self, name: str) -> bool:
+        j = self._at(name)
+        return not (self._profile.words[j] or self._profile.doubtful[j])
+
     def numbers(self, names: Sequence[str]) -> np.ndarray:
-        """A new float64 array (rows, columns), with NaN where a cell is missing."""
+        """An array (rows, columns), with NaN where a cell is missing.
+
+        A small one is new and float64. A large one is memory-mapped, and may be read-only or a file's own float32.
+        """
         columns = [self._at(name) for name in names]
-        if strays := [j for j in columns if self._profile.words[j] or self._profile.doubtful[j]]:
-            row, j = min((int(np.isinf(self._store.values[:, j]).argmax()), j) for j in strays)
+        if strays := sorted(self._at(name) for name in names if not self.holds_numbers(name)):
+            row = first_row(lambda block: np.isinf(block[:, strays]).any(1), self._store.values) or 0
+            j = strays[np.isinf(self._store.values[row, strays]).argmax()]
             cell = plain_text(self._store.cell(row, j))
             message = f"{self.place(row, self.names[j])}: {self._rules.complaint(cell)}"
             if row == 0 and len(strays) == len(columns) and self._sheet.lines[0] > 1 and not is_numeral(cell):
@@ -123,33 +143,60 @@ class Table:
             raise InputError(message)
         return self._store.take(columns)
 
-    def _distinct(self, j: int) -> tuple[list[str | None], np.ndarray, np.ndarray]:
-        """Each distinct cell as text (None if missing) and as a number, and which of them each row holds."""
-        cells = self._store.column(j).tolist()
-        index = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
-        codes = np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
-        values = np.empty(len(index))
-        values[codes] = self._store.values[:, j]
-        texts: list[Any] = list(map(plain_text, index))
+    def few_values(self, names: Sequence[str], most: int) -> dict[str, np.ndarray]:
+        """The sorted distinct numbers of those columns that have no more than `most`."""
+        values = self._store.values
+        found = {name: np.empty(0) for name in names}
+        for rows in (slice(100), *row_slices(values)):
+            for name, known in list(found.items()):
+                part = values[rows, self._at(name)]
+                found[name] = np.union1d(known, part[~np.isnan(part)])
+                if len(found[name]) > most:
+                    del found[name]
+        return found
+
+    def _distinct(self, j: int, most: float = inf) -> _Distinct:
+        coded = self._coder.column(j, most)
+        used = np.flatnonzero(counts := coded.counts())
+        if len(used) > most:
+            raise TooManyLabels
+        texts: list[str | None] = [plain_text(coded.cells[code]) for code in used.tolist()]
         # Beside 0 and 1, or 1 to 5, "None" and "-" are gaps. Beside words they are answers.
         numeric = self._profile.numbers[j] > 0 and not self._profile.words[j]
-        for code in np.flatnonzero(np.isnan(values)):
-            if numeric or self._rules.is_missing_label(texts[code]):
+        for code in np.flatnonzero(np.isnan(coded.numbers[used])):
+            if numeric or self._rules.is_missing_label(texts[code] or ""):
                 texts[code] = None
-        return texts, values, codes
+
+        def spread(entries: np.ndarray) -> np.ndarray:
+            by_code = np.empty(len(counts), entries.dtype)
+            by_code[used] = entries
+            return (
+                by_code[coded.codes] if entries.dtype == object else by_rows(by_code.take, coded.codes, entries.dtype)
+            )
+
+        return _Distinct(texts, coded.numbers[used], counts[used], spread)
+
+    def count_labels(self, name: str) -> float:
+        """Infinite for a column with too many to be labels, which is then not read to its end."""
+        try:
+            distinct = self._distinct(self._at(name), table_labels.MOST_LABELS)
+        except TooManyLabels:
+            return inf
+        present = [text for text in distinct.texts if text is not None]
+        return len(set(map(label_keys(present), present)))
 
     def text(self, name: str) -> np.ndarray:
         """An object array of each cell without its surrounding spaces, None where it is missing."""
-        texts, _, codes = self._distinct(self._at(name))
-        return np.array(texts, dtype=object)[codes]
+        distinct = self._distinct(self._at(name))
+        return distinct.spread(np.array(distinct.texts, dtype=object))
 
     def labels(self, name: str) -> tuple[list[str], np.ndarray]:
         """The sorted levels and each row's code, -1 where missing. `label_keys` tells levels apart."""
-        texts, values, codes = self._distinct(self._at(name))
+        texts, values, tally, spread = self._distinct(self._at(name))
         key_of = label_keys(text for text in texts if text is not None)
         present = [(key_of(text), text, code) for code, text in enumerate(texts) if text is not None]
         numbers = values.tolist() if np.isfinite(values[[code for *_, code in present]]).all() else [0] * len(texts)
-        counts = np.bincount(codes).tolist()
+        counts = tally.tolist()
         # The commonest spelling of each level comes first, and names it.
         order = sorted((numbers[code], key, -counts[code], text, code) for key, text, code in present)
         levels: list[str] = []
@@ -163,7 +210,7 @@ class Table:
             recode[code] = len(levels) - 1
         if merged:
             self._note(f"in column {self.find(name)!r}, labels such as {merged} count as one")
-        return levels, np.array(recode)[codes]
+        return levels, spread(np.array(recode))
 
     @cached_property
     def _profile(self) -> Profile:
@@ -179,9 +226,9 @@ class Table:
         words = 0 if j in self._store.typed else profile.words[j]  # else they are infinities
         if profile.missing[j] == self.n_rows or profile.numbers[j] < words:
             return self._text_kind(j, named)
-        if profile.words[j] or profile.doubtful[j]:
+        if not self.holds_numbers(name):
             return "number"
-        if named and self.n_rows > 1 and is_whole(values) and (row_names or len(np.unique(values)) == self.n_rows):
+        if named and self.n_rows > 1 and is_whole(values) and (row_names or is_distinct(values)):
             return "id"
         if not profile.varies[j]:
             return "constant"
@@ -194,18 +241,15 @@ class Table:
         return any(map(CODE.fullmatch, cells)) and not any("." in cell or "," in cell for cell in cells)
 
     def _text_kind(self, j: int, named: bool) -> Kind:
+        if j in self._store.typed:
+            return "empty"
         if not named:
             first = {plain_text(cells[j]) for cells in self._store.top}
             if len({label_key(text) for text in first if not self._rules.is_missing_label(text)}) > 1:
                 return "text"
-        if j in self._store.typed:
-            return "empty"
-        texts, *_ = self._distinct(j)
-        present = [text for text in texts if text is not None]
-        levels = set(map(label_keys(present), present))
-        if len(levels) < 2:
-            return "constant" if levels else "empty"
-        return "id" if named and len(texts) == self.n_rows else "text"
+        if (count := self.count_labels(self.names[j])) < 2:
+            return "constant" if count else "empty"
+        return "id" if named and (count == inf or len(self._distinct(j).texts) == self.n_rows) else "text"
 
     def writer(self, added: Mapping[str, Any] | None = None, filled: Mapping[str, np.ndarray] | None = None) -> Writer:
         """A CSV of the original cells, with `added` columns beside them and the gaps of `filled` columns filled."""
@@ -220,12 +264,9 @@ class Table:
             taken.add(label_key(name))
             names.append(name)
         columns = {self._at(name): values for name, values in (filled or {}).items()}
-        fills = {
-            j: np.where(np.isnan(self._store.values[:, j]), values, np.nan)
-            for j, values in columns.items()
-            if self._profile.missing[j]
-        }
-        return cells_writer(self._store, self._rules, names, added, fills)
+        fills = {j: values for j, values in columns.items() if self._profile.missing[j]}
+        worded = self._profile.words + self._profile.doubtful > 0
+        return cells_writer(self._store, self._rules, names, worded, added, fills)
 
 
 def listing(names: Sequence[str], most: int = 10) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from emstep.errors import BadCell, BadColumn, BadData, BadRow, InputError
 from emstep.families import Bernoulli, Categorical, Family, Product
 from emstep.families.catalogue import parts_of
 from emstep.io.cells import label_key
+from emstep.scratch import first_row, row_slices, scratch_array
+
+if TYPE_CHECKING:
+    from emstep.io.tables import Table
 
 YES = {"1", "yes", "y", "true", "t", "present", "positive", "pos", "+", "success", "heads", "head", "h"}
 NO = {"0", "no", "n", "false", "f", "absent", "negative", "neg", "-", "failure", "tails", "tail"}
@@ -41,13 +45,31 @@ class Variables:
         names = [source.find(column) for column in self.columns]
         if not self.labels:
             return source.numbers(names)
-        values = np.empty((source.n_rows, len(names)))
-        if plain := [j for j, column in enumerate(self.columns) if column not in self.labels]:
-            values[:, plain] = source.numbers([names[j] for j in plain])
-        for j, column in enumerate(self.columns):
-            if column in self.labels:
-                values[:, j] = _codes(source, names[j], self.labels[column])
+        plain = [j for j, column in enumerate(self.columns) if column not in self.labels]
+        coded = [j for j, column in enumerate(self.columns) if column in self.labels]
+        numbers = source.numbers([names[j] for j in plain]) if plain else np.empty((source.n_rows, 0))
+        # Gathered by column first, so that a large matrix is written once and in order.
+        codes = scratch_array((len(coded) * source.n_rows,), np.int32).reshape(len(coded), -1)
+        for j, own in zip(coded, codes, strict=True):
+            _recode(source, names[j], self.labels[self.columns[j]], own)
+        values = scratch_array((source.n_rows, len(names)))
+        for rows in row_slices(values):
+            values[rows, plain] = numbers[rows]
+            values[rows, coded] = np.where(codes[:, rows] < 0, np.nan, codes[:, rows]).T
         return values
+
+    def matched(self, table: "Table", named: bool) -> "Variables":
+        """A stored model's columns in another table: by position only where one side has no names."""
+        if named == table.has_header and (named or set(self.columns) <= set(table.names)):
+            return self
+        if len(table.names) != len(self.columns):
+            nameless = "the model" if table.has_header else table.source
+            raise InputError(
+                f"{nameless} has no column names to match, so {table.source} must have exactly the model's "
+                f"{len(self.columns)} columns, in order; it has {len(table.names)}"
+            )
+        renamed = dict(zip(self.columns, table.names, strict=True))
+        return Variables(table.names, {renamed[name]: labels for name, labels in self.labels.items()})
 
     def decode(self, values: Array) -> Array:
         """The inverse of `read`, for a matrix with no missing cell."""
@@ -111,6 +133,8 @@ def adapt(family: Family, source: Source, columns: Sequence[str]) -> tuple[Famil
 
 
 def holds_numbers(source: Source, name: str) -> bool:
+    if hasattr(source, "holds_numbers"):  # a table knows without copying the column
+        return source.holds_numbers(name)
     try:
         source.numbers([name])
     except ValueError:
@@ -130,9 +154,11 @@ def _no_and_yes(source: Source, column: str) -> list[Any]:
     levels, codes = source.labels(column)
     keys = [_key(level) for level in levels]
     if len(levels) > 2:
-        rarest = int(np.bincount(codes[codes >= 0]).argmin())
+        counts = sum(np.bincount(codes[rows] + 1, minlength=len(levels) + 1) for rows in row_slices(codes))
+        rarest = int(np.asarray(counts)[1:].argmin())
+        row = first_row(lambda part: part == rarest, codes) or 0
         raise InputError(
-            f"{source.place(int((codes == rarest).argmax()), column)}: {levels[rarest]!r} is one of {len(levels)} "
+            f"{source.place(row, column)}: {levels[rarest]!r} is one of {len(levels)} "
             "different answers, and a bernoulli column has two. Correct it, or use the categorical family"
         )
     if len(levels) == 1:
@@ -149,17 +175,21 @@ def _key(label: Any) -> str:
         return label_key(str(label))
 
 
-def _codes(source: Source, name: str, known: list[Any]) -> Array:
+def _recode(source: Source, name: str, known: list[Any], out: Array) -> None:
+    """Each row's position among the `known` labels, -1 where missing."""
     levels, codes = source.labels(name)
     if levels == known:
-        return np.where(codes < 0, np.nan, codes)
+        out[:] = codes
+        return
     exact = {str(label): code for code, label in enumerate(known)}
     loose = {_key(label): code for code, label in enumerate(known)}
     recode = [exact.get(str(level), loose.get(_key(level), -1)) for level in levels]
     if -1 in recode:
-        row = int(np.isin(codes, np.flatnonzero(np.equal(recode, -1))).argmax())
+        row = first_row(np.equal([*recode, 0], -1).take, codes) or 0
         listed = ", ".join(map(repr, known[:10])) + (", ..." if len(known) > 10 else "")
         raise InputError(
             f"{source.place(row, name)}: {levels[codes[row]]!r} is not among the model's labels ({listed})"
         )
-    return np.array([*recode, np.nan])[codes]
+    positions = np.array([*recode, -1])
+    for rows in row_slices(codes):
+        out[rows] = positions[codes[rows]]
