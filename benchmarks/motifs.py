@@ -1,4 +1,4 @@
-"""Motif discovery against MEME's and STREME's recorded CPU times, scanning against memelite and FIMO, and accuracy.
+"""Motif discovery against MEME's and STREME's recorded CPU times, scanning against memelite, and accuracy.
 
 MEME cannot be installed from a package, so its times and STREME's come with the reference data: one run each of
 version 5.4.1 on one core of this kind of machine.

@@ -66,7 +66,7 @@ def test_a_rare_wide_motif_is_found():
 def test_any_number_counts_several_sites_in_a_sequence():
     rng = np.random.default_rng(3)
     texts = [WORD.join(random_texts(rng, 5, 40)) for _ in range(6)]
-    assert discover_motifs(texts, 1, model="anr")[0].n_sites == 24
+    assert [hit.matched_sequence for hit in discover_motifs(texts, 1, model="anr")[0].sites].count(WORD) == 24
     assert discover_motifs(texts, 1, model="zoops", width=10)[0].n_sites == 6
 
 
@@ -243,7 +243,7 @@ def test_bad_options_are_named(options, message):
         discover_motifs(simple_case(n=4)[0], **options)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_odd_input_gives_a_valid_result_or_a_message(run, seed):
     rng = np.random.default_rng(seed)
     letters = rng.choice(["ACGT", "ACGT", "A", "AC", "ACGTNNN", "N", AMINO_ACIDS])

@@ -187,7 +187,8 @@ def test_flags_shape_the_result(run):
 
     def motifs(*flags):
         run("meme", "in.fa", *flags)
-        assert len(with_pymemesuite("meme_out/meme.xml")) == len(found := read_motifs("meme_out/meme.xml"))
+        found = read_motifs("meme_out/meme.xml")
+        assert len(with_pymemesuite("meme_out/meme.xml")) == len(found)
         return found
 
     assert [(m.width, m.n_sites) for m in motifs("-dna", "-w", 7, "-nsites", 5, "-maxsize", 10**7)] == [(7, 5)]

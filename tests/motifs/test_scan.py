@@ -33,7 +33,9 @@ def test_p_values_equal_enumeration():
     table, words = ScoreTable(matrix, background), np.array(list(product(range(4), repeat=6)))
     totals, chances = table.total(words), background[words].prod(1)
     np.testing.assert_allclose(table.p_values(totals), (totals >= totals[:, None]) @ chances, rtol=1e-10)
-    np.testing.assert_allclose(table.bits(totals), np.log2(matrix / background)[range(6), words].sum(1), atol=0.03)
+    np.testing.assert_allclose(
+        table.bits(totals), np.log2(matrix / background)[range(6), words].sum(1), atol=3 / table.scale
+    )
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -67,7 +69,8 @@ def test_hits_scores_and_p_values_equal_fimos(letters):
     texts = random_texts(rng, 20, 1000, letters)
     alphabet = common.Alphabet.dna() if nucleic else common.Alphabet.protein()
     frequencies = LETTERS if nucleic else rng.dirichlet(np.full(20, 30)).tolist()
-    records = [common.Sequence(text, name=f"sequence_{i + 1}".encode()) for i, text in enumerate(texts)]
+    # pymemesuite never scores the last window of a sequence, so it is given one more letter.
+    records = [common.Sequence(text + "X", name=f"sequence_{i + 1}".encode()) for i, text in enumerate(texts)]
     for width in (6, 11, 24):
         matrix = 0.99 * rng.dirichlet(np.full(len(letters), 0.4), width) + 0.01 / len(letters)
         motif = common.Motif(alphabet, frequencies=common.Matrix(matrix.tolist()), name=b"m")
