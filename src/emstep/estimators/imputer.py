@@ -84,7 +84,8 @@ class NormalImputer(Displayed, OneToOneFeatureMixin, TransformerMixin, BaseEstim
 
     def plot(self, X: Any = None, kind: str | None = None, *, ax: Any = None) -> Any:
         """Draw the holes in `X`, or another of the kinds in docs/reports.md, and return the matplotlib axes."""
-        sample = None if X is None else self._apply(lambda _, values: report.Sample.of(values), X)
+        check_is_fitted(self)
+        sample = None if X is None else by_row(self, self.variables_, report.Sample.of, X)
         return self._view(sample).plot(kind, ax)
 
     def _view(self, sample: Any = None) -> "report.View":

@@ -24,7 +24,7 @@ class ArraySource:
         if np.ma.isMaskedArray(data):
             data = np.ma.filled(data.astype(float), np.nan)
         if not self._is_frame and not (
-            type(data) is np.ndarray and data.ndim == 2 and data.size and data.dtype.kind == "f"
+            type(data) is np.ndarray and data.ndim == 2 and data.size and data.dtype.kind in "biuf"
         ):
             mixed = isinstance(data, list) and np.asarray(data).dtype.kind == "U"  # would turn None and NaN into words
             data = check_array(np.array(data, object) if mixed else data, dtype=None, ensure_all_finite=False)
@@ -54,6 +54,8 @@ class ArraySource:
             data = data[[data.columns[j] for j in at]] if self._is_frame else data[:, at]
         if isinstance(data, np.ndarray) and data.dtype in (np.float64, np.float32):
             return data
+        if isinstance(data, np.ndarray) and data.dtype.kind in "biu":
+            return data.astype(float)
         return check_array(data, dtype=[np.float64, np.float32], ensure_all_finite=False)
 
     def _column(self, name: str) -> Array:
