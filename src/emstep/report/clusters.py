@@ -102,7 +102,7 @@ class ClusterView(View):
     @cached_property
     def probabilities(self) -> Array:
         assert self.sample is not None
-        return self.mixture.probabilities(self.sample.values)
+        return self.mixture.probabilities(self.sample.values, n_jobs=1)
 
     def _lines(self, params: MixtureParams) -> Lines:
         return [("weight", "", params.weights), *self.mixture.family.table(params.components, self.variables.columns)]
@@ -147,7 +147,7 @@ class ClusterView(View):
         errors, mixture, sample = self.errors, self.mixture, self.sample
         if errors is None and sample and errors_are_quick(mixture, sample):
             with suppress(InputError):
-                errors = mixture.standard_errors(sample.values, sample.weights)
+                errors = mixture.standard_errors(sample.values, sample.weights, n_jobs=1)
         return self.summary(errors, error_remark(errors))
 
     def _doubtful(self, traits: list[Trait]) -> Section:
