@@ -28,6 +28,8 @@ N_MOVES = 8
 STEPS_PER_START = 25
 RACE_PASSES = 100  # over all of large data: the race may cost as much as the final climb
 RACE_SECONDS = 0.6  # by an estimate, not by the clock, so that a seed gives the same fit on any machine
+RACE_SHARE = 0.1
+N_PIECES = 64
 RACE_NUMBERS = 1 << 19  # rows x states in the sample of large data on which starts are raced
 
 
@@ -160,13 +162,14 @@ class HmmModel:
         return found and f"state {found[0] + 1} {found[1]}"
 
     def race_size(self) -> int:
-        return max(RACE_NUMBERS // (self.k + self.family.n_columns // 4), 200 * self.k, 20_000) // 2
+        usual = max(RACE_NUMBERS // (self.k + self.family.n_columns // 4), 200 * self.k, 20_000)
+        return int(np.clip(self.n_rows * RACE_SHARE, usual // 2, 2 * usual))
 
     def subsample(self, data: Observed, rng: np.random.Generator) -> Observed:
         size = self.race_size()
         if len(data.series) <= 2 * size:
             return data
-        sample = data.series.pieces(size, len(data.series) if self._is_one_way() else size // 16, rng)
+        sample = data.series.pieces(size, len(data.series) if self._is_one_way() else size // N_PIECES, rng)
         return data if 2 * len(sample) > len(data.series) else Observed.encode(self.family, sample, self.k)
 
     def generalize(self, params: HmmParams) -> HmmParams:
@@ -193,7 +196,7 @@ class HmmModel:
         seconds = max(RACE_SECONDS, RACE_PASSES * per_row * self.n_rows)
         affordable = seconds / (STEPS_PER_START * (1e-4 + per_row * len(data.series)))
         # Optima multiply with the states, until there are so many that no start is much better than another.
-        return int(min(MOST_STARTS, max(12, affordable, min(12 * self.k, 1000 / self.k))))
+        return int(min(MOST_STARTS, max(12, affordable, min(8 * self.k, 1000 / self.k))))
 
     def starts(self, data: Observed, rng: np.random.Generator) -> Iterator[HmmParams]:
         starter = self._starter_for(data, rng)
