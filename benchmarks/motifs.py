@@ -111,43 +111,46 @@ def scaling():
         yield Row(f"3 planted in {n:,} x 101", seconds, {}, answer, agrees)
 
 
-def recovery(n_sets=5):
+def recovery_row(width, strength, gaps=None, n_sets=5):
     """Sets, of five, in which the first motif is the planted one (and in which it is also called significant)."""
-    grid = [(width, None, strength) for width in (6, 10, 16) for strength in (1.0, 0.85, 0.7)]
-    for width, gaps, strength in [*grid, (12, (4, 5, 6, 7, 8), 1.0), (12, (4, 5, 6, 7, 8), 0.85)]:
-        cells, seconds = [], []
-        for share in (1.0, 0.5, 0.2, 0.1, 0.05, 0.02):
-            n_found = n_significant = 0
-            for seed in range(n_sets):
-                rng = np.random.default_rng([seed, width, round(100 * strength), round(100 * share)])
-                sequences = random_dna(500, 100, rng)
-                truth = plant(sequences, rng, width, strength, share, gaps)
-                gap = gaps and (gaps[0], gaps[-1])
-                time, found = best_time(lambda s=sequences, gap=gap: emstep.discover_motifs(s, 1, gap=gap, n_jobs=1), 1)
-                recovered = likeness(found[0].fit.params.matrix, truth) >= RECOVERED
-                n_found, n_significant = n_found + recovered, n_significant + (recovered and found[0].significant)
-                seconds.append(time)
-            cells.append(f"{share:.0%}: {n_found} ({n_significant})")
-            if not n_found:
-                break
-        job = f"planted in 500 x 100: width {width}{', gap 4-8' if gaps else ''}, strength {strength}"
-        yield Row(
-            job, float(np.median(seconds)), {}, "; ".join(cells), strength < 1 or cells[0].endswith(f"({n_sets})")
-        )
+    cells, seconds, gap = [], [], gaps and (gaps[0], gaps[-1])
+    for share in (1.0, 0.5, 0.2, 0.1, 0.05, 0.02):
+        n_found = n_significant = 0
+        for seed in range(n_sets):
+            rng = np.random.default_rng([seed, width, round(100 * strength), round(100 * share)])
+            sequences = random_dna(500, 100, rng)
+            truth = plant(sequences, rng, width, strength, share, gaps)
+            time, found = best_time(lambda s=sequences: emstep.discover_motifs(s, 1, gap=gap, n_jobs=1), 1)
+            recovered = likeness(found[0].fit.params.matrix, truth) >= RECOVERED
+            n_found, n_significant = n_found + recovered, n_significant + (recovered and found[0].significant)
+            seconds.append(time)
+        cells.append(f"{share:.0%}: {n_found} ({n_significant})")
+        if not n_found:
+            break
+    job = f"planted in 500 x 100: width {width}{', gap 4-8' if gaps else ''}, strength {strength}"
+    return Row(job, float(np.median(seconds)), {}, "; ".join(cells), strength < 1 or cells[0].endswith(f"({n_sets})"))
+
+
+def recovery():
+    for width, gaps in ((6, None), (10, None), (16, None), (12, (4, 5, 6, 7, 8))):
+        for strength in (1.0, 0.85, 0.7):
+            yield recovery_row(width, strength, gaps)
+
+
+def false_alarm(n_sequences, seed):
+    """The seconds that a default search of shuffled peaks takes, and whether it calls a motif significant."""
+    files = [DATA / case["file"] for case in cases() if case["sequences"] == 250]
+    peaks = shuffled(read_fasta(files[seed % len(files)]).part(0, n_sequences), 1, np.random.default_rng(seed))
+    seconds, found = best_time(lambda: emstep.discover_motifs(peaks, n_jobs=1), 1)
+    return seconds, any(motif.significant for motif in found)
 
 
 def shuffled_peaks(n_sets=100):
-    files = [DATA / case["file"] for case in cases() if case["sequences"] == 250]
-    for n_sequences in (250, 40) if files else ():
-        seconds, n_false = [], 0
-        for seed in range(n_sets):
-            peaks = shuffled(read_fasta(files[seed % len(files)]).part(0, n_sequences), 1, np.random.default_rng(seed))
-            time, found = best_time(lambda peaks=peaks: emstep.discover_motifs(peaks, n_jobs=1), 1)
-            seconds.append(time)
-            n_false += any(motif.significant for motif in found)
-        answer = f"a significant motif in {n_false} of {n_sets}"
+    for n_sequences in (250, 40) if cases() else ():
+        seconds, alarms = zip(*(false_alarm(n_sequences, seed) for seed in range(n_sets)), strict=True)
+        answer = f"a significant motif in {sum(alarms)} of {n_sets}"
         yield Row(
-            f"{n_sequences} shuffled peaks, defaults", float(np.median(seconds)), {}, answer, n_false <= n_sets / 20
+            f"{n_sequences} shuffled peaks, defaults", float(np.median(seconds)), {}, answer, sum(alarms) <= n_sets / 20
         )
 
 

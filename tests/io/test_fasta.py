@@ -37,7 +37,7 @@ def saved(tmp_path, content):
         "\ufeff" + CLEAN,
         "\n\n> one\tfirst\nacg\n\ntRa cg \n\n>two\nTUGACA\n\n",
         CLEAN.replace("first", "caf\xe9").encode("latin-1"),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
 def test_files_as_people_save_them(tmp_path, content):
@@ -80,7 +80,7 @@ def test_alphabet_is_detected(text, alphabet):
         (CLEAN + ">bad\nACGTAEGT\n", "record 'bad': 'E' at position 6 is not in the DNA alphabet"),
         (CLEAN + ">bad\n-CGT\n", "record 'bad': '-' at position 1 .* gaps"),
         (CLEAN + ">bad\nACGTACGTACGT\u00e9\n", "'\u00e9' at position 13"),
-        (gzip.compress(CLEAN.encode() * 50)[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode() * 50, mtime=0)[:-12], "cut short"),
     ],
 )
 def test_bad_files_are_named(tmp_path, content, message):

@@ -50,7 +50,7 @@ def with_pymemesuite(path):
         CLEAN,
         CLEAN.rstrip(),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        CLEAN.replace(" ", "\t ").replace("Background\t letter\t ", "Background letter ").replace("y\t m", "y m"),
+        CLEAN.replace(" ", "\t\xa0"),
         CLEAN.replace("\n\n", "\n"),
         CLEAN.replace("\n", "\n\n"),
         CLEAN.replace("= ", "="),

@@ -100,7 +100,7 @@ def _alphabet_of(letters: str) -> Alphabet:
 
 class _MemeText:
     def __init__(self, text: str, source: str) -> None:
-        self.lines = [line.strip() for line in text.split("\n")]
+        self.lines = [" ".join(line.split()) for line in text.split("\n")]
         self.source = source
         self.alphabet: Alphabet | None = None
         self.background: Array | None = None
@@ -125,7 +125,7 @@ class _MemeText:
                 self.alphabet = _alphabet_of(re.sub(r"\s", "", match[1]))
             elif line.upper().startswith("ALPHABET"):
                 self.alphabet = _alphabet_of(self._core_letters(k + 1, stop))
-            elif line.lower().startswith("background letter frequencies"):
+            elif "background letter frequencies" in line.lower():
                 self._read_background(" ".join(self.lines[k + 1 : stop]))
             elif line.lower().startswith("letter-probability matrix"):
                 raise InputError("a matrix comes before the first MOTIF line")

@@ -16,14 +16,14 @@ from emstep.motifs.evidence import Evidence
 from emstep.motifs.hunt import Hunt, named
 from emstep.motifs.models import ExactlyOne, Params, Windows
 from emstep.motifs.options import Options
-from emstep.motifs.repeats import FLANK
+from emstep.motifs.repeats import FLANK, are_copies
 from emstep.motifs.results import Discovery, FoundMotif
-from emstep.motifs.search import SAME_MOTIF, Candidate, Search
+from emstep.motifs.search import SAME_FAMILY, SAME_MOTIF, Candidate, Search
 from emstep.motifs.seeds import choose_starts
 from emstep.motifs.shape import Shape
-from emstep.motifs.significance import Judge, Verdict
+from emstep.motifs.significance import PLAIN_SHARE, Judge, Verdict
 from emstep.motifs.similarity import Catalogue
-from emstep.motifs.sites import Picker, Sites
+from emstep.motifs.sites import Picker, Sites, flanked_letters
 from emstep.motifs.space import Space, Start
 from emstep.sequences import Sequences
 
@@ -31,6 +31,7 @@ MOST_BY_DEFAULT = 10
 PATIENCE = 2  # motifs in a row that are not significant
 DOUBTFUL_SCORE = -7.0  # about the best that chance reaches; below it more work on a motif is wasted
 WINDOWS_HEADROOM = 1.5  # times the rate of sites that do not overlap
+NARROWEST_REMNANT = 12  # a narrower motif can resemble part of a repeat by chance
 STALE_SHARE = 0.02  # of the letters erased
 MOST_SET_ASIDE = 5  # repeats, and leftovers of earlier motifs, which are erased without counting
 
@@ -95,16 +96,18 @@ class Finder:
         self.hunt = hunt
         self.space = space = hunt.space
         self.criterion = Evidence(space)
-        self.known = space.catalogue()
+        self.known, self.repeats = space.catalogue(), space.catalogue()
         self.judge = Judge(hunt)
         n_variants, lengths = space.n_strands * len(space.gaps or [0]), hunt.sequences.lengths
         self.evalues = EValues(space.prior.letters, lengths, n_variants, space.model.one_per_sequence)
         self._race = Starts()
+        self._contenders: list[Candidate] = []
         self._n_erased = 0  # letters, since the background was estimated
 
     def next_motif(self, number: int) -> tuple[FoundMotif, bool] | None:
         """A motif, which is then erased, and whether it differs from those before it."""
         hunt = self.hunt
+        self._erase_copied_contenders()
         self._refresh_background()
         given = hunt.given_start(number, hunt.data)
         if (candidate := self._search(hunt.training, hunt.sample, given, self.known)) is None:
@@ -118,6 +121,9 @@ class Finder:
         shape, fit = start.shape, replace(self._fit(start, searched=start is not given), starts=race)
         if given is None and _likeness(self.space, fit.params, start.params) < SAME_MOTIF:
             verdict = verdict._replace(log_p=0.0)  # what was tested is not what the last climb ended on
+        if verdict.significant and not verdict.repeat and self.repeats.likeness(fit.params.matrix) >= SAME_FAMILY:
+            suspected = verdict._replace(repeat="remnant")
+            verdict = verdict if suspected.significant or shape.width < NARROWEST_REMNANT else suspected
         everywhere = self._picker(shape, fit.params, hunt.data).collect(hunt.data).best_first()
         if not len((sites := self._reported(shape, fit.params, everywhere)).start):
             return None
@@ -133,11 +139,29 @@ class Finder:
             repeat=verdict.repeat is not None,
         )
         is_new = self.known.likeness(fit.params.matrix) < SAME_MOTIF
-        self.known.add(fit.params.matrix)
-        margin = FLANK if verdict.repeat == "copies" and not verdict.significant else 0
-        hunt.data = hunt.without(shape, Sites(*map(np.concatenate, zip(everywhere, sites, strict=True))), margin)
-        self._n_erased += everywhere.letters.size
+        if verdict.repeat == "copies" and not verdict.significant:
+            self._erase_copies(shape, fit.params, everywhere)
+        else:
+            self.known.add(fit.params.matrix)
+            hunt.data = hunt.without(shape, Sites(*map(np.concatenate, zip(everywhere, sites, strict=True))))
+            self._n_erased += everywhere.letters.size
         return motif, is_new
+
+    def _erase_copies(self, shape: Shape, params: Params, sites: Sites) -> None:
+        """Unless nearly all the sites are copies, the others are left, since they may yet be a motif."""
+        self.repeats.add(params.matrix)
+        copies = are_copies(flanked_letters(self.hunt.sequences, shape, sites, FLANK), 0)
+        self.hunt.data = self.hunt.without(
+            shape, sites.take(copies | (copies.sum() > PLAIN_SHARE * len(copies))), FLANK
+        )
+
+    def _erase_copied_contenders(self) -> None:
+        """Genomes hold many families of repeats, and each would otherwise take a whole search to itself."""
+        hunt = self.hunt
+        for candidate in self._contenders if hunt.held_out and hunt.sequences.alphabet.nucleic else ():
+            picker = self._picker(candidate.model.shape, candidate.params, hunt.sample)
+            if self.known.likeness(candidate.params.matrix) < SAME_MOTIF and self.judge.is_plainly_copies(picker):
+                self._erase_copies(picker.shape, candidate.params, picker.collect(hunt.data))
 
     def _refresh_background(self) -> None:
         """A background that has learnt an erased motif fits the rest so badly that a blank motif would beat it."""
@@ -184,7 +208,8 @@ class Finder:
         starts = choose_starts(self.space, data, sample, hunt.n_starts, limits, known, hunt.workers)
         if not starts:
             return None
-        best, self._race = search.race(starts, known)[0], search.summary
+        best = search.race(starts, known)[0]
+        self._race, self._contenders = search.summary, search.contenders
         return best
 
     def _test_by_search(self, candidate: Candidate, given: Start | None) -> Verdict:

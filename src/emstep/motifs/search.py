@@ -59,6 +59,8 @@ class Search:
         self.data = data
         self.workers = workers
         self.summary = Starts()
+        self.contenders: list[Candidate] = []
+        """The better half of the latest race."""
         self.settings = Settings(max_iter=max_iter, accelerate=criterion.longest_climb > LATER_CLIMB)
 
     def climb(self, start: Start, n_expect: int | None = None) -> Candidate:
@@ -71,6 +73,7 @@ class Search:
         """The finalists, best first, but those that resemble a `known` motif last."""
         field = self.workers.map(lambda start: self.climb(start, FIRST_CLIMB), starts)
         field = self.workers.map(self._step, self._leaders(field, ceil(len(starts) / 2), known))
+        self.contenders = field
         field = self.workers.map(self._step, self._leaders(field, ceil(len(starts) / 4), known))
         n_moves = 4 if len(starts) > 16 else 2
         field = self.workers.map(

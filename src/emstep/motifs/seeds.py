@@ -11,13 +11,14 @@ from emstep.motifs.chunks import Chunks, count_letters, count_sequences
 from emstep.motifs.similarity import Catalogue
 from emstep.motifs.space import Space, Start
 from emstep.motifs.substrings import Substrings
-from emstep.motifs.words import Word, conserved_stretches, enriched_pairs, enriched_words, patterns_for
+from emstep.motifs.words import conserved_stretches, enriched_pairs, enriched_words, patterns_for
 
 MOST_FOR_SUBSTRINGS = 60_000  # letters of DNA; in more, any motif that can be told from chance enriches some word
 FEWEST_FOR_STRETCHES = 6000  # in fewer letters every substring is tried
 PAIR_BUDGET = 3e8  # seeds x windows, for each width
 MATCH_BUDGET = 200_000  # seeds x sequences
 WORD_FLANK = 2
+SITES_PER_WORD = 2  # about as many sites again differ from the word
 SAME_SEED = 0.75
 KNOWN_SEED = 0.85
 
@@ -94,7 +95,7 @@ def _word_seeds(space: Space, data: Chunks, workers: Workers) -> Iterator[Seed]:
     patterns = patterns_for(space.size, min(8, space.widths[-1]) if space.gaps else space.widths[-1], n_letters)
     for word in enriched_words(data, patterns, space.size, space.both_strands, space.palindrome, workers):
         columns = [flank, spelled(space, word.left), space.blank(word.gap), spelled(space, word.right), flank]
-        yield [np.concatenate(columns)], _density(word, n_letters)
+        yield [np.concatenate(columns)], SITES_PER_WORD * word.surplus
 
 
 def _stretch_seeds(space: Space, data: Chunks) -> Iterator[Seed]:
@@ -104,7 +105,7 @@ def _stretch_seeds(space: Space, data: Chunks) -> Iterator[Seed]:
 
 def _pair_seeds(space: Space, data: Chunks) -> Iterator[Seed]:
     assert space.gaps
-    n_letters, flank = count_letters(data), space.blank(WORD_FLANK)
+    flank = space.blank(WORD_FLANK)
     halves = [half for half in ((3, 4) if space.size == 4 else (2,)) if 2 * half <= space.widths[-1]] or [2]
     words = [
         w
@@ -114,11 +115,7 @@ def _pair_seeds(space: Space, data: Chunks) -> Iterator[Seed]:
     for word in sorted(words, key=lambda word: -word.score):
         inset = space.blank(word.gap // 2)
         left, right = [flank, spelled(space, word.left), inset], [inset, spelled(space, word.right), flank]
-        yield [np.concatenate(left), np.concatenate(right)], _density(word, n_letters)
-
-
-def _density(word: Word, n_letters: int) -> float:
-    return 2 * max(word.surplus, 1.0) / n_letters  # about as many sites again differ from the word
+        yield [np.concatenate(left), np.concatenate(right)], SITES_PER_WORD * word.surplus * len(space.gaps)
 
 
 def _with_second_block(space: Space, seeds: Iterator[Seed]) -> Iterator[Seed]:

@@ -21,13 +21,14 @@ from emstep.motifs.sites import Picker, flanked_letters
 from emstep.sequences import Sequences
 
 LEVEL = 0.01
-REPEAT_LEVEL = 1e-10  # masking misses the more distant copies of a repeat
+REPEAT_LEVEL = 1e-8  # masking misses the more distant copies of a repeat
 MOST_RIVALS, FEWEST_RIVALS = 63, 7  # shuffles or controls for each tested sequence
 RIVAL_LETTERS = 160_000
 FEWEST_SEARCHES, MOST_SEARCHES = 2, 8
 LEAST_SPREAD = 2.5  # nats; the scale of the best score by chance is seldom lower, and few searches can underrate it
 BEYOND_DOUBT = -10.0
-REPEAT_SHARE, FEWEST_EXAMINED = 1 / 3, 300  # of the sites
+REPEAT_SHARE, PLAIN_SHARE = 1 / 3, 0.6  # of the sites
+FEWEST_EXAMINED = 300
 
 Scorer = Callable[[Chunks], float]
 
@@ -35,8 +36,8 @@ Scorer = Callable[[Chunks], float]
 class Verdict(NamedTuple):
     log_p: float
     test: str
-    repeat: Literal["tandem", "copies"] | None
-    """Whether many sites lie in tandem repeats, or in copies of one longer stretch of sequence."""
+    repeat: Literal["tandem", "copies", "remnant"] | None
+    """Whether many sites lie in tandem repeats or in copies of a longer stretch, or the motif is like such copies."""
 
     @property
     def significant(self) -> bool:
@@ -94,6 +95,12 @@ class Judge:
         if (copies | in_tandem).sum() <= REPEAT_SHARE * len(copies):
             return masked, None
         return masked, "tandem" if in_tandem.sum() > copies.sum() else "copies"
+
+    def is_plainly_copies(self, picker: Picker) -> bool:
+        """A quick look at the sample, for a candidate that is not worth a test."""
+        flanked = flanked_letters(self.hunt.sequences, picker.shape, picker.collect(self.hunt.sample), FLANK)
+        copies = are_copies(flanked, max(len(flanked) - FEWEST_EXAMINED, 0))
+        return bool(copies.sum() > PLAIN_SHARE * len(copies))
 
     def _against_rivals(self, candidate: Candidate, tested: Sequences) -> float:
         n_rivals = min(max(RIVAL_LETTERS // max(len(tested.codes), 1), FEWEST_RIVALS), MOST_RIVALS)

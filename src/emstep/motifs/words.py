@@ -16,6 +16,7 @@ from emstep.motifs.chunks import Chunks, count_letters
 NEAREST_REPEAT = 16  # a word that comes again sooner is in a tandem repeat, and counts once
 BEST_PER_PATTERN = 24
 LONGEST_SPACER = 24
+MOST_CHUNKS_FOR_SPACED = 20  # the many spaced patterns have few words each, which this much counts well enough
 WORDS_TO_EXTEND, MOST_TO_EXTEND = 600, 60  # words, and occurrences of each
 REACH = 12
 COLUMN_COST = 2.2  # nats; a column of chance letters gains about 1.7
@@ -27,7 +28,7 @@ class Word(NamedTuple):
     gap: int
     right: Array
     surplus: float
-    """Occurrences beyond those expected."""
+    """Occurrences beyond those expected, per window."""
 
 
 class Pattern(NamedTuple):
@@ -66,11 +67,12 @@ def enriched_words(
     """Best first."""
 
     def best_of(pattern: Pattern) -> list[Word]:
-        tallies = _tally(data, pattern, size)
+        counted = data[:MOST_CHUNKS_FOR_SPACED] if len(pattern.gaps) > 4 else data
+        tallies = _tally(counted, pattern, size)
         return [
             word
             for gap, tally in zip(pattern.gaps, tallies, strict=True)
-            for word in _best(tally, pattern, gap, count_letters(data), size, both_strands, palindromes)
+            for word in _best(tally, pattern, gap, count_letters(counted), size, both_strands, palindromes)
         ]
 
     return sorted((word for words in workers.map(best_of, patterns) for word in words), key=lambda word: -word.score)
@@ -187,7 +189,7 @@ def _best(
     best = _top(scores, BEST_PER_PATTERN)
     spellings = words[best, None] // size ** np.arange(length)[::-1] % size
     for score, letters, surplus in zip(
-        scores[best].tolist(), spellings, (counts - expected)[best].tolist(), strict=True
+        scores[best].tolist(), spellings, ((counts - expected)[best] / n_windows).tolist(), strict=True
     ):
         yield Word(score, letters[: pattern.left], gap, letters[pattern.left :], surplus)
 
