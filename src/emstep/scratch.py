@@ -88,8 +88,10 @@ class Spool:
         self._close = weakref.finalize(self, self._file.close)
 
     def add(self, rows: Any) -> None:
+        rows = np.asarray(rows, self._dtype)
         with needing_room():
-            self._file.write(np.ascontiguousarray(rows, self._dtype).data)
+            for some in row_slices(rows):
+                self._file.write(np.ascontiguousarray(rows[some]).data)
             self._file.flush()
         self.n_rows += len(rows)
 

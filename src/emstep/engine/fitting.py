@@ -10,7 +10,7 @@ from emstep.engine.climb import Climb
 from emstep.engine.journal import State
 from emstep.engine.problem import Problem
 from emstep.engine.progress import ProgressBar
-from emstep.engine.race import LONGEST_FINAL, Race
+from emstep.engine.race import Race
 from emstep.engine.results import Fit, Starts
 from emstep.engine.settings import Settings
 from emstep.engine.workers import Workers, single_threaded_blas
@@ -62,8 +62,8 @@ def _choose_climb(problem: Problem, settings: Settings, bar: ProgressBar) -> tup
         (lambda _: bar.show(f"racing {race.n_tried} starts")) if bar.active else None,
     )
     if sample is problem.data:
-        leaders = race.run(problem, starts, rng)
-        return _first_sound(leaders), race.summary(leaders[0].point.objective)
+        winner = race.first_sound(race.run(problem, starts, rng))
+        return winner, race.summary(winner.point.objective)
     leaders = race.run(Problem(problem.model, sample, problem.workers), starts, rng)
     return race.play_off(problem, leaders), race.summary(leaders[0].point.objective)
 
@@ -96,12 +96,3 @@ def _finish(climb: Climb, starts: Starts, bar: ProgressBar) -> None:
     climb.on_update = report if callback or journal or bar.active else None
     climb.advance(climb.settings.tol)
     record()
-
-
-def _first_sound(leaders: list[Climb]) -> Climb:
-    """A leader can still collapse in its last steps; the runner-up then takes over."""
-    for climb in leaders:
-        climb.advance(climb.settings.tol, LONGEST_FINAL)
-        if not climb.collapsed():
-            return climb
-    return leaders[0]

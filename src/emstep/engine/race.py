@@ -32,6 +32,7 @@ class Race:
         self.margin = AGREEMENT * self.tol
         self.n_tried = 0
         self.n_collapsed = 0
+        self._reserve: list[Climb] = []
         self._finishers: list[float] = []
         self._step_seconds = 0.0
 
@@ -40,6 +41,7 @@ class Race:
         climbs = self._enter(problem, islice(starts, self.n_starts))
         leaders = self._knock_out(climbs, rival=-inf)
         self._count_finishers(climbs, leaders[0].point.objective, leaders[0])
+        self._reserve = [climb for climb in climbs if not climb.discarded]
         n_fresh, n_fruitless = len(climbs), 0
         for _ in range(MOST_HEATS):
             if n_fruitless >= self._patience(leaders[0], n_fresh) or 0 < self.most_starts <= self.n_tried:
@@ -77,6 +79,15 @@ class Race:
             if distinct[-1].point.objective - climb.point.objective > 5 * self.tol:
                 distinct.append(climb)
         return distinct[:FINALISTS]
+
+    def first_sound(self, leaders: list[Climb]) -> Climb:
+        """A leader can still collapse in its last steps; the next in line then takes over."""
+        for climb in dict.fromkeys([*leaders, *sorted(self._reserve, key=_rank)]):
+            climb.advance(self.settings.tol, LONGEST_FINAL)
+            if not climb.collapsed():
+                return climb
+            self.n_collapsed += not climb.discarded
+        return leaders[0]
 
     def play_off(self, problem: Problem, leaders: list[Climb]) -> Climb:
         """The best on all the data of the leaders on a subsample."""
