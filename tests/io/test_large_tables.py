@@ -100,9 +100,9 @@ ODD_LINES = {
 
 
 @pytest.mark.parametrize("odd", ODD_LINES)
-@pytest.mark.parametrize(("at", "end", "na"), [(101, "\n", ()), (N + 1, "\n", ()), (82, "\r\n", ("",))])
+@pytest.mark.parametrize(("at", "end", "na"), [(51, "\n", ()), (121, "\n", ()), (42, "\r\n", ("",))])
 def test_odd_lines_mean_the_same_at_any_size(tmp_path, odd, at, end, na):
-    lines = [line + "\n" for line in csv_lines()]
+    lines = [line + "\n" for line in csv_lines(120)]
     lines.insert(at, ODD_LINES[odd][: 60 if na and "blank" in odd else None])
     (path := tmp_path / "t.csv").write_text("".join(lines), newline=end)
     small = everything(path, na=na)

@@ -78,6 +78,16 @@ def test_parquet(tmp_path):
         read_table(tmp_path / "t.parquet")
 
 
+def test_parquet_numbers_are_written_as_they_are_stored(tmp_path):
+    cells = (
+        "7::TINYINT, 9007199254740993, 5::BIGINT, 0.1::FLOAT, 0.1::DOUBLE, 1.50::DECIMAL(5, 2), NULL::INT, -999, 'a'"
+    )
+    duckdb.sql(f"COPY (FROM (SELECT {cells}) t(a, b, c, d, e, f, g, h, i)) TO '{tmp_path}/t.parquet'")
+    for na in [(), ("-999",)]:
+        read_table(tmp_path / "t.parquet", TableOptions(na=na)).writer()(path := tmp_path / "out.csv")
+        assert path.read_text().splitlines()[1] == "7,9007199254740993,5,0.1,0.1,1.50,,-999,a"
+
+
 @pytest.mark.parametrize("dtype", ["f8", ">f8", "f4", "f2", "i1", "u8", "?"])
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_array(tmp_path, dtype, order):

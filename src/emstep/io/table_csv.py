@@ -97,7 +97,7 @@ def _cut_at_lines(path: Path, first_line: int, width: int) -> list[range]:
     with path.open(encoding="latin-1", newline="") as text:  # one character for each byte
         cuts = [sum(map(len, islice(text, first_line - 1)))]
         sample = text.read(1 << 16)
-    line_length = len(sample) / (1 + sample.count("\n"))
+    line_length = len(sample) / max(1, sum(map(bool, sample.splitlines())))
     step = min(table_store.BATCH_BYTES, int(line_length * batch_length(width)))
     size = path.stat().st_size
     with path.open("rb") as stream:

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from emstep.engine.values import Array
+from emstep.engine.workers import Workers
 from emstep.errors import InputError
 from emstep.io import table_store
 from emstep.io.cells import CellRules, quoted
 from emstep.io.table_options import TableOptions
 from emstep.io.table_sheet import HEAD_ROWS, LocalFile, Sheet
 from emstep.io.table_store import (
+    MOST_THREADS,
     Batch,
     Store,
     batch_length,
@@ -27,10 +29,10 @@ from emstep.io.table_store import (
     fetch_numbers,
     scannable,
 )
-from emstep.scratch import Spool, by_rows
+from emstep.scratch import Spool, by_rows, scratch_array
 
 NUMBER_TYPES = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "FLOAT", "DOUBLE", "DECIMAL")
-COLUMNS_AT_ONCE = 16  # DuckDB holds a page of each, of a megabyte or more
+COLUMNS_AT_ONCE = 8  # DuckDB holds a page of each, of a megabyte or more
 
 
 def read_parquet(file: LocalFile, options: TableOptions) -> Sheet:
@@ -42,47 +44,68 @@ def read_parquet(file: LocalFile, options: TableOptions) -> Sheet:
     ((count,),) = database.execute(f"SELECT count(*) FROM {scan}").fetchall()
     scan += f" AS t({', '.join(f'c{j}' for j in range(width))})"
     numeric = [j for j, kind in enumerate(types) if kind.removeprefix("U").startswith(NUMBER_TYPES) and "[" not in kind]
-    worded = sorted(set(range(width)) - set(numeric))
-    spelled = [f"coalesce(c{j}::VARCHAR, '')" for j in range(width)]
+    typed = set(numeric)
+    worded = [j for j in range(width) if j not in typed]
+    hides_row_number = "file_row_number" in map(str.lower, names)
 
-    def cells(columns: Sequence[int]) -> str:
-        return f"[{', '.join(spelled[j] for j in columns)}] AS cells"
+    def cells(columns: Sequence[int], decimal: str = ".") -> str:
+        texts = (f"coalesce(c{j}::{types[j] if j in typed else 'VARCHAR'}::VARCHAR, '')" for j in columns)
+        marked = (
+            f"replace({text}, '.', ',')" if decimal == "," and j in typed else text
+            for j, text in zip(columns, texts, strict=True)
+        )
+        return f"[{', '.join(marked)}] AS cells"
 
-    head = database.execute(f"SELECT {cells(worded)} FROM {scan} LIMIT {HEAD_ROWS}").fetchall() if worded else []
-    texts = [cell for (row,) in head for cell in row]
+    def stored(columns: Sequence[int], rows: slice) -> str:
+        file.check_unchanged()
+        chosen = f"SELECT {', '.join(f'c{j}' for j in columns)} FROM {scan}"
+        limit = f"LIMIT {rows.stop - rows.start}"
+        if hides_row_number:
+            return f"({chosen} {limit} OFFSET {rows.start})"
+        return f"({chosen} WHERE file_row_number BETWEEN {rows.start} AND {rows.stop - 1} {limit})"
+
+    texts = [
+        cell
+        for some in cut(len(worded), COLUMNS_AT_ONCE)
+        for (row,) in database.execute(f"SELECT {cells(worded[some])} FROM {scan} LIMIT {HEAD_ROWS}").fetchall()
+        for cell in row
+    ]
     rules = CellRules.of(texts, options.decimal, options.na)
-    if rules.decimal == ",":
-        for j in numeric:
-            spelled[j] = f"replace({spelled[j]}, '.', ',')"
+    # The columns that their floats cannot spell.
+    inexact = {j for j in range(width) if j not in typed or rules.codes or types[j].startswith("DECIMAL")}
+
+    def read(rows: slice) -> Array:
+        """Many rows of a few columns at a time, since opening a column costs as much as reading a megabyte of it."""
+        columns = scratch_array((width * (rows.stop - rows.start),)).reshape(width, -1)
+        with cursor_of(database) as cursor:
+            for some in (worded[some] for some in cut(len(worded), COLUMNS_AT_ONCE)):
+                query = f"SELECT {cells(some)} FROM {stored(some, rows)}"
+                columns[some] = fetch_numbers(cursor, query, len(some), rules).T
+            for some in (numeric[some] for some in cut(len(numeric), COLUMNS_AT_ONCE)):
+                for j, found in zip(
+                    some, cursor.execute(f"FROM {stored(some, rows)}").fetchnumpy().values(), strict=True
+                ):
+                    columns[j] = rules.without_codes(np.ma.filled(found.astype(np.float64, copy=False), np.nan))
+                    if "INT" in types[j] and (abs(columns[j]) >= 2**53).any():
+                        inexact.add(j)
+        return columns.T
+
+    spool = Spool(float, (width,))
+    with Workers(MOST_THREADS) as workers:
+        workers.feed(read, cut(count, table_store.BATCH_ROWS), spool.add)
+    values = spool.finish()
 
     @contextmanager
-    def select(what: str, rows: slice, _cursor: Any) -> Iterator[str]:
-        file.check_unchanged()
-        if "file_row_number" in map(str.lower, names):  # which hides DuckDB's own
-            yield f"SELECT {what} FROM (FROM {scan} LIMIT {rows.stop - rows.start} OFFSET {rows.start})"
-        else:
-            yield f"SELECT {what} FROM {scan} WHERE file_row_number BETWEEN {rows.start} AND {rows.stop - 1}"
+    def select(rows: slice, cursor: Any) -> Iterator[str]:
+        sources = [stored(sorted(inexact), rows)] if inexact else []
+        if exact := {f"c{j}": scannable(values[rows, j]) for j in range(width) if j not in inexact}:
+            cursor.register("exact", exact)
+            sources.append("exact")
+        yield f"SELECT {cells(range(width), rules.decimal)} FROM {' POSITIONAL JOIN '.join(sources)}"
 
-    def read(cursor: Any, query: str, rows: slice) -> Array:
-        columns = np.empty((width, rows.stop - rows.start))
-        if worded:
-            columns[worded] = fetch_numbers(cursor, f"SELECT {cells(worded)} FROM {query}", len(worded), rules).T
-        for some in cut(len(numeric), COLUMNS_AT_ONCE):
-            found = cursor.execute(f"SELECT {', '.join(f'c{j}' for j in numeric[some])} FROM {query}").fetchnumpy()
-            for j, column in zip(numeric[some], found.values(), strict=True):
-                columns[j] = rules.without_codes(np.ma.filled(column.astype(np.float64, copy=False), np.nan))
-        return np.ascontiguousarray(columns.T)
-
-    # Each query pays for every column that it opens, so a wide file gets longer batches.
-    longest = table_store.BATCH_BYTES * max(1, len(head)) // max(1, sum(map(len, texts)))
-    parts = cut(count, max(1, min(longest, batch_length(-(-width // 2)))))
-    values = Spool(float, (width,))
-    each_batch(database, [Batch(rows, partial(select, "*", rows)) for rows in parts], read, values.add)
-    every_cell = cells(range(width))
-    store = Store(
-        values.finish(), [Batch(rows, partial(select, every_cell, rows)) for rows in parts], numeric, database
-    )
-    return Sheet(file.source, store, names, rules, range(1, count + 1))
+    longest = table_store.BATCH_BYTES * min(count, HEAD_ROWS) // max(1, sum(map(len, texts)))
+    batches = [Batch(rows, partial(select, rows)) for rows in cut(count, max(1, min(longest, batch_length(width))))]
+    return Sheet(file.source, Store(values, batches, numeric, database), names, rules, range(1, count + 1))
 
 
 def read_array(file: LocalFile, options: TableOptions) -> Sheet:

@@ -123,6 +123,10 @@ class Table:
         where = f"{self.source}, {self._sheet.unit} {self._sheet.lines[row]}"
         return where if column is None else f"{where}, column {column!r}"
 
+    def cell(self, row: int, name: str) -> str:
+        """One cell without its surrounding spaces, which costs far less than the column's `text`."""
+        return plain_text(self._store.cell(row, self._at(name)))
+
     def holds_numbers(self, name: str) -> bool:
         j = self._at(name)
         return not (self._profile.words[j] or self._profile.doubtful[j])
@@ -136,7 +140,7 @@ class Table:
         if strays := sorted(self._at(name) for name in names if not self.holds_numbers(name)):
             row = first_row(lambda block: np.isinf(block[:, strays]).any(1), self._store.values) or 0
             j = strays[np.isinf(self._store.values[row, strays]).argmax()]
-            cell = plain_text(self._store.cell(row, j))
+            cell = self.cell(row, self.names[j])
             message = f"{self.place(row, self.names[j])}: {self._rules.complaint(cell)}"
             if row == 0 and len(strays) == len(columns) and self._sheet.lines[0] > 1 and not is_numeral(cell):
                 message += f". If this row is the header, pass --skip {self._sheet.lines[0] - 1}"

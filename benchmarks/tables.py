@@ -1,0 +1,74 @@
+"""Reading a table's numbers, and writing its rows back with results beside them."""
+
+import tempfile
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness import Row, best_time
+from emstep.io.tables import choose_columns, read_table
+
+
+def _save(folder, name, n_rows, n_columns=10):
+    values = np.random.default_rng(0).normal(size=(n_rows, n_columns)).round(6)
+    columns = {f"x{j}": values[:, j].copy() for j in range(n_columns)}
+    duckdb.connect().register("t", columns).execute(f"COPY t TO '{folder}/{name}'")
+    return Path(folder, name), values
+
+
+def _numbers(path):
+    table = read_table(path)
+    return table.numbers(choose_columns(table, None)[0])
+
+
+def _pandas_frame(path):
+    return pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
+
+
+def _duckdb_numbers(path):
+    return np.column_stack(list(duckdb.connect().execute(f"FROM '{path}'").fetchnumpy().values()))
+
+
+def _compare(job, ways, check):
+    times, agrees = {}, True
+    for name, way in ways.items():
+        times[name], result = best_time(way, 3)
+        agrees &= check(result)
+    return Row(job, times.pop("emstep"), times, agrees=agrees)
+
+
+def _read(folder, name, n_rows):
+    path, values = _save(folder, name, n_rows)
+    ways = {
+        "emstep": lambda: _numbers(path),
+        "pandas": lambda: np.ascontiguousarray(_pandas_frame(path)),
+        "DuckDB": lambda: _duckdb_numbers(path),
+    }
+    job = f"Read {n_rows:,} x 10, {name.partition('.')[2]}"
+    return _compare(job, ways, lambda found: np.allclose(found, values, rtol=1e-14, atol=0))
+
+
+def read():
+    with tempfile.TemporaryDirectory() as folder:
+        for name, n_rows in [("t.csv", 1000), ("t.csv", 10**6), ("t.csv.gz", 250_000), ("t.parquet", 10**6)]:
+            yield _read(folder, name, n_rows)
+
+
+def write():
+    with tempfile.TemporaryDirectory() as folder:
+        path, values = _save(folder, "t.csv", 200_000)
+        added = {"cluster": values.argmax(1), "probability": np.random.default_rng(1).random(len(values)).round(10)}
+        expected, out = np.column_stack([values, *added.values()]), Path(folder, "out.csv")
+        query = f"COPY (FROM '{path}' POSITIONAL JOIN added) TO '{out}'"
+        ways = {
+            "emstep": lambda: read_table(path).writer(added)(out),
+            "pandas": lambda: pd.read_csv(path).assign(**added).to_csv(out, index=False),
+            "DuckDB": lambda: duckdb.connect().register("added", added).execute(query),
+        }
+        job = "Read 200,000 x 10, csv, and write it with two more columns"
+        yield _compare(job, ways, lambda _: np.allclose(_duckdb_numbers(out), expected, rtol=1e-14, atol=0))
+
+
+JOBS = {"read": read, "write": write}
