@@ -7,6 +7,7 @@ import tracemalloc
 
 import array_api_strict
 import dask.array as da
+import dask.bag as db
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -136,6 +137,31 @@ def test_a_worker_killed_mid_fit_changes_nothing(client):
     )
     assert_same(survivor.result_, from_truth(family, truth).fit(values).result_)
     assert before - set(client.run(os.getpid).values())
+
+
+@pytest.mark.parametrize("name", ["full", "categorical", "negative binomial"])
+def test_hmm_fits_alike_from_disk_and_on_workers(name, client, tmp_path):
+    family, values, truth = simulate(name, 6000, np.random.default_rng(8), missing=0.05)
+    start = {"start": [0.5, 0.5], "transitions": [[0.8, 0.2], [0.3, 0.7]], **family.export(truth.components)}
+    model, sequences = (
+        emstep.HMM(family, 2, start=start, tol=0, max_iter=5),
+        np.split(values, [5, 900, 2000, 2001, 4500]),
+    )
+    lengths = list(map(len, sequences))
+    here = model.fit(values, lengths).result_
+    assert_same(model.fit(mapped(values, tmp_path), lengths).result_, here)
+    assert_same(model.fit(db.from_sequence(sequences, npartitions=3)).result_, here)
+
+
+def test_default_hmm_fit_of_dna_on_workers(client):
+    rng = np.random.default_rng(9)
+    halves = [
+        "".join(rng.choice(list("ACGT"), 400, p=p)) for _ in range(12) for p in ([0.4, 0.1, 0.1, 0.4], [0.25] * 4)
+    ]
+    texts = [a + b for a, b in zip(halves[::2], halves[1::2], strict=True)]
+    bag = db.from_sequence(["", "", "", *texts], npartitions=5).filter(len)
+    here, there = (emstep.HMM("categorical", 2, order=1, random_state=0).fit(x) for x in (texts, bag))
+    assert there.log_likelihood_ == pytest.approx(here.log_likelihood_, abs=0.01)
 
 
 def test_a_mapped_array_is_not_copied(tmp_path):

@@ -30,7 +30,7 @@ def open_rows(
     complete: Callable[[Variables, Array], Table]
     k = k if isinstance(k, int) else 1  # checked with the other options
     if is_dask(X):
-        parts = DaskTable(X, sample_weight)
+        parts = DaskTable.of(X, sample_weight)
         X, weights, positions = parts.pool(k, every_value=not isinstance(family, Gaussian))
         complete = lambda variables, values: parts.table(variables, values, weights, positions)  # noqa: E731
     elif device.is_on_gpu(X):
@@ -48,7 +48,7 @@ def open_rows(
 def by_row(estimator: Any, variables: Variables, function: Callable[[Array], Any], X: Any) -> Any:
     """`function` of the rows. For Dask data the result is a lazy Dask array."""
     if is_dask(X):
-        parts = DaskTable(X)
+        parts = DaskTable.of(X)
         return parts.by_row(function, variables, like=by_row(estimator, variables, function, parts.head()))
     source = known_columns(estimator, variables, at_hand(X))
     with variables.placed(source):

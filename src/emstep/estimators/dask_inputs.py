@@ -16,17 +16,25 @@ from emstep.placement.workers import compute, import_dask, task
 
 
 class DaskTable:
-    def __init__(self, data: Any, weights: Any = None) -> None:
-        import_dask()
-        if data.ndim != 2:
-            raise InputError(f"expected a table with rows and columns, not {data.ndim} dimensions")
-        self.is_frame, self.width = hasattr(data, "columns"), data.shape[1]
-        self.parts = list(data.to_delayed() if self.is_frame else data.rechunk({1: -1}).to_delayed().ravel())
-        known = not self.is_frame and not np.isnan(data.shape[0])
-        self.lengths = list(data.chunks[0]) if known else compute([task(len, part) for part in self.parts])
+    def __init__(
+        self, parts: Sequence[Any], width: int, lengths: Sequence[int] | None = None, weights: Any = None
+    ) -> None:
+        """`parts` has a task for each partition, which yields an array or a data frame."""
+        self.parts, self.width = parts, width
+        self.lengths = list(lengths or compute([task(len, part) for part in parts]))
         if not sum(self.lengths):
             raise BadData("there is nothing to fit: the data have 0 rows")
         self.weights = [None] * len(self.parts) if weights is None else self._aligned(weights)
+
+    @staticmethod
+    def of(data: Any, weights: Any = None) -> "DaskTable":
+        import_dask()
+        if getattr(data, "ndim", 1) != 2:
+            raise InputError("expected a Dask array or data frame with rows and columns")
+        if hasattr(data, "columns"):
+            return DaskTable(data.to_delayed(), data.shape[1], None, weights)
+        lengths = None if np.isnan(data.shape[0]) else data.chunks[0]
+        return DaskTable(list(data.rechunk({1: -1}).to_delayed().ravel()), data.shape[1], lengths, weights)
 
     def _aligned(self, weights: Any) -> list[Any]:
         import dask.array
@@ -44,9 +52,9 @@ class DaskTable:
         parts = zip(self.parts, self.weights, firsts.tolist(), strict=False)
         drawn = compute([task(_draw, part, weights, first, share, every_value) for part, weights, first in parts])
         samples, weights, positions, totals = zip(*drawn, strict=True)
-        if self.is_frame:
+        if is_frame := hasattr(samples[0], "iloc"):
             import pandas as pd
-        sample = pd.concat(samples) if self.is_frame else np.concatenate(samples)
+        sample = pd.concat(samples) if is_frame else np.concatenate(samples)
         return sample, scaled(np.concatenate(weights), sum(totals)), np.concatenate(positions)
 
     def table(self, variables: Variables, values: Array, weights: Array, positions: Array) -> Table:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from emstep.engine import Settings, StandardErrors
 from emstep.errors import InputError
 from emstep.estimators import hmmlearn_shaped
+from emstep.estimators.dask_sequences import first_sequences, letters_on_workers, tables_on_workers
 from emstep.estimators.hmm_base import HmmEstimator
 from emstep.estimators.inputs import as_seed, known_columns, learn_columns, remember_columns
 from emstep.estimators.mixture import as_family
@@ -20,10 +21,11 @@ from emstep.families import Categorical, Family
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.fitting import fit_hmm, select_hmm
 from emstep.hmm.model import Priors
-from emstep.hmm.series import Series, offsets_of
+from emstep.hmm.series import Scattered, Series, offsets_of
 from emstep.io.fasta import read_fasta
 from emstep.io.hmm_file import KIND, StoredHmm, hmm_from
 from emstep.io.tracks import Tracks, letter_tracks
+from emstep.placement.workers import is_dask
 from emstep.sequences import Alphabet, Sequences, from_texts
 
 
@@ -59,7 +61,13 @@ class HMM(HmmEstimator):
         self.n_jobs, self.random_state = n_jobs, random_state
 
     def fit(self, X: Any, lengths: Any = None) -> Self:
-        family, letters = as_family(self.family), None
+        family, letters, bag = as_family(self.family), None, X if is_dask(X) else None
+        series: Series | Scattered
+        placed: AbstractContextManager[None]
+        if bag is not None:
+            if lengths is not None or not hasattr(bag, "map_partitions") or hasattr(bag, "ndim"):
+                raise InputError("on Dask, give a bag with one item per sequence, and no `lengths`")
+            X = first_sequences(bag)
         if _holds_letters(X):
             if not isinstance(family, Categorical):
                 raise InputError(f"sequences of letters need the categorical family, not {family.name}")
@@ -67,14 +75,17 @@ class HMM(HmmEstimator):
             assert tracks.letters is not None
             letters, variables, series, placed = tracks.letters, tracks.variables, tracks.series, tracks.placed()
             family = letters.family()
+            if bag is not None:
+                series, placed = letters_on_workers(bag, letters), nullcontext()
         elif self.order:
             raise InputError("order 1 is for a FASTA file or a list of sequences, not for a table")
+        elif bag is not None:
+            family, variables, source, series = tables_on_workers(self, family, bag, X[0])
+            placed = variables.placed(source)
         else:
             family, variables, source = learn_columns(self, family, X)
-            series, placed = (
-                Series(variables.read(source), offsets_of(lengths, source.n_rows)),
-                variables.placed(source),
-            )
+            series = Series(variables.read(source), offsets_of(lengths, source.n_rows))
+            placed = variables.placed(source)
         seed = as_seed(self.random_state)
         settings = Settings(
             Settings.tol if self.tol is None else self.tol,
@@ -90,7 +101,7 @@ class HMM(HmmEstimator):
         self._adopt(hmm, settings)
         return self
 
-    def _fit(self, family: Family, series: Series, settings: Settings) -> FittedHmm:
+    def _fit(self, family: Family, series: Series | Scattered, settings: Settings) -> FittedHmm:
         k, priors = self.n_components, Priors.flat(self.pseudocount)
         if k is not None and not isinstance(k, Iterable):
             return fit_hmm(

@@ -14,7 +14,7 @@ from emstep.families import Family
 from emstep.families.family import read_probabilities
 from emstep.hmm.fitted import Candidate, FittedHmm
 from emstep.hmm.model import CHAIN_NAMES, HmmModel, HmmParams, Observed, Priors
-from emstep.hmm.series import Series
+from emstep.hmm.series import Scattered, Series
 from emstep.mixture.fitting import DEFAULT_SETTINGS, MOST_PARAMETERS, default_tol
 
 MOST_STATES = 2000
@@ -26,7 +26,7 @@ SURVEY_UPDATES = 200  # a surplus state gains next to nothing, for thousands of 
 def fit_hmm(
     family: Family,
     k: int,
-    series: Series,
+    series: Series | Scattered,
     *,
     start: Mapping[str, Any] | None = None,
     fixed: Iterable[str] = (),
@@ -54,7 +54,7 @@ def fit_hmm(
 def select_hmm(
     family: Family,
     counts: Sequence[int] | None,
-    series: Series,
+    series: Series | Scattered,
     priors: Priors | None = None,
     tol: float | None = None,
     settings: Settings = DEFAULT_SETTINGS,
@@ -95,20 +95,27 @@ def check_states(k: Any) -> None:
         raise InputError(f"the number of states must be a whole number from 1 to {MOST_STATES}, not {k!r}")
 
 
-def _bind(family: Family, k: int, series: Series, fixed: frozenset[str]) -> tuple[Family, Series]:
+def _bind(
+    family: Family, k: int, series: Series | Scattered, fixed: frozenset[str]
+) -> tuple[Family, Series | Scattered]:
     check_states(k)
-    if not len(series) or not series.values.size:
+    at_hand = series.pool if isinstance(series, Scattered) else series
+    if not len(series) or not at_hand.values.size:
         raise InputError(f"there is nothing to fit: the data have {len(series)} rows")
     if len(series) < k:
         raise InputError(f"there are fewer rows ({len(series)}) than states ({k})")
-    with series.placed():
-        bound = family.bind(series.values, series.tally(), fixed.difference(CHAIN_NAMES))
+    values, weights = getattr(series, "survey", None) or (at_hand.values, at_hand.tally())
+    with at_hand.placed():
+        bound = family.bind(values, weights, fixed.difference(CHAIN_NAMES))
         if bound.discrete:
-            bound.check(series.values)
-    return bound, series.coded() if bound.discrete else series
+            bound.check(at_hand.values)
+    at_hand = at_hand.coded() if bound.discrete else at_hand
+    return bound, replace(series, pool=at_hand) if isinstance(series, Scattered) else at_hand
 
 
-def _fit(model: HmmModel, series: Series, tol: float | None, settings: Settings, start: HmmParams | None) -> FittedHmm:
+def _fit(
+    model: HmmModel, series: Series | Scattered, tol: float | None, settings: Settings, start: HmmParams | None
+) -> FittedHmm:
     if model.n_parameters > MOST_PARAMETERS:
         raise InputError(f"{model.n_parameters} parameters are over the limit of {MOST_PARAMETERS}; try fewer states")
     race_tol = max(settings.race_tol, RACE_TOL_PER_ROW * min(len(series), 2 * model.race_size()))

@@ -1,6 +1,6 @@
 """Baum-Welch as a model for the engine."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from emstep.engine import charts
 from emstep.engine.charts import Chart
+from emstep.engine.problem import Remote
 from emstep.engine.values import Array, flatten, map_leaves
 from emstep.errors import InputError
 from emstep.families import Family
@@ -17,7 +18,7 @@ from emstep.hmm.chain import Chain
 from emstep.hmm.inference import HmmStats, Prepared, smooth, state_probabilities
 from emstep.hmm.priors import Prior, Pseudocounts, log_dirichlet
 from emstep.hmm.scaled import IMPROBABLE
-from emstep.hmm.series import Series
+from emstep.hmm.series import Scattered, Series
 from emstep.hmm.starts import HmmStarter, Start
 from emstep.mixture.model import canonical_order
 
@@ -48,10 +49,13 @@ class Observed(NamedTuple):
     """The data of the model: the series itself, for starts, and its chunks."""
 
     series: Series
-    chunks: Sequence[Chunk]
+    chunks: Any
+    """A list; or `Remote` chunks, of which the series is only a sample."""
 
     @staticmethod
-    def encode(family: Family, series: Series, k: int) -> "Observed":
+    def encode(family: Family, series: Series | Scattered, k: int) -> "Observed":
+        if isinstance(series, Scattered):
+            return Observed(series.pool, series.chunks(family, k))
         return Observed(series, cut(family, series, k, keep=True))
 
 
@@ -93,6 +97,10 @@ class HmmModel:
         self._smoothed = bool(np.any(self.priors.start) or np.any(self.priors.transitions))
         self._starter: HmmStarter | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The model travels to workers, and the starter's rows must not."""
+        return vars(self) | {"_starter": None}
+
     @property
     def n_parameters(self) -> int:
         """Neither a held parameter nor a given zero counts."""
@@ -101,7 +109,7 @@ class HmmModel:
         free = {"start": sizes["start"] - 1, "transitions": sizes["transitions"] - self.k}
         return self.family.n_parameters(self.k) + int(sum(n for name, n in free.items() if name not in self.held))
 
-    def split(self, data: Observed) -> Sequence[Chunk]:
+    def split(self, data: Observed) -> Any:
         return data.chunks
 
     def prepare(self, params: HmmParams) -> Prepared:
@@ -166,11 +174,11 @@ class HmmModel:
         return int(np.clip(self.n_rows * RACE_SHARE, usual // 2, 2 * usual))
 
     def subsample(self, data: Observed, rng: np.random.Generator) -> Observed:
-        size = self.race_size()
-        if len(data.series) <= 2 * size:
-            return data
-        sample = data.series.pieces(size, len(data.series) if self._is_one_way() else size // N_PIECES, rng)
-        return data if 2 * len(sample) > len(data.series) else Observed.encode(self.family, sample, self.k)
+        size, sample = self.race_size(), data.series
+        if len(sample) > 2 * size:
+            sample = sample.pieces(size, len(sample) if self._is_one_way() else size // 16, rng)
+        is_most = 2 * len(sample) > len(data.series) and not isinstance(data.chunks, Remote)
+        return data if is_most else Observed.encode(self.family, sample, self.k)
 
     def generalize(self, params: HmmParams) -> HmmParams:
         """A first state, a move or a value that the sample never showed may still occur in the rest of the data."""

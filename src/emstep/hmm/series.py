@@ -1,6 +1,6 @@
 """The data of a hidden Markov model: the rows of all sequences, one after another."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -104,3 +104,18 @@ def offsets_of(lengths: Any, n_rows: int) -> Array:
     if given.sum(dtype=float) != n_rows:
         raise InputError(f"lengths add up to {given.sum(dtype=float):.0f}, but there are {n_rows} rows")
     return np.concatenate([[0], np.cumsum(given, dtype=np.int64)])
+
+
+@dataclass(frozen=True)
+class Scattered:
+    """Sequences that are elsewhere (see `placement`), with a part of them at hand for starts."""
+
+    pool: Series
+    n_rows: int
+    chunks: Callable[[Any, int], Any]
+    """Given the family and k, the chunks of all the sequences."""
+    survey: tuple[Array, Array] | None = None
+    """Weighted rows that include every label, if the pool may not."""
+
+    def __len__(self) -> int:
+        return self.n_rows

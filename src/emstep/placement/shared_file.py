@@ -2,8 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -13,31 +15,35 @@ from emstep.families import Family
 from emstep.mixture.rows import Table
 from emstep.placement.mapped import streamed
 from emstep.placement.partitions import blocks_on_workers
-from emstep.placement.workers import current_client, task
+from emstep.placement.workers import TASKS_PER_THREAD, n_worker_threads, task
 
 PARTITION_CELLS = 1 << 23
 
 
 @contextmanager
-def through_file(family: Family, values: Array, weights: Array | None, k: int) -> Iterator[Table]:
-    """Workers read their own rows, so Dask can have a lost worker's rows read again."""
-    table = streamed(family, values, weights, k)
-    n_threads = sum(current_client().nthreads().values())
-    n_parts = min(len(values), 2 * n_threads * -(-values.size // (2 * n_threads * PARTITION_CELLS)))
-    edges = np.linspace(0, len(values), n_parts + 1).astype(int)
+def shared_arrays(edges: Array) -> Iterator[Callable[[Array | None], list[Any]]]:
+    """Gives a function from an array to tasks that read its rows between the `edges`.
+
+    Workers read their own rows, so Dask can have a lost worker's rows read again.
+    """
     with tempfile.TemporaryDirectory(prefix="emstep-") as folder:
 
-        def parts(name: str, array: Array | None) -> list[object]:
+        def share(array: Array | None) -> list[Any]:
             if array is None:
-                return [None] * n_parts
-            np.save(path := os.path.join(folder, name), array)
-            return [task(_read, path, int(edges[i]), int(edges[i + 1])) for i in range(n_parts)]
+                return [None] * (len(edges) - 1)
+            np.save(path := os.path.join(folder, f"{len(os.listdir(folder))}.npy"), array)
+            return [task(_read, path, first, last) for first, last in pairwise(edges.tolist())]
 
-        yield table._replace(
-            blocks=blocks_on_workers(
-                parts("values.npy", values), parts("weights.npy", weights), np.diff(edges).tolist()
-            )
-        )
+        yield share
+
+
+@contextmanager
+def through_file(family: Family, values: Array, weights: Array | None, k: int) -> Iterator[Table]:
+    table, n_groups = streamed(family, values, weights, k), TASKS_PER_THREAD * n_worker_threads()
+    n_parts = min(len(values), n_groups * -(-values.size // (n_groups * PARTITION_CELLS)))
+    edges = np.linspace(0, len(values), n_parts + 1).astype(int)
+    with shared_arrays(edges) as share:
+        yield table._replace(blocks=blocks_on_workers(share(values), share(weights), np.diff(edges).tolist()))
 
 
 def _read(path: str, first: int, last: int) -> Array:

@@ -33,6 +33,10 @@ def current_client() -> Any:
         return None
 
 
+def n_worker_threads() -> int:
+    return max(1, sum(current_client().nthreads().values()))
+
+
 def task(function: Callable[..., Any], *arguments: Any) -> Any:
     """A delayed call. Dask is kept from taking our named tuples and dataclasses apart to look for its own objects."""
     dask = import_dask()
@@ -48,11 +52,11 @@ class OnWorkers(Remote):
     """Each task yields a list of chunks. They are kept in a few groups, so traffic does not grow with the data."""
 
     def __init__(self, tasks: Sequence[Any]) -> None:
-        dask, client = import_dask(), current_client()
-        if client is None:  # the local scheduler has no room to spill, so it reads the data again on each pass
+        dask = import_dask()
+        if current_client() is None:  # the local scheduler cannot spill, so it reads the data again on each pass
             self.groups = list(tasks)
             return
-        n_groups = min(len(tasks), TASKS_PER_THREAD * max(1, sum(client.nthreads().values())))
+        n_groups = min(len(tasks), TASKS_PER_THREAD * n_worker_threads())
         members = np.array_split(np.arange(len(tasks)), n_groups)
         self.groups = list(dask.persist(*(task(_joined, *(tasks[i] for i in group)) for group in members)))
 

@@ -1,0 +1,71 @@
+"""A Dask bag of sequences as the data of a hidden Markov model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from emstep.errors import BadData
+from emstep.estimators.dask_inputs import DaskTable
+from emstep.estimators.inputs import ArraySource, learn_columns
+from emstep.families import Family, Gaussian
+from emstep.hmm.letters import Letters
+from emstep.hmm.series import Scattered, Series, offsets_of
+from emstep.io.tracks import letter_tracks
+from emstep.io.variables import Variables
+from emstep.placement.sequences import scatter
+from emstep.placement.workers import compute, task
+from emstep.sequences import from_texts
+
+DETECTION_SAMPLE = 100  # sequences
+
+
+def first_sequences(bag: Any) -> list[Any]:
+    for part in bag.to_delayed():
+        if found := compute([task(_head, part)])[0]:
+            return found
+    raise BadData("there is nothing to fit: the bag is empty")
+
+
+def letters_on_workers(bag: Any, letters: Letters) -> Scattered:
+    return scatter([task(_spelled, part, letters) for part in bag.to_delayed()])
+
+
+def tables_on_workers(
+    estimator: Any, family: Family, bag: Any, example: Any
+) -> tuple[Family, Variables, ArraySource, Scattered]:
+    """Each sequence is an array or a data frame, like `example`."""
+    parts, empty = bag.to_delayed(), _stacked([example], None)[:0]
+    rows = DaskTable([task(_stacked, part, empty) for part in parts], empty.shape[1])
+    sample, weights, _ = rows.pool(1, every_value=not isinstance(family, Gaussian))
+    family, variables, source = learn_columns(estimator, family, sample)
+    series = [task(_tabulated, part, variables) for part in parts]
+    return family, variables, source, scatter(series, (variables.read(source), weights))
+
+
+def _head(part: Sequence[Any]) -> list[Any]:
+    sequences = list(part)
+    return sequences[: 1 if sequences and hasattr(sequences[0], "shape") else DETECTION_SAMPLE]
+
+
+def _spelled(part: Sequence[Any], letters: Letters) -> Series:
+    if not (texts := list(part)):
+        return Series(np.empty((0, 1)), np.zeros(1, int))
+    return letter_tracks("X", [from_texts(texts, letters.alphabet)], letters.order).series
+
+
+def _stacked(part: Sequence[Any], empty: Any) -> Any:
+    if not (sequences := list(part)):
+        return empty
+    if hasattr(sequences[0], "iloc"):
+        import pandas as pd
+
+        return pd.concat(sequences)
+    return np.concatenate([np.reshape(sequence, (len(sequence), -1)) for sequence in sequences if len(sequence)])
+
+
+def _tabulated(part: Sequence[Any], variables: Variables) -> Series:
+    if not (lengths := [len(sequence) for sequence in part]):
+        return Series(np.empty((0, len(variables.columns))), np.zeros(1, int))
+    values = variables.read(ArraySource(_stacked(part, None), variables.columns))
+    return Series(values, offsets_of(lengths, len(values)))
