@@ -280,7 +280,8 @@ def test_named_scratch_files_are_removed(tmp_path, monkeypatch):
 @pytest.mark.skipif(not scratch.OPEN_FILES.is_dir(), reason="elsewhere a copied pipe has a name")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_stopped_run_leaves_no_temporary_file(tmp_path, name):
-    command = [sys.executable, "-c", "from emstep.io.tables import read_table; read_table('-')"]
+    heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # a background job ignores it
+    command = [sys.executable, "-c", f"{heed}; from emstep.io.tables import read_table; read_table('-')"]
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment) as child:
         child.stdin.write(b"1,2\n" * 1_000_000)  # more than a pipe holds, so the copy is under way
