@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import click
 import numpy as np
 
+from emstep import report
 from emstep.cli.family_options import Counts, family_options, family_text, is_model_file, read_start, say_parameters
 from emstep.cli.hmm_decode import read_for
 from emstep.cli.hmm_input import Inputs, input_options
 from emstep.cli.hmm_states import MODEL_FILE, SEGMENTS_FILE, STATES_FILE, VITERBI, Decoding
 from emstep.cli.options import Fitting, check_output, fit_fields, fit_line, fitting_options, write_output
+from emstep.cli.reporting import write_report
 from emstep.cli.table_options import columns_option
 from emstep.cli.terminal import note, say, say_table
 from emstep.engine import StandardErrors
@@ -94,6 +96,12 @@ def fit(
         model = hmm_text(StoredHmm(hmm, tracks.variables, named, tracks.letters, tracks.sequence_column))
         decoding = Decoding(hmm, tracks, VITERBI, inputs.bin_size, fitting.threads)
         write_output(fitting.output, {MODEL_FILE: model, **decoding.files(tracks.table is not None)}, sources)
+        write_report(
+            fitting.output,
+            fitting.seed,
+            sources,
+            lambda: report.HmmView(hmm, tracks.variables, tracks, decoding.path, inputs.bin_size, errors, left_out),
+        )
 
 
 def _read(inputs: Inputs, emissions: Emissions) -> tuple[Family, Tracks, Mapping[str, str]]:

@@ -11,9 +11,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
+from emstep import report
 from emstep.engine import Settings
 from emstep.engine.values import Array
 from emstep.errors import InputError
+from emstep.estimators.display import Displayed
 from emstep.estimators.inputs import as_seed
 from emstep.estimators.mixture import FitWarning
 from emstep.hmm.chain import stationary_distribution
@@ -22,11 +24,12 @@ from emstep.hmm.lattices import ImpossibleObservation
 from emstep.hmm.series import Series
 from emstep.io.hmm_file import StoredHmm, hmm_text
 from emstep.io.output import PathLike, write_files
+from emstep.io.tracks import Tracks
 
 ALGORITHMS = {"viterbi": FittedHmm.viterbi, "map": FittedHmm.likeliest_states}
 
 
-class HmmEstimator(BaseEstimator, ABC):
+class HmmEstimator(Displayed, BaseEstimator, ABC):
     """`X` holds the rows of all sequences, one after another, and `lengths` says how many each has."""
 
     algorithm = "viterbi"
@@ -125,6 +128,21 @@ class HmmEstimator(BaseEstimator, ABC):
     def bic(self, X: Any, lengths: Any = None) -> float:
         log_likelihood, n_rows = self._score(X, lengths)
         return self._stored().hmm.n_parameters * float(np.log(n_rows)) - 2 * log_likelihood
+
+    def plot(self, X: Any = None, lengths: Any = None, kind: str | None = None, *, ax: Any = None) -> Any:
+        """Draw the states along `X`, or another of the kinds in docs/reports.md, and return the matplotlib axes."""
+        if X is None:
+            return self._view().plot(kind, ax)
+        stored = self._stored()
+        series, placed = self._read(stored, X, lengths)
+        with placed:
+            path = stored.hmm.viterbi(series, self.n_jobs)[1]
+        tracks = Tracks("X", series, list(map(str, range(len(series.offsets) - 1))), stored.variables, stored.letters)
+        return report.HmmView(stored.hmm, stored.variables, tracks, path, first=0).plot(kind, ax)
+
+    def _view(self) -> "report.View":
+        stored = self._stored()
+        return report.HmmView(stored.hmm, stored.variables, first=0)
 
     def save(self, path: PathLike) -> None:
         """Write a JSON model file, for `emstep.load` and `emstep hmm decode`."""
