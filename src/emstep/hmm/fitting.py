@@ -20,7 +20,8 @@ from emstep.mixture.fitting import DEFAULT_SETTINGS, MOST_PARAMETERS, default_to
 MOST_STATES = 2000
 MOST_UNASKED = 12
 RACE_TOL_PER_ROW = 1e-6
-SURVEY_UPDATES = 200  # a surplus state gains next to nothing, for thousands of updates
+SURVEY_STARTS = 6
+SURVEY_UPDATES = 60  # a surplus state gains next to nothing, for thousands of updates
 
 
 def fit_hmm(
@@ -59,23 +60,28 @@ def select_hmm(
     tol: float | None = None,
     settings: Settings = DEFAULT_SETTINGS,
 ) -> FittedHmm:
-    """The best of `counts` states by BIC. By default, from 1 up until two more in a row are no better."""
+    """The best of `counts` states by BIC. By default, from 1 up until two more in a row are no better.
+
+    Each count gets a small race, and the best of them the usual one as well.
+    """
     if counts is not None and not len(counts):
         raise InputError("give at least one number of states")
     for k in counts or ():
         check_states(k)
     wanted = sorted(set(counts or range(1, MOST_UNASKED + 1)))
     family, series = _bind(family, wanted[0], series, frozenset())
-    survey = replace(settings, max_iter=min(settings.max_iter, SURVEY_UPDATES))
+    survey = replace(settings, max_iter=min(settings.max_iter, SURVEY_UPDATES), n_init=settings.n_init or SURVEY_STARTS)
     fits: dict[int, FittedHmm] = {}
     for k in (k for k in wanted if k <= len(series)):
         fits[k] = _fit(
             HmmModel(family, k, len(series), priors=priors), series, max(tol or 0, RACE_TOL_PER_ROW), survey, None
         )
-        best = min(fits.values(), key=lambda hmm: (not _candidate(hmm).usable, hmm.bic))
+        best = min(fits.values(), key=_rank)
         if counts is None and k >= best.k + 2:
             break
     model = HmmModel(family, best.k, len(series), priors=priors)
+    raced = _fit(model, series, max(tol or 0, RACE_TOL_PER_ROW), replace(survey, n_init=settings.n_init), None)
+    best = min(raced, best, key=_rank)
     final = _fit(model, series, tol, settings, best.params)
     assert best.fit is not None
     assert final.fit is not None
@@ -83,6 +89,10 @@ def select_hmm(
     fit = replace(final.fit, params=params, trace=trace, starts=best.fit.starts)
     fits[best.k] = final = replace(final, params=params, fit=fit)
     return replace(final, candidates=tuple(map(_candidate, fits.values())))
+
+
+def _rank(hmm: FittedHmm) -> tuple[bool, float]:
+    return not _candidate(hmm).usable, hmm.bic
 
 
 def _candidate(hmm: FittedHmm) -> Candidate:
