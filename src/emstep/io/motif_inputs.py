@@ -72,8 +72,9 @@ def _to_motif(given: Any, name: str, rename: bool) -> Motif:
         matrix = np.array(given, float, ndmin=2)
     except (TypeError, ValueError):
         raise InputError(f"motif {name} is {type(given).__name__}, not a motif or a matrix") from None
-    if np.allclose(matrix.sum(1), 1, atol=0.01):
-        matrix /= matrix.sum(1, keepdims=True)
+    totals = matrix.sum(1, keepdims=True)
+    if (np.abs(totals - 1) <= 0.01).all():
+        matrix /= totals
     return Motif(name, PROTEIN if matrix.shape[1] == PROTEIN.size else DNA, matrix)
 
 

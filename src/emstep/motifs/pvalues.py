@@ -1,5 +1,7 @@
 """Exact p-values of a matrix's scores under a background of independent letters (Staden 1989)."""
 
+from bisect import bisect_right
+
 import numpy as np
 
 from emstep.engine.values import Array
@@ -18,12 +20,11 @@ class ScoreTable:
         n_points = min(COLUMN_RANGE, TOTAL_RANGE // len(matrix))
         self.scale = max(float(np.floor(n_points / max(bits.max() - self.offset, 1e-3))), 1.0)
         self.points = np.rint((bits - self.offset) * self.scale).astype(np.int64)
-        self.lowest = int(self.points.min(1).sum())
-        self.highest = int(self.points.max(1).sum())
+        least, most = self.points.min(1), self.points.max(1)
+        self.lowest, self.highest = int(least.sum()), int(most.sum())
         self._tails = np.zeros(self.highest - self.lowest + 1)
-        _tabulate_tails(
-            self.points - self.points.min(1, keepdims=True), background, self._tails, np.empty_like(self._tails)
-        )
+        narrow_first = (self.points - least[:, None])[(most - least).argsort()]  # the table then grows late
+        _tabulate_tails(narrow_first, background, self._tails, np.empty_like(self._tails))
 
     def total(self, letters: Array) -> Array:
         """The points of each row of `letters`, none of which may be unknown."""
@@ -37,7 +38,7 @@ class ScoreTable:
 
     def least_total(self, p_value: float) -> int:
         """The lowest total whose p-value is at most `p_value`. It is above `highest` if there is none."""
-        return self.highest + 1 - int(np.searchsorted(self._tails[::-1], p_value, side="right"))
+        return self.highest + 1 - bisect_right(self._tails[::-1], p_value)
 
 
 @kernel
@@ -45,7 +46,8 @@ def _tabulate_tails(points: Array, background: Array, masses: Array, earlier: Ar
     masses[0], n_used = 1.0, 1
     for c in range(len(points)):
         for k in range(n_used):
-            earlier[k], masses[k] = masses[k], 0.0
+            earlier[k] = masses[k]
+            masses[k] = 0.0
         widest = 0
         for letter in range(len(background)):
             moved, probability = masses[points[c, letter] :], background[letter]

@@ -154,6 +154,7 @@ def _count_windows(batch: Sequences, widths: Array) -> Array:
 
 def _q_values(p_values: Array, n_tests: int) -> Array:
     """The windows above the threshold are not kept, so a q-value can only be too high, and only if it is high."""
-    distinct, which, counts = np.unique(p_values, return_inverse=True, return_counts=True)
-    ratios = np.minimum(distinct * n_tests / np.cumsum(counts), 1.0)
-    return np.minimum.accumulate(ratios[::-1])[::-1][which]
+    order = p_values.argsort()[::-1]
+    q_values = np.empty(len(order))
+    q_values[order] = np.minimum.accumulate(p_values[order] * n_tests / np.arange(len(order), 0, -1))
+    return np.minimum(q_values, 1.0)

@@ -19,7 +19,7 @@ from emstep.kernels.jit import kernel
 GROUP = 16  # positions; with two strands they fill a 256-bit register
 BYTES = ir.VectorType(ir.IntType(8), 2 * GROUP)
 FAILED = 255
-BUFFER = 1 << 15
+BUFFER = 1 << 12
 
 
 def word_length(size: int) -> int:
@@ -51,7 +51,8 @@ class Sieve:
         shortfalls[:size, columns, : len(self.points)] = (self.points.max(2, keepdims=True) - self.points)[:, ::-1].T
         shortfalls[:, columns, len(self.points) :] = shortfalls[size, columns] = 2 * allowed
         self.table = np.empty((256 if size == 4 else size + 1, 2 * (last + GROUP)), np.uint8)
-        _tabulate(shortfalls.reshape(size + 1, -1), length, (FAILED - 1) / allowed, self.table)
+        scaled = np.minimum(shortfalls.reshape(size + 1, -1) * ((FAILED - 1) / allowed), FAILED)
+        _tabulate(scaled.astype(np.float32), length, self.table)
 
     def search(self, codes: Array, words: Array, first: int, stop: int) -> Array:
         """(3, windows): position, strand and total of those that start in a range. `first` is a multiple of GROUP."""
@@ -107,17 +108,18 @@ def _pack_bases(codes: Array, words: Array) -> None:
 
 
 @kernel
-def _tabulate(shortfalls: Array, length: int, scale: float, table: Array) -> None:
-    sums = np.empty(table.shape[1], np.int64)
+def _tabulate(shortfalls: Array, length: int, table: Array) -> None:
+    sums = np.empty(table.shape[1], np.float32)
     for word in range(len(table)):
         for e in range(len(sums)):
-            sums[e] = 0
+            sums[e] = 0.0
         for k in range(length):
             row = shortfalls[word >> 2 * k & 3 if length > 1 else word, 2 * (length - 1 - k) :]
             for e in range(len(sums)):
                 sums[e] += row[e]
+        entries = table[word]
         for e in range(len(sums)):
-            table[word, e] = np.int32(min(np.int32(sums[e]) * scale, FAILED))
+            entries[e] = min(np.int32(sums[e]), np.int32(FAILED))
 
 
 @kernel
