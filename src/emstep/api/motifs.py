@@ -1,17 +1,35 @@
 """Finding motifs in sequences, and scanning sequences for motifs."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
+from emstep import report
+from emstep.api.display import Shown
 from emstep.engine import Settings
 from emstep.errors import InputError
 from emstep.io.motif_inputs import to_background, to_batches, to_motifs, to_sequences, to_starts
 from emstep.motifs.discovery import discover
 from emstep.motifs.motif import Hits
 from emstep.motifs.options import DEFAULT_TOL, Options, default_strands
-from emstep.motifs.results import Discovery
+from emstep.motifs.results import Discovery, FoundMotif
 from emstep.motifs.scan import PSEUDOCOUNT, THRESHOLD, Scanner
+from emstep.sequences import Sequences
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DiscoveredMotif(FoundMotif, Shown):
+    number: int = field(repr=False)
+    sequences: Sequences = field(repr=False)
+
+    def _view(self) -> "report.View":
+        return report.MotifView([self], self.sequences, first=self.number)
+
+
+class DiscoveredMotifs(Discovery, Shown):
+    def _view(self) -> "report.View":
+        return report.MotifView(self.motifs, self.sequences, stopped=self.stopped)
 
 
 def discover_motifs(
@@ -35,7 +53,7 @@ def discover_motifs(
     pseudocount: float | None = None,
     tol: float = DEFAULT_TOL,
     **settings: Any,
-) -> Discovery:
+) -> DiscoveredMotifs:
     """Find `n_motifs` motifs, or without it all the significant ones (and the best one if none is).
 
     `sequences` and `control` are each a FASTA path, strings, Biopython records or a mapping from names to sequences.
@@ -68,7 +86,9 @@ def discover_motifs(
         pseudocount=pseudocount,
         settings=Settings(tol=tol, **settings),
     )
-    return discover(sequences, options)
+    found = discover(sequences, options)
+    motifs = [DiscoveredMotif(**vars(motif), number=n, sequences=sequences) for n, motif in enumerate(found, 1)]
+    return DiscoveredMotifs(**vars(replace(found, motifs=list(motifs))))
 
 
 def scan_motifs(

@@ -8,7 +8,9 @@ from typing import Any
 
 import click
 
+from emstep import report
 from emstep.cli.options import INPUT, check_output
+from emstep.cli.reporting import write_report
 from emstep.cli.terminal import note
 from emstep.engine import Settings
 from emstep.errors import InputError
@@ -131,13 +133,20 @@ def command(file: str, **flags: Any) -> None:
     }
     settings |= {"minsites": fewest, "maxsites": most, "beta": options.pseudocount or 0}
     settings |= {"maxiter": flags["maxiter"], "seed": flags["seed"]}
-    report = MemeReport(found, flags["sf"] or file, click.get_current_context().meta["command"], settings)
+    texts = MemeReport(found, flags["sf"] or file, click.get_current_context().meta["command"], settings)
     if directory is None:
-        click.echo(report.text(), nl=False)
+        click.echo(texts.text(), nl=False)
     else:
-        write_files({directory / "meme.txt": report.text(), directory / "meme.xml": report.xml()}, inputs)
+        write_files({directory / "meme.txt": texts.text(), directory / "meme.xml": texts.xml()}, inputs)
         if not flags["nostatus"]:
             note(f"Wrote {', '.join(FILE_NAMES)} to {directory}")
+        write_report(
+            directory,
+            flags["seed"],
+            inputs,
+            lambda: report.MotifView(found.motifs, found.sequences, file, found.stopped),
+            quiet=flags["nostatus"],
+        )
 
 
 def _directory(flags: dict[str, Any]) -> Path | None:

@@ -6,8 +6,10 @@ from typing import Any
 import click
 import numpy as np
 
+from emstep import report
 from emstep.api.motifs import discover_motifs
 from emstep.cli.options import INPUT, Fitting, check_output, fitting_options, write_output
+from emstep.cli.reporting import write_report
 from emstep.cli.terminal import note, say, say_table
 from emstep.errors import InputError
 from emstep.io.motif_output import FILE_NAMES, json_text, letter_line, minimal_meme, result_files
@@ -85,6 +87,12 @@ def command(file: str, consensus: tuple[str, ...], layout: str, fitting: Fitting
         _say_summary(found)
     if fitting.output:
         write_output(fitting.output, result_files(found), inputs)
+        write_report(
+            fitting.output,
+            fitting.seed,
+            inputs,
+            lambda: report.MotifView(found.motifs, found.sequences, file, found.stopped),
+        )
 
 
 def _starts(given: tuple[str, ...]) -> tuple[list[str], float | None]:
