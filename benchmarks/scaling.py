@@ -10,9 +10,8 @@ import numpy as np
 import emstep
 from benchmarks.gaussian import from_start, simulate
 from benchmarks.harness import Row, per_iteration
+from emstep.cli.scaling import LOOPBACK
 from emstep.engine import Settings
-
-LOCAL = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
 
 
 def timed_steps(rows, means, steps=7):
@@ -49,7 +48,7 @@ def workers():
         results = []
         for n_workers in (1, 2):
             with (
-                LocalCluster(n_workers=n_workers, threads_per_worker=1, silence_logs=50, **LOCAL) as cluster,
+                LocalCluster(n_workers=n_workers, threads_per_worker=1, silence_logs=50, **LOOPBACK) as cluster,
                 Client(cluster),
             ):
                 rows = da.random.default_rng(0).standard_normal((n, d), chunks=(n // 16, d))

@@ -95,6 +95,11 @@ def test_coded_columns_do_not_collapse_the_fit():
     np.testing.assert_allclose(result["weights"], 1 / 3, atol=1e-4)
 
 
+def test_a_frequency_table_of_labels():
+    result = document("cluster - -k 1 --family categorical --weights count", input="pet,count\ncat,6\ndog,2\nemu,0\n")
+    assert result["probabilities"] == [[[0.75, 0.25, 0]]]
+
+
 def test_families_by_column():
     result = document("cluster iris.csv -k 2 --family t:a,b --family categorical:species --errors")
     assert result["columns"] == ["a", "b", "species"]

@@ -9,8 +9,10 @@ import time
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from distributed import LocalCluster
 
 from emstep.cli.main import main
+from emstep.cli.scaling import LOOPBACK
 from emstep.io import checkpoint
 
 
@@ -18,7 +20,7 @@ from emstep.io import checkpoint
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(0)
-    np.save("rows.npy", rng.standard_normal((12_000, 2)) + rng.integers(3, size=(12_000, 1)))
+    np.save("rows.npy", rng.standard_normal((20_000, 2)) + rng.integers(3, size=(20_000, 1)))
     return tmp_path
 
 
@@ -91,6 +93,19 @@ def test_local_workers_give_the_same_fit_and_clean_up(folder):
         json.loads(done.stdout)["covariances"], json.loads(run(line).stdout)["covariances"], rtol=1e-9
     )
     assert not list((folder / "scratch").iterdir())
+
+
+def test_hmm_and_motif_commands_on_a_running_cluster(folder):
+    rng = np.random.default_rng(1)
+    records = ["".join(rng.choice(list("ACGT"), 80, p=rng.dirichlet([9] * 4))) + "TGACGTCATC" for _ in range(60)]
+    (folder / "peaks.fa").write_text("".join(f">peak{n}\n{text}\n" for n, text in enumerate(records)))
+    with LocalCluster(n_workers=1, threads_per_worker=1, silence_logs=50, **LOOPBACK) as cluster:
+        for line in ("hmm fit peaks.fa -k 2 --checkpoint state.json --json", "motifs peaks.fa -n 1 --json -o out"):
+            there = json.loads(run(f"{line} --scheduler {cluster.scheduler_address}").stdout)
+            here = json.loads(run(line.replace("state", "other")).stdout)
+            there, here = (fit["motifs"][0] if "motifs" in fit else fit for fit in (there, here))
+            assert there["log_likelihood"] == pytest.approx(here["log_likelihood"], abs=1e-3)
+    assert (folder / "out/report.html").exists()
 
 
 def test_asking_for_a_gpu_that_is_not_there():

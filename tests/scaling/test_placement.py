@@ -17,18 +17,18 @@ from mixture_cases import CASES, simulate
 
 import emstep
 from emstep import families
+from emstep.cli.scaling import LOOPBACK
 from emstep.engine import Settings
 from emstep.engine.values import flatten
 from emstep.mixture.fitting import fit_mixture
-from emstep.placement import device, pool
+from emstep.placement import corpus, device, pool
 from emstep.placement.workers import OnWorkers
 
 
 @pytest.fixture(scope="module")
 def client():
-    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **local) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **LOOPBACK) as cluster,
         Client(cluster) as client,
     ):
         yield client
@@ -162,6 +162,30 @@ def test_default_hmm_fit_of_dna_on_workers(client):
     bag = db.from_sequence(["", "", "", *texts], npartitions=5).filter(len)
     here, there = (emstep.HMM("categorical", 2, order=1, random_state=0).fit(x) for x in (texts, bag))
     assert there.log_likelihood_ == pytest.approx(here.log_likelihood_, abs=0.01)
+
+
+def planted(n):
+    rng = np.random.default_rng(10)
+    letters = rng.choice(list("ACGT"), (n, 60))
+    letters[::2, 10:20], letters[::3, 35:44] = list("TGACGTCATC"), list("GGCCAATCA")
+    return list(map("".join, letters))
+
+
+@pytest.mark.parametrize("options", [{}, {"model": "anr"}, {"model": "oops"}, {"gap": (2, 4)}])
+def test_motifs_on_workers_are_those_found_in_memory(options, client):
+    texts = planted(300)
+    here, there = (emstep.discover_motifs(x, 2, **options) for x in (texts, db.from_sequence(texts, npartitions=5)))
+    for a, b in zip(here, there, strict=True):
+        np.testing.assert_allclose(a.matrix, b.matrix, atol=1e-9)
+        np.testing.assert_array_equal(*(np.sort(m.sites.sequence * 100 + m.sites.start) for m in (a, b)))
+    assert there.sequences.names == here.sequences.names
+
+
+def test_motifs_sought_in_a_sample_are_reported_from_all_sequences(client, monkeypatch):
+    monkeypatch.setattr(corpus, "POOL_LETTERS", 15_000)
+    found = emstep.discover_motifs(planted(1500), 2, on_dask=True)
+    assert [motif.significant for motif in found] == [True, True]
+    np.testing.assert_allclose([len(motif.sites) for motif in found], [750, 500], atol=15)
 
 
 def test_a_mapped_array_is_not_copied(tmp_path):

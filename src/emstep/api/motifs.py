@@ -15,6 +15,9 @@ from emstep.motifs.motif import Hits
 from emstep.motifs.options import DEFAULT_TOL, Options, default_strands
 from emstep.motifs.results import Discovery, FoundMotif
 from emstep.motifs.scan import PSEUDOCOUNT, THRESHOLD, Scanner
+from emstep.placement.bags import first_sequences, packed_partitions
+from emstep.placement.corpus import discover_on_workers, sequences_through_file
+from emstep.placement.workers import is_dask
 from emstep.sequences import Sequences
 
 
@@ -52,11 +55,13 @@ def discover_motifs(
     fixed: str | Iterable[str] = (),
     pseudocount: float | None = None,
     tol: float = DEFAULT_TOL,
+    on_dask: bool = False,
     **settings: Any,
 ) -> DiscoveredMotifs:
     """Find `n_motifs` motifs, or without it all the significant ones (and the best one if none is).
 
     `sequences` and `control` are each a FASTA path, strings, Biopython records or a mapping from names to sequences.
+    `sequences` may also be a Dask bag of them, and `on_dask` hands any others to the current Dask client.
     `model` is "zoops" (zero or one site in a sequence), "oops" (one), "anr" (any number) or "windows".
     `gap=(least, most)` seeks two blocks with a spacer of varying length; widths then count the blocks alone.
     `background` is "uniform", letter frequencies or a MEME background file; by default it is estimated.
@@ -67,7 +72,8 @@ def discover_motifs(
         raise InputError("give one width, or a least and a greatest, but not both")
     if gap is not None and not isinstance(gap, Integral) and (not isinstance(gap, (tuple, list)) or len(gap) != 2):
         raise InputError(f"gap must be a length or a pair (least, most), not {gap!r}")
-    sequences = to_sequences(sequences, alphabet)
+    bag = sequences if is_dask(sequences) else None
+    sequences = to_sequences(sequences if bag is None else first_sequences(bag), alphabet)
     both_strands = default_strands(sequences.alphabet, both_strands)
     options = Options(
         n_motifs=n_motifs,
@@ -86,8 +92,14 @@ def discover_motifs(
         pseudocount=pseudocount,
         settings=Settings(tol=tol, **settings),
     )
-    found = discover(sequences, options)
-    motifs = [DiscoveredMotif(**vars(motif), number=n, sequences=sequences) for n, motif in enumerate(found, 1)]
+    if bag is not None:
+        found = discover_on_workers(packed_partitions(bag, sequences.alphabet), options)
+    elif on_dask:
+        with sequences_through_file(sequences) as parts:
+            found = discover_on_workers(parts, options)
+    else:
+        found = discover(sequences, options)
+    motifs = [DiscoveredMotif(**vars(motif), number=n, sequences=found.sequences) for n, motif in enumerate(found, 1)]
     return DiscoveredMotifs(**vars(replace(found, motifs=list(motifs))))
 
 

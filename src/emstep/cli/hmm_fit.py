@@ -1,6 +1,7 @@
 """emstep hmm fit"""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import click
@@ -13,6 +14,7 @@ from emstep.cli.hmm_input import Inputs, input_options
 from emstep.cli.hmm_states import MODEL_FILE, SEGMENTS_FILE, STATES_FILE, VITERBI, Decoding
 from emstep.cli.options import Fitting, check_output, fit_fields, fit_line, fitting_options, write_output
 from emstep.cli.reporting import write_report
+from emstep.cli.scaling import checkpoint_option, dask_options
 from emstep.cli.table_options import columns_option
 from emstep.cli.terminal import note, say, say_table
 from emstep.engine import StandardErrors
@@ -24,12 +26,14 @@ from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.fitting import fit_hmm, select_hmm
 from emstep.hmm.mixed_emissions import MOST_PARTS, GaussianMixtures
 from emstep.hmm.model import HmmParams, Priors
+from emstep.hmm.series import Scattered, Series
 from emstep.io.family_choice import FamilyChoice, choose_family
 from emstep.io.hmm_file import KIND, StoredHmm, hmm_from, hmm_text, letter_fields
 from emstep.io.model_file import read_model
 from emstep.io.output import to_json
 from emstep.io.tables import listing
 from emstep.io.tracks import FASTA, TABLE, Tracks, chromatin_tracks, table_tracks
+from emstep.placement.sequences import series_through_file
 from emstep.sequences import ALPHABETS
 
 MOST_STATES_SHOWN = 30
@@ -58,10 +62,18 @@ class Emissions(NamedTuple):
 @click.option("--alphabet", type=click.Choice(list(ALPHABETS), False), help="Of a FASTA file [default: detected].")
 @click.option("--pseudocount", type=float, default=0.0, metavar="X", help="Added to each count behind a probability.")
 @click.option("--errors", "with_errors", is_flag=True, help="Add standard errors.")
+@dask_options
 @fitting_options
+@checkpoint_option
 @input_options
 def fit(
-    counts: list[int] | None, pseudocount: float, with_errors: bool, fitting: Fitting, inputs: Inputs, **emissions: Any
+    counts: list[int] | None,
+    pseudocount: float,
+    with_errors: bool,
+    on_dask: bool,
+    fitting: Fitting,
+    inputs: Inputs,
+    **emissions: Any,
 ) -> None:
     """Fit a hidden Markov model to FASTA files, a table, or ChromHMM's binarised files (or their folder).
 
@@ -77,7 +89,8 @@ def fit(
     else:
         family, tracks, left_out = _read(inputs, Emissions(**emissions))
     with tracks.placed():
-        hmm = _fit(family, tracks, counts, Priors.flat(pseudocount), fitting)
+        with series_through_file(tracks.series) if on_dask else nullcontext(tracks.series) as series:
+            hmm = _fit(family, tracks, series, counts, Priors.flat(pseudocount), fitting)
         errors = hmm.standard_errors(tracks.series, fitting.threads) if with_errors else None
     if fitting.as_json:
         click.echo(to_json(_document(hmm, tracks, errors, fitting) | {"left_out": left_out}), nl=False)
@@ -131,7 +144,14 @@ def _read(inputs: Inputs, emissions: Emissions) -> tuple[Family, Tracks, Mapping
     return family, tracks, {}
 
 
-def _fit(family: Family, tracks: Tracks, counts: list[int] | None, priors: Priors, fitting: Fitting) -> FittedHmm:
+def _fit(
+    family: Family,
+    tracks: Tracks,
+    series: Series | Scattered,
+    counts: list[int] | None,
+    priors: Priors,
+    fitting: Fitting,
+) -> FittedHmm:
     settings, start = fitting.settings(), read_start(fitting.start, lambda path: _values_in(path, tracks))
     if counts is None and "start" in start:
         counts = [np.size(start["start"])]
@@ -140,7 +160,7 @@ def _fit(family: Family, tracks: Tracks, counts: list[int] | None, priors: Prior
         return fit_hmm(
             family,
             counts[0],
-            tracks.series,
+            series,
             start=start,
             fixed=fixed,
             priors=priors,
@@ -149,7 +169,7 @@ def _fit(family: Family, tracks: Tracks, counts: list[int] | None, priors: Prior
         )
     if start or fitting.fix or fitting.trace:
         raise InputError("--start, --fix and --trace need one model: give -k N")
-    return select_hmm(family, counts, tracks.series, priors, fitting.tol, settings)
+    return select_hmm(family, counts, series, priors, fitting.tol, settings)
 
 
 def _values_in(path: str, tracks: Tracks) -> dict[str, Any]:

@@ -54,7 +54,7 @@ class Inputs:
         for text in table.notes:
             note(text)
         table.on_note = note
-        if table.names[0].startswith(">") or (not table.has_header and str(table.text(table.names[0])[0])[0] == ">"):
+        if table.names[0].startswith(">") or (not table.has_header and table.cell(0, table.names[0]).startswith(">")):
             raise InputError(f"{table.source} looks like FASTA; from a pipe, say so with --kind fasta")
         return table
 

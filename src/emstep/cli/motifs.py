@@ -10,6 +10,7 @@ from emstep import report
 from emstep.api.motifs import discover_motifs
 from emstep.cli.options import INPUT, Fitting, check_output, fitting_options, write_output
 from emstep.cli.reporting import write_report
+from emstep.cli.scaling import dask_options
 from emstep.cli.terminal import note, say, say_table
 from emstep.errors import InputError
 from emstep.io.motif_output import FILE_NAMES, json_text, letter_line, minimal_meme, result_files
@@ -59,6 +60,7 @@ def _gap(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, 
 @click.option(
     "--format", "layout", type=click.Choice(["summary", "meme"], False), default="summary", help="What to print."
 )
+@dask_options
 @fitting_options
 def command(file: str, consensus: tuple[str, ...], layout: str, fitting: Fitting, **options: Any) -> None:
     """Find motifs in DNA, RNA or protein sequences (FASTA).
@@ -118,7 +120,7 @@ def _say_summary(found: Discovery) -> None:
     sequences, background = found.sequences, found.background
     strands = (", both strands" if found.both_strands else ", one strand") * sequences.alphabet.nucleic
     say(
-        f"{len(sequences):,} {sequences.alphabet.name} sequences, {len(sequences.codes):,} letters{strands}; "
+        f"{len(sequences):,} {sequences.alphabet.name} sequences, {sequences.offsets[-1]:,} letters{strands}; "
         f"{MODEL_NAMES[found.model]}."
     )
     local = "" if isinf(background.local_weight) else ", adjusted to each sequence"

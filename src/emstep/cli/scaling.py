@@ -35,6 +35,8 @@ WITHOUT_EFFECT = {
     "n_draws",
 }
 CONNECT_SECONDS = 10
+# Even with no dashboard, a scheduler serves a few status pages; they too are kept to this machine.
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
 
 
 def checkpoint_option(command: Command) -> Command:
@@ -56,6 +58,11 @@ def checkpoint_option(command: Command) -> Command:
         arguments = [param.name for param in context.command.params if isinstance(param, click.Argument)]
         values = [context.params[str(name)] for name in arguments]
         files = [str(file) for value in values for file in (value if isinstance(value, tuple) else [value])]
+        files = [
+            str(file)
+            for name in files
+            for file in (sorted(Path(name).glob("[!.]*")) if Path(name).is_dir() else [name])
+        ]
         options = {name: value for name, value in context.params.items() if name not in {*WITHOUT_EFFECT, *arguments}}
         inputs = [*files, *filter(is_model_file, fitting.start)]
         fitting.journal = journal = Checkpoint(checkpoint, inputs, {"command": context.info_name, **options})
@@ -109,14 +116,8 @@ def _open_client(stack: ExitStack, scheduler: str | None, n_workers: int | None)
     if scheduler is None:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="emstep-"))
         stack.enter_context(dask.config.set({"temporary-directory": folder}))
-        # Even with no dashboard, the scheduler serves a few status pages; they too are kept to this machine.
-        local = {
-            "host": "127.0.0.1",
-            "dashboard_address": None,
-            "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-        }
         cluster = distributed.LocalCluster(
-            n_workers=n_workers, threads_per_worker=1, silence_logs=logging.CRITICAL, **local
+            n_workers=n_workers, threads_per_worker=1, silence_logs=logging.CRITICAL, **LOOPBACK
         )
         stack.enter_context(distributed.Client(stack.enter_context(cluster)))
         return

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from emstep.errors import BadData
 from emstep.estimators.dask_inputs import DaskTable
 from emstep.estimators.inputs import ArraySource, learn_columns
 from emstep.families import Family, Gaussian
@@ -13,22 +12,14 @@ from emstep.hmm.letters import Letters
 from emstep.hmm.series import Scattered, Series, offsets_of
 from emstep.io.tracks import letter_tracks
 from emstep.io.variables import Variables
+from emstep.placement.bags import packed_partitions
 from emstep.placement.sequences import scatter
-from emstep.placement.workers import compute, task
-from emstep.sequences import from_texts
-
-DETECTION_SAMPLE = 100  # sequences
-
-
-def first_sequences(bag: Any) -> list[Any]:
-    for part in bag.to_delayed():
-        if found := compute([task(_head, part)])[0]:
-            return found
-    raise BadData("there is nothing to fit: the bag is empty")
+from emstep.placement.workers import task
+from emstep.sequences import Sequences
 
 
 def letters_on_workers(bag: Any, letters: Letters) -> Scattered:
-    return scatter([task(_spelled, part, letters) for part in bag.to_delayed()])
+    return scatter([task(_spelled, part, letters) for part in packed_partitions(bag, letters.alphabet)])
 
 
 def tables_on_workers(
@@ -43,15 +34,10 @@ def tables_on_workers(
     return family, variables, source, scatter(series, (variables.read(source), weights))
 
 
-def _head(part: Sequence[Any]) -> list[Any]:
-    sequences = list(part)
-    return sequences[: 1 if sequences and hasattr(sequences[0], "shape") else DETECTION_SAMPLE]
-
-
-def _spelled(part: Sequence[Any], letters: Letters) -> Series:
-    if not (texts := list(part)):
+def _spelled(sequences: Sequences | None, letters: Letters) -> Series:
+    if sequences is None:
         return Series(np.empty((0, 1)), np.zeros(1, int))
-    return letter_tracks("X", [from_texts(texts, letters.alphabet)], letters.order).series
+    return letter_tracks("X", [sequences], letters.order).series
 
 
 def _stacked(part: Sequence[Any], empty: Any) -> Any:

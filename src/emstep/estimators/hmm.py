@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from emstep.engine import Settings, StandardErrors
 from emstep.errors import InputError
 from emstep.estimators import hmmlearn_shaped
-from emstep.estimators.dask_sequences import first_sequences, letters_on_workers, tables_on_workers
+from emstep.estimators.dask_sequences import letters_on_workers, tables_on_workers
 from emstep.estimators.hmm_base import HmmEstimator
 from emstep.estimators.inputs import as_seed, known_columns, learn_columns, remember_columns
 from emstep.estimators.mixture import as_family
@@ -25,6 +25,7 @@ from emstep.hmm.series import Scattered, Series, offsets_of
 from emstep.io.fasta import read_fasta
 from emstep.io.hmm_file import KIND, StoredHmm, hmm_from
 from emstep.io.tracks import Tracks, letter_tracks
+from emstep.placement.bags import first_sequences
 from emstep.placement.workers import is_dask
 from emstep.sequences import Alphabet, Sequences, from_texts
 
@@ -65,8 +66,8 @@ class HMM(HmmEstimator):
         series: Series | Scattered
         placed: AbstractContextManager[None]
         if bag is not None:
-            if lengths is not None or not hasattr(bag, "map_partitions") or hasattr(bag, "ndim"):
-                raise InputError("on Dask, give a bag with one item per sequence, and no `lengths`")
+            if lengths is not None:
+                raise InputError("a bag has one item per sequence; leave `lengths` out")
             X = first_sequences(bag)
         if _holds_letters(X):
             if not isinstance(family, Categorical):

@@ -17,6 +17,7 @@ from emstep.genetics.extension import LEADING_MEMBERS
 from emstep.genetics.model import VANISHED, GeneCounting, Groups, Pairs
 from emstep.kernels.jit import kernel
 
+FEW_HAPLOTYPES = 16
 RUNS = 3
 TEMPERATURES = np.append(np.geomspace(0.7, 0.07, 150), [0, 0])  # one per sweep
 TIE_BREAK = 1e-3  # of pairs that the likelihood cannot tell apart, prefer the one with the greater rough frequencies
@@ -39,12 +40,15 @@ class AnnealedGeneCounting(GeneCounting):
         return None
 
     def n_starts(self, data: Pairs) -> int:
-        return RUNS + 1
+        return RUNS + 1 + (len(self.candidates.weights) <= FEW_HAPLOTYPES)
 
     def starts(self, data: Pairs, rng: np.random.Generator) -> Iterator[Array]:
         runs = self._runs(data, rng)
-        yield next(runs)
+        yield (first := next(runs))
         yield self.candidates.weights / self.candidates.weights.sum()  # whole copies can miss a peak that splits them
+        if len(first) <= FEW_HAPLOTYPES:  # the other peak of a few loci has the opposite phases
+            opposite = 1 / (first + 0.01) ** 2
+            yield opposite / opposite.sum()
         yield from runs
 
     def _runs(self, data: Pairs, rng: np.random.Generator) -> Iterator[Array]:

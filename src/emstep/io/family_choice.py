@@ -49,7 +49,9 @@ def choose_family(
         text = general in (MIXED, Categorical.name, Bernoulli.name) or (not general and "number" not in kinds)
         names, left_out = choose_columns(table, wanted, exclude, text)
         if wanted is None and text:
-            left_out |= {name: "text" for name in names if name not in assigned and _is_free_text(table, name, general)}
+            free = [name for name in names if name not in assigned and _is_free_text(table, name, general)]
+            is_frequency_table = exclude and len(free) == len(names)  # each label once, beside its weight
+            left_out |= dict.fromkeys(() if is_frequency_table else free, "text")
         rest = [name for name in names if name not in assigned and name not in left_out]
         if general is None or general == MIXED:
             few = table.few_values([name for name in rest if table.holds_numbers(name)], FEW_VALUES)

@@ -81,7 +81,7 @@ def json_text(found: Discovery, **more: Any) -> str:
         "alphabet": found.sequences.alphabet.name,
         "letters": found.sequences.alphabet.letters,
         "n_sequences": len(found.sequences),
-        "n_letters": len(found.sequences.codes),
+        "n_letters": found.sequences.offsets[-1],
         "model": found.model,
         "both_strands": found.both_strands,
         "background": {

@@ -1,7 +1,9 @@
 """Discovery: find a motif, test it, fit it to all the sequences, erase its sites, and go on."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import inf, log
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from emstep.engine.workers import Workers, single_threaded_blas
 from emstep.errors import InputError
 from emstep.motifs.background import Background, default_order, estimate_background
 from emstep.motifs.chunks import Chunks, as_sequences, count_letters, count_sequences
+from emstep.motifs.corpus import Corpus
 from emstep.motifs.evalue import EValues
 from emstep.motifs.evidence import Evidence
 from emstep.motifs.hunt import Hunt, named
@@ -23,7 +26,7 @@ from emstep.motifs.seeds import choose_starts
 from emstep.motifs.shape import Shape
 from emstep.motifs.significance import PLAIN_SHARE, Judge, Verdict
 from emstep.motifs.similarity import Catalogue
-from emstep.motifs.sites import Picker, Sites, flanked_letters
+from emstep.motifs.sites import Picker, Sites
 from emstep.motifs.space import Space, Start
 from emstep.sequences import Sequences
 
@@ -36,14 +39,17 @@ STALE_SHARE = 0.02  # of the letters erased
 MOST_SET_ASIDE = 5  # repeats, and leftovers of earlier motifs, which are erased without counting
 
 
-def discover(sequences: Sequences, options: Options) -> Discovery:
+def discover(sequences: Sequences, options: Options, elsewhere: Callable[[Background], Any] | None = None) -> Discovery:
+    """If `sequences` is only a sample, `elsewhere` lays out the whole of them (see `placement`)."""
     with (
         Workers(options.settings.n_jobs) as workers,
         single_threaded_blas(),
         ProgressBar(options.settings.progress) as bar,
     ):
         background = _background(sequences, options)
-        finder = Finder(Hunt(sequences, options, background, workers, tested=True))
+        hunt = Hunt(sequences, options, background, workers, tested=True)
+        hunt.whole = elsewhere(background) if elsewhere else hunt
+        finder = Finder(hunt)
         motifs: list[FoundMotif] = []
         repeats: list[FoundMotif] = []
         n_set_aside = 0
@@ -65,10 +71,10 @@ def discover(sequences: Sequences, options: Options) -> Discovery:
                 break
     given = motifs[: len(options.starts)]
     motifs = given + sorted(motifs[len(given) :] + repeats, key=lambda motif: not motif.significant)
-    finder.hunt.require(motifs)
+    hunt.require(motifs)
     motifs = motifs[: options.n_motifs or max(len(given) + sum(m.significant for m in motifs[len(given) :]), 1)]
     motifs = [named(motif, f"{n}-{motif.consensus}", f"emstep-{n}") for n, motif in enumerate(motifs, 1)]
-    return Discovery(motifs, sequences, background, options.model, finder.space.both_strands, stopped)
+    return Discovery(motifs, hunt.whole.sequences, background, options.model, finder.space.both_strands, stopped)
 
 
 def _background(sequences: Sequences, options: Options) -> Background:
@@ -98,7 +104,7 @@ class Finder:
         self.criterion = Evidence(space)
         self.known, self.repeats = space.catalogue(), space.catalogue()
         self.judge = Judge(hunt)
-        n_variants, lengths = space.n_strands * len(space.gaps or [0]), hunt.sequences.lengths
+        n_variants, lengths = space.n_strands * len(space.gaps or [0]), hunt.whole.sequences.lengths
         self.evalues = EValues(space.prior.letters, lengths, n_variants, space.model.one_per_sequence)
         self._race = Starts()
         self._contenders: list[Candidate] = []
@@ -124,8 +130,9 @@ class Finder:
         if verdict.significant and not verdict.repeat and self.repeats.likeness(fit.params.matrix) >= SAME_FAMILY:
             suspected = verdict._replace(repeat="remnant")
             verdict = verdict if suspected.significant or shape.width < NARROWEST_REMNANT else suspected
-        everywhere = self._picker(shape, fit.params, hunt.data).collect(hunt.data).best_first()
-        if not len((sites := self._reported(shape, fit.params, everywhere)).start):
+        picker = self._picker(shape, fit.params, hunt.data)
+        everywhere = hunt.whole.collect(picker).best_first()
+        if not len((sites := self._reported(hunt.whole, shape, fit.params, everywhere)).start):
             return None
         motif = hunt.describe(
             shape,
@@ -140,20 +147,24 @@ class Finder:
         )
         is_new = self.known.likeness(fit.params.matrix) < SAME_MOTIF
         if verdict.repeat == "copies" and not verdict.significant:
-            self._erase_copies(shape, fit.params, everywhere)
+            self._erase_copies(picker, fit.params)
         else:
             self.known.add(fit.params.matrix)
-            hunt.data = hunt.without(shape, Sites(*map(np.concatenate, zip(everywhere, sites, strict=True))))
+            hunt.whole.erase(shape, _joined(everywhere, sites))
+            if hunt.whole is not hunt:
+                in_sample = hunt.collect(picker).best_first()
+                hunt.erase(shape, _joined(in_sample, self._reported(hunt, shape, fit.params, in_sample)))
             self._n_erased += everywhere.letters.size
         return motif, is_new
 
-    def _erase_copies(self, shape: Shape, params: Params, sites: Sites) -> None:
+    def _erase_copies(self, picker: Picker, params: Params) -> None:
         """Unless nearly all the sites are copies, the others are left, since they may yet be a motif."""
         self.repeats.add(params.matrix)
-        copies = are_copies(flanked_letters(self.hunt.sequences, shape, sites, FLANK), 0)
-        self.hunt.data = self.hunt.without(
-            shape, sites.take(copies | (copies.sum() > PLAIN_SHARE * len(copies))), FLANK
-        )
+        shape = picker.shape
+        for corpus in dict.fromkeys([self.hunt, self.hunt.whole]):
+            sites = corpus.collect(picker).best_first()
+            copies = are_copies(corpus.flanked_letters(shape, sites, FLANK), 0)
+            corpus.erase(shape, sites.take(copies | (copies.sum() > PLAIN_SHARE * len(copies))), FLANK)
 
     def _erase_copied_contenders(self) -> None:
         """Genomes hold many families of repeats, and each would otherwise take a whole search to itself."""
@@ -161,15 +172,17 @@ class Finder:
         for candidate in self._contenders if hunt.held_out and hunt.sequences.alphabet.nucleic else ():
             picker = self._picker(candidate.model.shape, candidate.params, hunt.sample)
             if self.known.likeness(candidate.params.matrix) < SAME_MOTIF and self.judge.is_plainly_copies(picker):
-                self._erase_copies(picker.shape, candidate.params, picker.collect(hunt.data))
+                self._erase_copies(picker, candidate.params)
 
     def _refresh_background(self) -> None:
         """A background that has learnt an erased motif fits the rest so badly that a blank motif would beat it."""
         hunt, options = self.hunt, self.hunt.options
-        if options.background or options.control or self._n_erased < STALE_SHARE * len(hunt.sequences.codes):
+        if options.background or options.control or self._n_erased < STALE_SHARE * hunt.whole.sequences.offsets[-1]:
             return
         rest, old = as_sequences(hunt.data, hunt.sequences.alphabet), hunt.background
         hunt.change_background(estimate_background(rest, old.order, self.space.both_strands, old.source, local=True))
+        if hunt.whole is not hunt:
+            hunt.whole.change_background(hunt.background)
         self._n_erased = 0
 
     def _judged(self, candidate: Candidate, given: Start | None) -> tuple[Candidate, Verdict]:
@@ -231,7 +244,7 @@ class Finder:
             highest_rate = min(WINDOWS_HEADROOM * params.rate, 0.99) if searched else model.highest_rate
             model = Windows(model.shape, model.pseudocounts, model.palindrome, model.fixed, highest_rate)
             params = params._replace(background=self.space.prior.letters)
-        return solve(model, self.hunt.data, self.hunt.options.settings, params)
+        return solve(model, self.hunt.whole.data, self.hunt.options.settings, params)
 
     def _picker(self, shape: Shape, params: Params, data: Chunks) -> Picker:
         """For every window that is more likely a site than not, given how common sites are."""
@@ -240,14 +253,18 @@ class Finder:
             per_letter *= count_sequences(data) / max(count_letters(data), 1)
         return Picker(shape, params.matrix, params.gaps, log(shape.n_strands / per_letter), one_per_sequence=False)
 
-    def _reported(self, shape: Shape, params: Params, everywhere: Sites) -> Sites:
+    def _reported(self, corpus: Corpus, shape: Shape, params: Params, everywhere: Sites) -> Sites:
         model = self.space.model
         if model is ExactlyOne or len(everywhere.start) < 2:
-            best = Picker(shape, params.matrix, params.gaps, -inf, model.one_per_sequence).collect(self.hunt.data)
+            best = corpus.collect(Picker(shape, params.matrix, params.gaps, -inf, model.one_per_sequence))
             return best.best_first().take(slice(None if model is ExactlyOne else 2))
         if model.one_per_sequence:
             return everywhere.take(np.sort(np.unique(everywhere.sequence, return_index=True)[1]))
         return everywhere
+
+
+def _joined(first: Sites, second: Sites) -> Sites:
+    return Sites(*map(np.concatenate, zip(first, second, strict=True)))
 
 
 def _likeness(space: Space, new: Params, old: Params) -> float:

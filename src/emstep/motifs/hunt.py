@@ -13,7 +13,8 @@ from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.errors import InputError
 from emstep.motifs.background import Background
-from emstep.motifs.chunks import Chunk, Chunks, count_letters, count_sequences, erased, lay_out, under
+from emstep.motifs.chunks import Chunks, count_letters, count_sequences
+from emstep.motifs.corpus import Corpus
 from emstep.motifs.evalue import EValues
 from emstep.motifs.models import MODELS, AnyNumber, Windows
 from emstep.motifs.motif import Hits, consensus_of, spell_rows
@@ -35,7 +36,7 @@ START_LETTERS = 500_000  # starts x letters of the sample
 FEWEST_STARTS, MOST_STARTS = 10, 36
 
 
-class Hunt:
+class Hunt(Corpus):
     """The chunks come in four groups: the sample that starts race on, the rest of the training sequences, those held
     out, and second copies of sequences. The last two are empty unless motifs are to be `tested`.
     """
@@ -49,9 +50,7 @@ class Hunt:
         tested: bool,
         sample_letters: int | None = None,
     ) -> None:
-        self.sequences = sequences
         self.options = options
-        self.background = background
         self.workers = workers
         self.rng = np.random.default_rng(options.settings.seed)
         model = MODELS[options.model]
@@ -75,13 +74,10 @@ class Hunt:
         sample_letters = sample_letters or int(np.clip(len(sequences.codes) // 10, *SAMPLE_LETTERS))
         n_sampled = max(int(np.searchsorted(np.cumsum(sequences.lengths[order]), sample_letters)), FEWEST_IN_SAMPLE)
         n_sampled = n_training if n_sampled > 0.8 * n_training else n_sampled
-        groups = np.split(order, [n_sampled, n_training, n_distinct])
-        laid_out = [lay_out(sequences, background, numbers) if len(numbers) else [] for numbers in groups]
-        self.data: list[Chunk] = [chunk for group in laid_out for chunk in group]
-        self._n_sample, self._n_training, self._n_distinct, _ = accumulate(map(len, laid_out))
-        self._chunk_of, self._start_of = np.empty((2, len(sequences)), np.int64)
-        for k, chunk in enumerate(self.data):
-            self._chunk_of[chunk.numbers], self._start_of[chunk.numbers] = k, chunk.starts[:-1]
+        super().__init__(sequences, background, np.split(order, [n_sampled, n_training, n_distinct]))
+        self._n_sample, self._n_training, self._n_distinct, _ = accumulate(self.group_sizes)
+        self.whole: Any = self
+        """The corpus that sites are reported from: this one, unless it is a sample of sequences that are elsewhere."""
 
     @property
     def sample(self) -> Chunks:
@@ -112,21 +108,6 @@ class Hunt:
         start = self.space.start(self.options.starts[number], n_sites, data)
         return start._replace(params=start.params._replace(rate=float(self.options.rate or start.params.rate)))
 
-    def without(self, shape: Shape, sites: Sites, margin: int = 0) -> list[Chunk]:
-        """The data with the letters under the sites' columns erased, and `margin` more on each side."""
-        sites = sites.take(np.argsort(self._chunk_of[sites.sequence], kind="stable"))
-        places = sites.start[:, None] + shape.flanked_columns(margin)[sites.variant]
-        positions = self._start_of[sites.sequence, None] + np.clip(
-            places, 0, self.sequences.lengths[sites.sequence, None]
-        )
-        parts = np.split(positions, np.searchsorted(self._chunk_of[sites.sequence], np.arange(1, len(self.data))))
-        return [erased(chunk, part, self.space.size) for chunk, part in zip(self.data, parts, strict=True)]
-
-    def change_background(self, background: Background) -> None:
-        """For the likelihood from now on. Pseudocounts and E-values keep the first background's letter frequencies."""
-        self.background = background
-        self.data = [under(background, chunk, self.sequences) for chunk in self.data]
-
     def describe(
         self, shape: Shape, matrix: Array, sites: Sites, fit: Fit, evalues: EValues, **verdict: Any
     ) -> FoundMotif:
@@ -144,7 +125,7 @@ class Hunt:
         spans, reverse = shape.spans[sites.variant], shape.reverse[sites.variant]
         hits = Hits(
             [],
-            self.sequences.names,
+            self.whole.sequences.names,
             np.zeros(n_sites, np.int64),
             sites.sequence,
             sites.start + 1,
@@ -153,7 +134,7 @@ class Hunt:
             table.bits(totals),
             table.p_values(totals),
             np.full(n_sites, np.nan),
-            spell_rows(self._covered_letters(sites, spans, reverse), alphabet, spans),
+            spell_rows(self.whole.covered_letters(shape, sites)[:, : spans.max()], alphabet, spans),
         )
         return FoundMotif(
             consensus_of(matrix, alphabet),
@@ -169,12 +150,6 @@ class Hunt:
             fit=fit,
             **verdict,
         )
-
-    def _covered_letters(self, sites: Sites, spans: Array, reverse: Array) -> Array:
-        steps = np.minimum(np.arange(spans.max()), spans[:, None] - 1)
-        steps = np.where(reverse[:, None], spans[:, None] - 1 - steps, steps)
-        codes = self.sequences.codes[(self.sequences.offsets[sites.sequence] + sites.start)[:, None] + steps]
-        return np.where(reverse[:, None], 3 - codes, codes)
 
     def require(self, motifs: Sequence[FoundMotif]) -> None:
         if not motifs:

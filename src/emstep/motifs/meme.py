@@ -116,7 +116,7 @@ class _Finder:
         fit = replace(solve(best.model, hunt.data, hunt.options.settings, best.params), starts=search.summary)
         matrix, significant = counts / counts.sum(1, keepdims=True), best.score > -log(SIGNIFICANT_EVALUE)
         motif = hunt.describe(shape, matrix, sites, fit, self.on_all.evalues, significant=significant)
-        hunt.data = hunt.without(shape, sites)
+        hunt.erase(shape, sites)
         return motif
 
     def _first_to_erase(self, field: list[Candidate]) -> int:

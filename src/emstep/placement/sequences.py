@@ -13,8 +13,8 @@ from emstep.families import Family
 from emstep.hmm.blocks import Chunk, cut
 from emstep.hmm.series import Scattered, Series
 from emstep.placement.pool import pool_share
-from emstep.placement.shared_file import shared_arrays
-from emstep.placement.workers import TASKS_PER_THREAD, OnWorkers, compute, n_worker_threads, task
+from emstep.placement.shared_file import shared_arrays, whole_sequence_edges
+from emstep.placement.workers import OnWorkers, compute, task
 
 POOL_TIMES = 4  # an HMM's race needs more rows than a mixture's, since neighbouring rows say much the same
 PIECES_PER_PART = 4
@@ -36,8 +36,7 @@ def scatter(parts: Sequence[Any], survey: tuple[Array, Array] | None = None) -> 
 @contextmanager
 def series_through_file(series: Series) -> Iterator[Scattered]:
     """For a series that the command line has read."""
-    targets = np.linspace(0, len(series), TASKS_PER_THREAD * n_worker_threads() + 1)
-    edges = np.unique(series.offsets[np.searchsorted(series.offsets, targets)])
+    edges = np.unique(series.offsets[whole_sequence_edges(series.offsets)])
     with shared_arrays(edges) as share:
         rows = share(series.values if series.codes is None else series.codes)
         distinct = None if series.codes is None else series.values

@@ -46,6 +46,12 @@ def through_file(family: Family, values: Array, weights: Array | None, k: int) -
         yield table._replace(blocks=blocks_on_workers(share(values), share(weights), np.diff(edges).tolist()))
 
 
+def whole_sequence_edges(offsets: Array) -> list[int]:
+    """The numbers of the sequences at which partitions of about equal length begin, and then the count of all."""
+    targets = np.linspace(0, offsets[-1], TASKS_PER_THREAD * n_worker_threads() + 1)[:-1]
+    return np.unique([*np.searchsorted(offsets, targets), len(offsets) - 1]).tolist()
+
+
 def _read(path: str, first: int, last: int) -> Array:
     if not os.path.exists(path):
         raise InputError(f"a worker cannot see {path}: set TMPDIR to a folder that all the workers share")

@@ -25,6 +25,7 @@ def import_dask() -> Any:
 
 
 def current_client() -> Any:
+    import_dask()
     import distributed
 
     try:
@@ -34,7 +35,8 @@ def current_client() -> Any:
 
 
 def n_worker_threads() -> int:
-    return max(1, sum(current_client().nthreads().values()))
+    client = current_client()
+    return max(1, sum(client.nthreads().values())) if client else 1
 
 
 def task(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -62,6 +64,11 @@ class OnWorkers(Remote):
 
     def map(self, function: Callable[[Sequence[Any]], Any]) -> list[Any]:
         return compute([task(function, group) for group in self.groups])
+
+    def update(self, function: Callable[[Sequence[Any]], Sequence[Any]]) -> None:
+        """Replace each group with `function` of it."""
+        tasks = [task(function, group) for group in self.groups]
+        self.groups = tasks if current_client() is None else list(import_dask().persist(*tasks))
 
 
 def _joined(*lists: Sequence[Any]) -> list[Any]:

@@ -1,0 +1,56 @@
+"""Sequences laid out in chunks, as they stand after the sites found so far were erased."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from emstep.engine.values import Array
+from emstep.motifs.background import Background
+from emstep.motifs.chunks import Chunk, erased, lay_out, under
+from emstep.motifs.shape import Shape
+from emstep.motifs.sites import Picker, Sites, flanked_letters
+from emstep.sequences import Sequences
+
+
+class Corpus:
+    def __init__(self, sequences: Sequences, background: Background, groups: Sequence[Array]) -> None:
+        """Each group of sequence numbers gets chunks of its own."""
+        self.sequences, self.background = sequences, background
+        laid_out = [lay_out(sequences, background, numbers) if len(numbers) else [] for numbers in groups]
+        self.group_sizes = list(map(len, laid_out))
+        self.data: list[Chunk] = [chunk for group in laid_out for chunk in group]
+        self._chunk_of, self._start_of = np.empty((2, len(sequences)), np.int64)
+        for k, chunk in enumerate(self.data):
+            self._chunk_of[chunk.numbers], self._start_of[chunk.numbers] = k, chunk.starts[:-1]
+
+    def collect(self, picker: Picker) -> Sites:
+        return picker.collect(self.data)
+
+    def without(self, shape: Shape, sites: Sites, margin: int = 0) -> list[Chunk]:
+        """The data with the letters under the sites' columns erased, and `margin` more on each side."""
+        sites = sites.take(np.argsort(self._chunk_of[sites.sequence], kind="stable"))
+        places = sites.start[:, None] + shape.flanked_columns(margin)[sites.variant]
+        positions = self._start_of[sites.sequence, None] + np.clip(
+            places, 0, self.sequences.lengths[sites.sequence, None]
+        )
+        parts = np.split(positions, np.searchsorted(self._chunk_of[sites.sequence], np.arange(1, len(self.data))))
+        return [erased(chunk, part, self.sequences.alphabet.size) for chunk, part in zip(self.data, parts, strict=True)]
+
+    def change_background(self, background: Background) -> None:
+        """For the likelihood from now on. Pseudocounts and E-values keep the first background's letter frequencies."""
+        self.background = background
+        self.data = [under(background, chunk, self.sequences) for chunk in self.data]
+
+    def erase(self, shape: Shape, sites: Sites, margin: int = 0) -> None:
+        self.data = self.without(shape, sites, margin)
+
+    def flanked_letters(self, shape: Shape, sites: Sites, margin: int) -> Array:
+        return flanked_letters(self.sequences, shape, sites, margin)
+
+    def covered_letters(self, shape: Shape, sites: Sites) -> Array:
+        """Each site's letters as the motif reads them, spacer included, from the input where nothing is erased."""
+        spans, reverse = shape.spans[sites.variant, None], shape.reverse[sites.variant, None]
+        steps = np.minimum(np.arange(shape.spans.max()), spans - 1)
+        steps = np.where(reverse, spans - 1 - steps, steps)
+        codes = self.sequences.codes[(self.sequences.offsets[sites.sequence] + sites.start)[:, None] + steps]
+        return np.where(reverse, 3 - codes, codes)
