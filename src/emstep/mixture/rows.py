@@ -15,7 +15,7 @@ from emstep.families import Family
 from emstep.kernels.lanes import WIDTH
 from emstep.kernels.tiles import to_tiles
 
-MOST_COMPONENTS = 10_000
+MOST_COMPONENTS = 4096
 BLOCK_NUMBERS = 1 << 17  # cells and responsibilities in a block
 BLOCK_OPERATIONS = 1 << 30  # keeps a block short enough for Ctrl-C
 

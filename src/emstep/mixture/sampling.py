@@ -5,13 +5,15 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.families import Family
 
+MEMBERSHIPS = 20_000_000  # rows x components, which starts hold in memory
 POOL = 32  # times the sample's size: the rows among which unusual ones are sought
 
 
 def race_size(n_rows: int, k: int, n_parameters: int) -> int:
     """Enough rows to tell optima apart, or all of them if that is not many more."""
     size = max(2000, min(4000, 400_000 // n_parameters), 100 * k, min(5 * n_parameters, max(n_rows // 8, 200 * k)))
-    return size if n_rows > 3 * size else n_rows
+    most = max(MEMBERSHIPS // k, 10 * k)
+    return min(size, most) if n_rows > min(3 * size, most) else n_rows
 
 
 def representative_rows(
