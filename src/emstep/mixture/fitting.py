@@ -47,7 +47,7 @@ def fit_mixture(
 
 def fit_rows(model: MixtureModel, rows: Rows, tol: float | None, settings: Settings) -> FittedMixture:
     if model.n_parameters > MOST_PARAMETERS:
-        raise InputError(f"{model.n_parameters} parameters are over the limit of {MOST_PARAMETERS}; try diag or less k")
+        raise InputError(f"{model.n_parameters:,} parameters are over the limit of {MOST_PARAMETERS:,}; try diag")
     tol = default_tol(len(rows)) if tol is None else tol * model.n_rows
     in_total = replace(settings, tol=tol, race_tol=model.race_tol(rows))
     return describe_fit(model, solve(model, rows, in_total))
