@@ -84,7 +84,7 @@ def iterations():
         theirs, peer = per_iteration(from_start(mixture.GaussianMixture, rows, means, form), steps)
         peers = {"scikit-learn": theirs, "mclust": mclust_iteration(rows, means, form, steps)}
         if form in ("full", "diag"):
-            peers["pomegranate"] = pomegranate_iteration(rows, means, form, 1 if theirs > 0.2 else steps)
+            peers["pomegranate"] = pomegranate_iteration(rows, means, form, max(steps, 4))
         agrees = np.allclose(ours(peer.n_iter_).means_, peer.means_, atol=1e-8)
         job = f"Iteration, {n:,} x {d}, k {k}, {form}, spread {spread}"
         yield Row(job, per_iteration(ours, 5 * steps)[0], peers, agrees=agrees)

@@ -10,7 +10,7 @@ from emstep.errors import InvalidParameters
 from emstep.families import conditionals, gaussian_kernels
 from emstep.families.conditionals import HALF_LOG_2PI
 from emstep.kernels.lanes import WIDTH
-from emstep.kernels.tiles import add_products, empty_tiles, weighted_sums
+from emstep.kernels.tiles import BUSY_GROUPS, add_products, empty_tiles, weighted_sums
 
 NO_ROWS = np.empty(0, np.intp)
 
@@ -99,7 +99,8 @@ class RotatedEllipsoids:
 
 def _exponents(tiles: Array, means: Array, whiteners: Array, offsets: Array) -> Array:
     exponents = empty_tiles(len(tiles), len(means))
-    gaussian_kernels.full_exponents(tiles, means, whiteners, offsets, empty_tiles(1, means.shape[1]), exponents)
+    scratch = empty_tiles(1, means.shape[1], len(tiles) > BUSY_GROUPS)
+    gaussian_kernels.full_exponents(tiles, means, whiteners, offsets, scratch, exponents)
     return exponents
 
 
@@ -118,5 +119,6 @@ def _moments(tiles: Array, means: Array, weights: Array) -> Moments:
 def _masses(weights: Array) -> tuple[Array, Array]:
     n_groups, k, _ = weights.shape
     masses, marks = np.empty(k), np.empty((k, n_groups), np.uint8)
-    gaussian_kernels.mark_active(weights, marks, np.zeros((k, WIDTH)), masses)
+    (running := empty_tiles(1, k, n_groups > BUSY_GROUPS)[0]).fill(0)
+    gaussian_kernels.mark_active(weights, marks, running, masses)
     return masses, marks

@@ -10,16 +10,23 @@ from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
 from emstep.kernels.lanes import WIDTH
 
+BUSY_GROUPS = 128  # a kernel's scratch space is busy over a block of this many
+
 # Freeing one large array raises glibc's thresholds for returning memory to the system. Without that, every block's
 # tiles would be mapped, faulted in and unmapped afresh.
 np.empty(1 << 21)
 
 
-def empty_tiles(n_groups: int, n_columns: int) -> Array:
-    """Aligned to cache lines, because a load that straddles two costs double."""
+def empty_tiles(n_groups: int, n_columns: int, busy: bool = False) -> Array:
+    """Large or `busy` tiles get cache lines of their own.
+
+    A load that straddles two lines costs double, and a store beside another thread's parameters stalls that thread.
+    """
     size = n_groups * n_columns * WIDTH
-    memory = np.empty(size + WIDTH)
-    first = _aligned_start(memory) if size > 2048 else 0
+    if size <= 2048 and not busy:
+        return np.empty((n_groups, n_columns, WIDTH))
+    memory = np.empty(size + 5 * WIDTH)
+    first = 2 * WIDTH + _aligned_start(memory)
     return memory[first : first + size].reshape(n_groups, n_columns, WIDTH)
 
 

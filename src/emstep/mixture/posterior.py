@@ -5,6 +5,7 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
+from emstep.kernels.tiles import BUSY_GROUPS, empty_tiles
 
 NEGLIGIBLE = -25.0  # the log of a responsibility, 1e-11, that counts as zero: the statistics skip such rows
 SMALLEST = -708.0
@@ -13,36 +14,44 @@ RUN = 16
 
 def responsibilities(tiles: Array, log_weights: Array, row_weights: Array) -> tuple[float, Array]:
     """Turn log densities into weighted responsibilities in place. Returns the log-likelihood and their totals."""
-    counts = np.zeros(len(log_weights))
-    return _normalise(
-        tiles, log_weights, row_weights, NEGLIGIBLE, np.empty((RUN, 1, lanes.WIDTH)), False, counts
-    ), counts
+    counts, work = np.empty(len(log_weights)), empty_tiles(RUN + 2 * len(log_weights), 1, len(tiles) > BUSY_GROUPS)
+    return _normalise(tiles, log_weights, row_weights, NEGLIGIBLE, work[-RUN:], False, work, counts), counts
 
 
 def normalise(tiles: Array, log_weights: Array, row_weights: Array, cutoff: float = NEGLIGIBLE) -> tuple[float, Array]:
     """The same, but returns the log-likelihood and tiles of each row's own."""
-    by_row = np.empty((len(tiles), 1, lanes.WIDTH))
-    return _normalise(tiles, log_weights, row_weights, cutoff, by_row, True, np.zeros(len(log_weights))), by_row
+    by_row, work = empty_tiles(len(tiles), 1), empty_tiles(2 * len(log_weights), 1, len(tiles) > BUSY_GROUPS)
+    return _normalise(tiles, log_weights, row_weights, cutoff, by_row, True, work, np.empty(len(log_weights))), by_row
 
 
 @kernel
 def _normalise(
-    tiles: Array, log_weights: Array, row_weights: Array, cutoff: float, by_row: Array, each_row: bool, counts: Array
+    tiles: Array,
+    log_weights: Array,
+    row_weights: Array,
+    cutoff: float,
+    by_row: Array,
+    each_row: bool,
+    work: Array,
+    counts: Array,
 ) -> float:
     n_groups, k, _ = tiles.shape
     log_likelihood = 0.0
+    for c in range(k):  # small arrays share cache lines between threads, so the loops use only `work`
+        lanes.store(work, (c,), log_weights[c])
+        lanes.store(work, (k + c,), 0.0)
     # Separate short loops over a run of groups let the processor overlap the long chains in exp, log and division.
     for first in range(0, n_groups, RUN):
         last, offset = min(first + RUN, n_groups), 0 if each_row else first
         for g in range(first, last):
             largest = lanes.spread(-np.inf)
             for c in range(k):
-                largest = lanes.maximum(lanes.load(tiles, (g, c)) + lanes.at(log_weights, (c,)), largest)
+                largest = lanes.maximum(lanes.load(tiles, (g, c)) + lanes.load(work, (c,)), largest)
             lanes.store(by_row, (g - offset,), largest)
         for g in range(first, last):
             largest = lanes.load(by_row, (g - offset,))
             for c in range(k):
-                x = lanes.load(tiles, (g, c)) + lanes.at(log_weights, (c,)) - largest
+                x = lanes.load(tiles, (g, c)) + lanes.load(work, (c,)) - largest
                 share = lanes.spread(0.0)
                 if lanes.bits_above(x, cutoff):
                     share = lanes.exp_above(x, cutoff)
@@ -66,8 +75,10 @@ def _normalise(
                 lanes.store(tiles, (g, c), lanes.load(tiles, (g, c)) * scale)
         log_likelihood += lanes.total(running + lanes.ln(product))
         for c in range(k):
-            count = lanes.spread(0.0)
+            count = lanes.load(work, (k + c,))
             for g in range(first, last):
                 count += lanes.load(tiles, (g, c))
-            counts[c] += lanes.total(count)
+            lanes.store(work, (k + c,), count)
+    for c in range(k):
+        counts[c] = lanes.total(lanes.load(work, (k + c,)))
     return log_likelihood

@@ -17,6 +17,7 @@ from emstep.kernels.tiles import to_tiles
 
 MOST_COMPONENTS = 4096
 BLOCK_NUMBERS = 1 << 17  # cells and responsibilities in a block
+LIGHT = 16  # numbers per row; below this, threads lose more to the GIL between blocks than a larger block costs
 BLOCK_OPERATIONS = 1 << 30  # keeps a block short enough for Ctrl-C
 
 
@@ -33,7 +34,8 @@ class Blocks(Sequence[Block]):
     def __init__(self, family: Family, values: Array, weights: Array | None, k: int) -> None:
         self.family, self.values, self.weights = family, values, weights
         d = values.shape[1]
-        most = max(64, min(max(512, BLOCK_NUMBERS // (k + d)), BLOCK_OPERATIONS // (k * d * min(d, 512))))
+        numbers = BLOCK_NUMBERS * (2 if k + d <= LIGHT else 1)
+        most = max(64, min(max(512, numbers // (k + d)), BLOCK_OPERATIONS // (k * d * min(d, 512))))
         n_blocks = -(-len(values) // most)
         n_blocks += -n_blocks % 4 if n_blocks > 2 else 0  # so that threads get equal shares
         self.size = WIDTH * -(-len(values) // (WIDTH * n_blocks)) if n_blocks else WIDTH
@@ -71,7 +73,7 @@ def encode_block(family: Family, values: Array, weights: Array | None = None) ->
 
 @cache
 def _ones() -> Array:
-    return np.ones((BLOCK_NUMBERS // 2 // WIDTH, 1, WIDTH))
+    return np.ones((BLOCK_NUMBERS // WIDTH, 1, WIDTH))
 
 
 class Table(NamedTuple):
