@@ -100,7 +100,7 @@ def threads():
 
 
 def whole_fit(name, rows, k, peer_name, **peer_options):
-    ours, fitted = best_time(lambda: emstep.GaussianMixture(k, random_state=0, n_jobs=1).fit(rows), 3)
+    ours, fitted = best_time(lambda: emstep.GaussianMixture(k, random_state=0, n_jobs=1).fit(rows), 3, least=2)
     theirs, peer = best_time(lambda: mixture.GaussianMixture(k, random_state=0, **peer_options).fit(rows), 3)
     gain = fitted.log_likelihood_ - peer.score(rows) * len(rows)
     job = f"Default fit, {name} {len(rows):,} x {rows.shape[1]}, k {k}"
@@ -177,7 +177,7 @@ def search():
         if case["task"] == "gaussian":
             table = pd.read_csv(listing.with_name(case["file"]))
             rows = table[case["columns"]].to_numpy(float)
-            ours, best = best_time(lambda rows=rows: emstep.select_mixture(rows, n_jobs=1), 2)
+            ours, best = best_time(lambda rows=rows: emstep.select_mixture(rows, n_jobs=1), 2, least=2)
             code = """set.seed(1); Mclust(x[1:30, ], G=2, verbose=FALSE)
                 seconds <- system.time(fit <- Mclust(x, verbose=FALSE))[[3]]
                 list(seconds=seconds, bic=-fit$bic, labels=as.vector(fit$classification))"""

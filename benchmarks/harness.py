@@ -29,10 +29,10 @@ class Row:
         return f"| {self.job} | {time} | {ratios} | {self.answer if self.agrees else 'DIFFERS: ' + self.answer} |"
 
 
-def best_time(function, repeats=5, patience=1.0):
+def best_time(function, repeats=5, patience=1.0, least=1):
     """The shortest of several runs, stopping early once `patience` seconds are spent, and the last result."""
     times = []
-    while len(times) < repeats and sum(times) < patience:
+    while len(times) < repeats and (sum(times) < patience or len(times) < least):
         began = perf_counter()
         result = function()
         times.append(perf_counter() - began)

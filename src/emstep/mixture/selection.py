@@ -34,7 +34,7 @@ MOST_UNASKED = 40  # the search goes past the usual counts while the largest is 
 CRITERIA = ("bic", "icl")
 SHORT_SEARCH = Settings(max_iter=60)
 CLOSENESS = 0.02  # a short search stops within this share of its distance from the lead
-CONTENDERS, LARGE_CONTENDERS = 5, 2  # with many rows, candidates lie further apart and cost more
+CONTENDERS = 5
 CONTENDER_STARTS = 4
 WIDEST_FULL_SEARCH = 50  # columns; past this, the forms that need eigenvectors cost more than they can repay
 
@@ -190,13 +190,14 @@ class Search:
 
     def refine(self, tol: float | None) -> FittedMixture:
         """Small races for the contenders, and then the usual one for the leader, until the lead has had both."""
-        n_contenders = CONTENDERS if self.sample is self.rows else LARGE_CONTENDERS
+        # After a survey on a subsample, what a contender lacks is mostly a climb on all the rows.
+        n_starts = CONTENDER_STARTS if self.sample is self.rows else 1
         raced: set[Key] = set()
         final: dict[Key, FittedMixture] = {}
         while (ranking := self.ranking())[0] not in final:
-            if pending := [key for key in ranking[:n_contenders] if key not in raced]:
+            if pending := [key for key in ranking[:CONTENDERS] if key not in raced]:
                 raced.add(pending[0])
-                self._race(pending[0], 1e-5, replace(self.settings, n_init=CONTENDER_STARTS))
+                self._race(pending[0], 1e-5, replace(self.settings, n_init=n_starts))
                 self._share(pending[0])
             else:
                 final[ranking[0]] = self._race(ranking[0], tol, self.settings)
