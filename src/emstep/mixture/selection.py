@@ -36,6 +36,7 @@ SHORT_SEARCH = Settings(max_iter=60)
 CLOSENESS = 0.02  # a short search stops within this share of its distance from the lead
 CONTENDERS = 5
 CONTENDER_STARTS = 4
+MOST_RACED_ROWS = 5000  # with more, a contender gains little from a race that a longer climb does not give it
 WIDEST_FULL_SEARCH = 50  # columns; past this, the forms that need eigenvectors cost more than they can repay
 
 
@@ -190,8 +191,7 @@ class Search:
 
     def refine(self, tol: float | None) -> FittedMixture:
         """Small races for the contenders, and then the usual one for the leader, until the lead has had both."""
-        # After a survey on a subsample, what a contender lacks is mostly a climb on all the rows.
-        n_starts = CONTENDER_STARTS if self.sample is self.rows else 1
+        n_starts = CONTENDER_STARTS if len(self.rows) <= MOST_RACED_ROWS else 1
         raced: set[Key] = set()
         final: dict[Key, FittedMixture] = {}
         while (ranking := self.ranking())[0] not in final:
