@@ -86,8 +86,6 @@ class Chunk:
 
 def cut(family: Family, series: Series, k: int, keep: bool = False) -> list[Chunk]:
     """With `keep`, blocks are encoded once for many passes, if there is room."""
-    # Once glibc has freed this much in one piece, it keeps a block's arrays mapped between blocks: 25% at 128 states.
-    np.empty(30 << 20 if k * len(series) > BLOCK_NUMBERS // 16 else 0, np.uint8)
     d, symbols = series.values.shape[1], None
     if series.codes is not None and len(series.values) <= MOST_SYMBOLS:
         with series.placed():

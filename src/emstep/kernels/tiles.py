@@ -14,7 +14,7 @@ BUSY_GROUPS = 128  # a kernel's scratch space is busy over a block of this many
 
 # Freeing one large array raises glibc's thresholds for returning memory to the system. Without that, every block's
 # tiles would be mapped, faulted in and unmapped afresh.
-np.empty(1 << 21)
+np.empty(30 << 20, np.uint8)
 
 
 def empty_tiles(n_groups: int, n_columns: int, busy: bool = False) -> Array:
