@@ -176,7 +176,7 @@ class HmmModel:
     def subsample(self, data: Observed, rng: np.random.Generator) -> Observed:
         size, sample = self.race_size(), data.series
         if len(sample) > 2 * size:
-            sample = sample.pieces(size, len(sample) if self._is_one_way() else size // 16, rng)
+            sample = sample.pieces(size, len(sample) if self._is_one_way() else size // N_PIECES, rng)
         is_most = 2 * len(sample) > len(data.series) and not isinstance(data.chunks, Remote)
         return data if is_most else Observed.encode(self.family, sample, self.k)
 
