@@ -13,12 +13,22 @@ from emstep.cli.family_options import (
     family_options,
     family_text,
     is_model_file,
+    note_left_out,
     read_start,
     say_data,
     say_parameters,
 )
-from emstep.cli.memberships import CLUSTERS_FILE, MODEL_FILE, read_weights, rows_with_clusters
-from emstep.cli.options import INPUT, Fitting, check_output, fit_fields, fit_line, fitting_options, write_output
+from emstep.cli.memberships import CLUSTERS_FILE, read_weights, rows_with_clusters
+from emstep.cli.options import (
+    INPUT,
+    MODEL_FILE,
+    Fitting,
+    check_output,
+    fit_fields,
+    fit_line,
+    fitting_options,
+    write_output,
+)
 from emstep.cli.reporting import write_report
 from emstep.cli.scaling import checkpoint_option, dask_options, placed_rows
 from emstep.cli.table_options import columns_option, open_table, table_options
@@ -95,11 +105,10 @@ def command(
             errors = mixture.standard_errors(rows, n_jobs=fitting.threads) if with_errors else None
     if fitting.as_json:
         click.echo(to_json(_document(mixture, chosen, selection, errors, fitting)), nl=False)
+        note_left_out(chosen.left_out)
     else:
         say_data(table, mixture.family, chosen.variables, chosen.left_out, count_missing(values).sum())
         _say_result(mixture, chosen.variables.columns, selection, errors, fitting)
-    if fitting.as_json and chosen.left_out:
-        note("Left out: " + ", ".join(f"{name} ({reason})" for name, reason in chosen.left_out.items()))
     for text in (*mixture.notes, errors and errors.note):
         if text:
             note(text)

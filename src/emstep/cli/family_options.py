@@ -10,7 +10,7 @@ import click
 import numpy as np
 
 from emstep.cli.options import Command
-from emstep.cli.terminal import say, say_table
+from emstep.cli.terminal import note, say, say_table
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Family
@@ -88,6 +88,12 @@ def family_text(family: Family) -> str:
 def count_missing(values: Array) -> Array:
     """By column."""
     return sum((np.isnan(values[rows]).sum(0) for rows in row_slices(values)), np.zeros(values.shape[1], int))
+
+
+def note_left_out(left_out: Mapping[str, str]) -> None:
+    """On stderr, for when stdout holds JSON."""
+    if left_out:
+        note("Left out: " + ", ".join(f"{name} ({reason})" for name, reason in left_out.items()))
 
 
 def say_data(table: Table, family: Family, variables: Variables, left_out: Mapping[str, str], n_missing: int) -> None:

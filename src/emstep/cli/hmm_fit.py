@@ -11,8 +11,8 @@ from emstep import report
 from emstep.cli.family_options import Counts, family_options, family_text, is_model_file, read_start, say_parameters
 from emstep.cli.hmm_decode import read_for
 from emstep.cli.hmm_input import Inputs, input_options
-from emstep.cli.hmm_states import MODEL_FILE, SEGMENTS_FILE, STATES_FILE, VITERBI, Decoding
-from emstep.cli.options import Fitting, check_output, fit_fields, fit_line, fitting_options, write_output
+from emstep.cli.hmm_states import SEGMENTS_FILE, STATES_FILE, VITERBI, Decoding
+from emstep.cli.options import MODEL_FILE, Fitting, check_output, fit_fields, fit_line, fitting_options, write_output
 from emstep.cli.reporting import write_report
 from emstep.cli.scaling import checkpoint_option, dask_options
 from emstep.cli.table_options import columns_option

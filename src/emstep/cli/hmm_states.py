@@ -14,7 +14,6 @@ from emstep.io.output import Content
 from emstep.io.segments import PositionWriter, segments, write_bed
 from emstep.io.tracks import Tracks
 
-MODEL_FILE = "model.json"
 SEGMENTS_FILE = "segments.bed"
 STATES_FILE = "states.csv"
 VITERBI, POSTERIOR, FILTERED = METHODS = ("viterbi", "posterior", "filtered")

@@ -8,9 +8,17 @@ import click
 import numpy as np
 
 from emstep import report
-from emstep.cli.family_options import MOST_LINES, count_missing, read_start, say_data
-from emstep.cli.memberships import MODEL_FILE
-from emstep.cli.options import INPUT, Fitting, check_output, fit_fields, fit_line, fitting_options, write_output
+from emstep.cli.family_options import MOST_LINES, count_missing, note_left_out, read_start, say_data
+from emstep.cli.options import (
+    INPUT,
+    MODEL_FILE,
+    Fitting,
+    check_output,
+    fit_fields,
+    fit_line,
+    fitting_options,
+    write_output,
+)
 from emstep.cli.reporting import write_report
 from emstep.cli.scaling import checkpoint_option, dask_options, placed_rows
 from emstep.cli.table_options import columns_option, open_table, table_options
@@ -69,8 +77,7 @@ def command(
     n_missing = count_missing(values)
     if fitting.as_json:
         click.echo(to_json(_document(fitted, names, n_missing, errors, fitting) | {"left_out": left_out}), nl=False)
-        if left_out:
-            note("Left out: " + ", ".join(f"{name} ({reason})" for name, reason in left_out.items()))
+        note_left_out(left_out)
     else:
         say_data(table, fitted.family, variables, left_out, int(n_missing.sum()))
         _say_result(fitted, names, n_missing, errors, fitting)

@@ -9,7 +9,6 @@ from emstep.io.tables import Table
 from emstep.mixture.fitted import FittedMixture
 from emstep.scratch import by_rows, first_row, row_slices, scratch_array
 
-MODEL_FILE = "model.json"
 CLUSTERS_FILE = "clusters.csv"
 
 

@@ -17,6 +17,7 @@ from emstep.io.output import Content, PathLike, refuse_overwriting, write_files
 
 Command = Callable[..., None]
 
+MODEL_FILE = "model.json"
 INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 output_option = click.option(

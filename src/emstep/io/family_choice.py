@@ -8,11 +8,11 @@ from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Bernoulli, Binomial, Categorical, Family, Gaussian, Product
 from emstep.families.catalogue import family_named
+from emstep.families.floors import FEW_VALUES
 from emstep.io.tables import Table, choose_columns
 from emstep.io.variables import Variables, adapt
 
 MIXED = "mixed"
-FEW_VALUES = 7  # a rating scale or a coded group: a normal component would collapse onto one of the values
 ROWS_PER_VALUE = 5
 
 
