@@ -1,11 +1,10 @@
 """Longer steps than EM's own. Each is kept only if it raises the objective."""
 
 from collections.abc import Callable
-from math import inf
+from math import inf, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import dnrm2 as norm
 
 from emstep.engine.journal import State
 from emstep.engine.problem import Point, Problem
@@ -19,6 +18,10 @@ STRIDE_GROWTH = 4.0
 MOST_PAIRS = 12
 HISTORY_NUMBERS = 1_000_000
 UPPER = np.triu(np.ones((MOST_PAIRS, MOST_PAIRS)))
+
+
+def _length(vector: Array) -> float:
+    return sqrt(np.vdot(vector, vector))
 
 
 class Squarem:
@@ -38,7 +41,7 @@ class Squarem:
         change = middle - origin
         bend = flatten(plain) - middle - change
         units = self.problem.hooks.units(point.params)
-        speed, curvature = norm(change / units), norm(bend / units)
+        speed, curvature = _length(change / units), _length(bend / units)
         if not 0 < curvature < inf:
             return None
         stride = min(speed / curvature, self._max_stride)

@@ -1,6 +1,7 @@
 """Threads that share out a list of tasks and hand the results back in order."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -97,8 +98,8 @@ class Workers:
 
 
 @cache
-def _blas_controller() -> Any:
-    import scipy.linalg  # noqa: F401  # SciPy ships its own BLAS, and a limit misses a library loaded later
+def _blas_controller(scipy_is_loaded: bool) -> Any:
+    """SciPy ships its own BLAS, which a controller made before it was loaded would miss."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
@@ -112,7 +113,8 @@ _blas_limits: list[Any] = []
 def single_threaded_blas() -> Iterator[None]:
     """BLAS threads fight the pool for cores. Overlapping callers share one limit, which the last one lifts."""
     with _blas_lock:
-        _blas_limits.append(None if _blas_limits else _blas_controller().limit(limits=1, user_api="blas"))
+        controller = _blas_controller("scipy.linalg" in sys.modules)
+        _blas_limits.append(None if _blas_limits else controller.limit(limits=1, user_api="blas"))
     try:
         yield
     finally:

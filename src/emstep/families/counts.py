@@ -4,10 +4,11 @@ Their log densities are linear in the count and in an exposure: successes x log 
 count x log(rate) - present x rate. So one product over tiles gives the densities, and one gives the statistics.
 """
 
+from math import lgamma
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from emstep.engine import charts
 from emstep.engine.charts import Chart
@@ -29,7 +30,7 @@ from emstep.kernels.tiles import add_products, column_totals, empty_tiles, to_ti
 
 LARGEST_COUNT = 1e15
 LOG_ZERO = -1e280  # finite, so that a zero count times it is zero
-LOG_FACTORIALS = special.gammaln(np.arange(1.0, 1025.0))
+LOG_FACTORIALS = np.array([lgamma(count + 1) for count in range(1024)])
 
 
 class CountCells(NamedTuple):
@@ -60,7 +61,11 @@ def refuse_non_counts(values: Array) -> None:
 
 
 def log_factorial(counts: Array) -> Array:
-    return LOG_FACTORIALS[counts.astype(np.intp)] if counts.max() < len(LOG_FACTORIALS) else special.gammaln(counts + 1)
+    return (
+        LOG_FACTORIALS[counts.astype(np.intp)]
+        if counts.max() < len(LOG_FACTORIALS)
+        else scipy.special.gammaln(counts + 1)
+    )
 
 
 def _log(values: Array) -> Array:

@@ -6,7 +6,7 @@ The size has no finite sufficient statistic, so the statistics are a weighted hi
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from emstep.engine import charts
 from emstep.engine.charts import Chart
@@ -129,9 +129,9 @@ class NegativeBinomial(Family):
 
     def _size_slope(self, means: Array, sizes: Array, histogram: Array) -> Array:
         x, mean, size = self.levels.counts, means[:, self.levels.columns], sizes[:, self.levels.columns]
-        terms = special.digamma(x + size) + (mean - x) / (mean + size)
+        terms = scipy.special.digamma(x + size) + (mean - x) / (mean + size)
         return self._by_column(
-            histogram * (terms - (special.digamma(sizes) + np.log1p(means / sizes))[:, self.levels.columns])
+            histogram * (terms - (scipy.special.digamma(sizes) + np.log1p(means / sizes))[:, self.levels.columns])
         )
 
     def project(self, params: Any, plain: Any) -> Any:
@@ -173,6 +173,6 @@ class NegativeBinomial(Family):
 
 def _log_masses(levels: Levels, means: Array, sizes: Array) -> Array:
     x, columns = levels
-    constants = special.gammaln(sizes) + sizes * np.log1p(means / sizes)
-    ways = special.gammaln(x + sizes[:, columns]) - special.gammaln(x + 1)
-    return ways - constants[:, columns] + special.xlogy(x, (means / (means + sizes))[:, columns])
+    constants = scipy.special.gammaln(sizes) + sizes * np.log1p(means / sizes)
+    ways = scipy.special.gammaln(x + sizes[:, columns]) - scipy.special.gammaln(x + 1)
+    return ways - constants[:, columns] + scipy.special.xlogy(x, (means / (means + sizes))[:, columns])

@@ -6,7 +6,7 @@ The steps follow Peel & McLachlan (2000), Robust mixture modelling using the t d
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from emstep.engine import charts
 from emstep.engine.charts import Chart
@@ -53,8 +53,8 @@ class StudentT(Gaussian):
         # By component and number of present cells: (df + n) / 2, the constant of the density, and of E[log u].
         present = np.arange(self.n_columns + 1)
         half, shapes = degrees[:, None] / 2, (degrees[:, None] + present) / 2
-        constants = special.gammaln(shapes) - special.gammaln(half) - present / 2 * np.log(half)
-        return super().prepare(params), degrees, constants, special.digamma(shapes) - np.log(half)
+        constants = scipy.special.gammaln(shapes) - scipy.special.gammaln(half) - present / 2 * np.log(half)
+        return super().prepare(params), degrees, constants, scipy.special.digamma(shapes) - np.log(half)
 
     def evaluate(self, prepared: Any, cells: Cells) -> tuple[Array, Collect]:
         shapes, degrees, constants, expected_logs = prepared
@@ -104,7 +104,7 @@ class StudentT(Gaussian):
 
     def gradient(self, params: Any, stats: Any) -> Any:
         half = params.degrees_of_freedom / 2
-        by_degrees = 0.5 * (stats.counts * (np.log(half) - special.digamma(half)) - stats.excess)
+        by_degrees = 0.5 * (stats.counts * (np.log(half) - scipy.special.digamma(half)) - stats.excess)
         return StudentParams(*self.ellipsoid_gradient(params, stats.moments, stats.counts), by_degrees)
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
@@ -127,7 +127,7 @@ def _best_degrees(excess: Array) -> Array:
     excess = np.maximum(excess, 1 / (2 * MOST_DEGREES))
     half = (3 - excess + np.sqrt((excess - 3) ** 2 + 24 * excess)) / (12 * excess)
     for _ in range(3):
-        half = half - (np.log(half) - special.digamma(half) - excess) / (1 / half - special.zeta(2, half))
+        half = half - (np.log(half) - scipy.special.digamma(half) - excess) / (1 / half - scipy.special.zeta(2, half))
     return np.clip(2 * half, FEWEST_DEGREES, MOST_DEGREES)
 
 

@@ -6,6 +6,7 @@ from itertools import islice
 from math import exp, log, nan
 
 import numpy as np
+import scipy
 
 from emstep.engine import Fit, Settings, solve, standard_errors
 from emstep.engine.values import Array
@@ -155,8 +156,6 @@ def _second_opinions(model: GeneCounting, data: Pairs, fit: Fit, seed: int | Non
 
 def _profile_interval(model: GeneCounting, data: Pairs, fit: Fit, allele: int) -> tuple[float, float]:
     """From a frequency of 0 or 1 to where the best log-likelihood has fallen by half of chi-square's 95% point."""
-    from scipy.optimize import brentq
-
     edge, room = fit.params[allele], 1 - fit.params[model.fixed].sum()
     pinned = GeneCounting(model.n_alleles, None, model.fixed | (np.arange(model.n_alleles) == allele), model.n_people)
     settings = Settings(tol=1e-7, max_iter=CRAWL, progress=False)
@@ -176,5 +175,5 @@ def _profile_interval(model: GeneCounting, data: Pairs, fit: Fit, allele: int) -
     if excess(furthest) <= 0:
         distance = room
     else:
-        distance = exp(nearest if excess(nearest) >= 0 else brentq(excess, nearest, furthest, xtol=1e-5))
+        distance = exp(nearest if excess(nearest) >= 0 else scipy.optimize.brentq(excess, nearest, furthest, xtol=1e-5))
     return (1 - distance, 1.0) if edge else (0.0, distance)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, gammaln
+import scipy
 
 from emstep.engine.values import Array
 from emstep.genetics.systems import System
@@ -45,7 +45,7 @@ def hardy_weinberg(
     if df < 1:
         note = "No Hardy-Weinberg test: it has no degrees of freedom, as the alleles are as many as the phenotypes."
         return HardyWeinberg(df=0, note=note)
-    test = HardyWeinberg(chi_square, df, float(chdtrc(df, chi_square)))
+    test = HardyWeinberg(chi_square, df, float(scipy.special.chdtrc(df, chi_square)))
     if smallest >= SPARSE:
         return test
     n_shuffles = min(MOST_SHUFFLES, int(SHUFFLED_COPIES / (2 * observed.sum())))
@@ -64,6 +64,8 @@ def _permutation_test(people: Array, n_alleles: int, n_shuffles: int, rng: np.ra
     a, b = copies[:, ::2], copies[:, 1::2]
     genotypes = np.sort(np.minimum(a, b) * n_alleles + np.maximum(a, b), axis=1)
     begins = np.flatnonzero(np.diff(genotypes, axis=1, prepend=-1))
-    log_factorials = np.bincount(begins // len(people), gammaln(np.diff(begins, append=genotypes.size) + 1))
+    log_factorials = np.bincount(
+        begins // len(people), scipy.special.gammaln(np.diff(begins, append=genotypes.size) + 1)
+    )
     log_chances = np.log(2) * (a != b).sum(1) - log_factorials
     return float((log_chances <= log_chances[0] + 1e-7).mean())

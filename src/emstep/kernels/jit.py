@@ -1,11 +1,14 @@
 """The one place where Numba's options are set."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from zlib import crc32
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,13 +25,28 @@ OPTIONS = {
 SHARED_CHECKSUM = crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
+class QuickCache(FunctionCache):
+    """Before it loads a cached kernel, Numba imports all that compiling needs, SciPy included: 0.3 s of every command.
+
+    Machine code needs only the runtime. The compiler refreshes its own context, and Numba's lock is held here.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        context.refresh = lambda: None
+        try:
+            return super().load_overload(signature, context)
+        finally:
+            del context.refresh
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, and keep the result on disk if there is anywhere to write."""
     function.__qualname__ += f"_{SHARED_CHECKSUM:08x}"
-    try:
-        return numba.njit(cache=True, **OPTIONS)(function)
-    except RuntimeError:
-        return numba.njit(**OPTIONS)(function)
+    compiled = numba.njit(**OPTIONS)(function)
+    with suppress(RuntimeError):
+        compiled._cache = QuickCache(function)
+    return compiled
 
 
 def helper(function: Function) -> Function:
