@@ -84,7 +84,8 @@ class Spool:
 
     def __init__(self, dtype: Any, row_shape: tuple[int, ...] = ()) -> None:
         self._dtype, self._row_shape, self.n_rows = dtype, row_shape, 0
-        self._file = tempfile.SpooledTemporaryFile(1 + LARGEST_IN_MEMORY // 32, prefix="emstep-")  # noqa: SIM115
+        self._room = 1 + LARGEST_IN_MEMORY // 32
+        self._file = tempfile.SpooledTemporaryFile(self._room, prefix="emstep-")  # noqa: SIM115
         self._close = weakref.finalize(self, self._file.close)
 
     def add(self, rows: Any) -> None:
@@ -96,9 +97,9 @@ class Spool:
         self.n_rows += len(rows)
 
     def finish(self) -> Array:
-        """All the rows; read-only if they are mapped."""
+        """All the rows: mapped and read-only, unless they are too few to have reached the disk."""
         shape = (self.n_rows, *self._row_shape)
-        if fits_in_memory(shape, self._dtype):
+        if self._file.tell() <= self._room:
             self._file.seek(0)
             self._file.readinto((array := np.empty(shape, self._dtype)).data)
         else:

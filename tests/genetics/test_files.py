@@ -164,7 +164,7 @@ def test_partly_typed_people_need_no_other_format(run):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        (table("id,A_1,A_2,B_1,B_2"), ["--loci", "A,DRB1"], "no locus 'DRB1'; it has A, B"),
+        (table("id,A_1,A_2,B_1,B_2"), ["--loci", "A,DRB1"], "no locus 'DRB1'; it has 'A', 'B'"),
         (table("id,A_1,A_2,B_1,B_2"), ["--loci", "A,a"], "named twice"),
         (table("id,A_1,A_2,B_1,B_2") + "s9,01:01,01:01,08:01\n", [], "line 7"),
         (table("id,A_1,A_2,B_1,C_2"), [], "'B_1' has no partner"),

@@ -19,10 +19,10 @@ from emstep import scratch
 from emstep.cli import predict
 from emstep.cli.main import main
 from emstep.errors import InputError
-from emstep.io import table_csv, table_labels, table_store
 from emstep.io.family_choice import FamilyChoice, choose_family
-from emstep.io.table_sheet import SheetBuilder
-from emstep.io.tables import TableOptions, choose_columns, read_table
+from emstep.io.tables import TableOptions, choose_columns, delimited, read_table, store
+from emstep.io.tables import labels as table_labels
+from emstep.io.tables.sheet import SheetBuilder
 from emstep.scratch import is_mapped
 
 N = 240
@@ -33,8 +33,8 @@ def large(batch_rows=40):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scratch, "LARGEST_IN_MEMORY", 256)
         patch.setattr(scratch, "SLICE_CELLS", 3 * batch_rows)
-        patch.setattr(table_store, "BATCH_ROWS", batch_rows)
-        patch.setattr(table_csv, "SMALL_FILE", 0)
+        patch.setattr(store, "BATCH_ROWS", batch_rows)
+        patch.setattr(delimited, "SMALL_FILE", 0)
         patch.setattr(predict, "JSON_CELLS", 50)
         yield
 

@@ -9,9 +9,9 @@ from numpy.testing import assert_array_equal
 from emstep.cli.table_options import columns_option, open_table, table_options
 from emstep.errors import InputError
 from emstep.io.cells import CellRules
-from emstep.io.table_sheet import open_joined
-from emstep.io.table_store import connect, fetch_numbers
 from emstep.io.tables import choose_columns, read_table
+from emstep.io.tables.database import Database, fetch_numbers
+from emstep.io.tables.store import NEXT_CELL, JoinedBatch
 
 
 @pytest.fixture
@@ -33,8 +33,8 @@ def test_python_and_sql_read_a_cell_alike(decimal, grouped):
     pieces = [*"0112..,,+-e _'\u2212\u00a0", "234", "000", "NA", "x"]
     cells = ["".join(rng.choice(pieces, rng.integers(6))) for _ in range(5000)]
     rules = CellRules(decimal, grouped, ("x",))
-    with open_joined("\0c".join(cells), database := connect()) as query:
-        found = fetch_numbers(database, query, len(cells), rules)[0]
+    with JoinedBatch(Database(""), slice(0, 1), lambda: NEXT_CELL.join(cells)).query() as (cursor, query):
+        found = fetch_numbers(cursor, query, len(cells), rules)[0]
     assert [cell for cell, value in zip(cells, found, strict=True) if str(value) != str(rules.number(cell))] == []
 
 

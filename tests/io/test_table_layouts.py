@@ -11,8 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from emstep.errors import InputError
-from emstep.io import table_csv
-from emstep.io.tables import TableOptions, choose_columns, read_table
+from emstep.io.tables import TableOptions, choose_columns, delimited, read_table
 
 NAN = np.nan
 ROWS = [[1.5, -2.25, 30], [0.125, 4.75, 10], [7.5, NAN, 20], [2.5, 8.125, 70], [-3.5, 0.5, 40], [9.25, 6.5, 5]]
@@ -26,7 +25,7 @@ LINES = CLEAN.splitlines()
 def read(request, tmp_path, monkeypatch):
     """Every case also goes the way of a large file, which is offered to DuckDB's reader first."""
     if request.param == "large":
-        monkeypatch.setattr(table_csv, "SMALL_FILE", 0)
+        monkeypatch.setattr(delimited, "SMALL_FILE", 0)
 
     def read(content, **options):
         path = tmp_path / "d[1]'s.csv"
@@ -272,7 +271,7 @@ def test_damaged_files_end_alike_at_any_size(tmp_path, monkeypatch, seed):
     path = tmp_path / "damaged.csv"
 
     def outcome(small_file):
-        monkeypatch.setattr(table_csv, "SMALL_FILE", small_file)
+        monkeypatch.setattr(delimited, "SMALL_FILE", small_file)
         try:
             table = read_table(path)
         except InputError as error:

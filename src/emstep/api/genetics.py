@@ -22,6 +22,7 @@ from emstep.io.labelled import InMemory, Labelled
 from emstep.io.model_file import model_text, read_model
 from emstep.io.output import PathLike, write_files
 from emstep.io.phenotypes import Tally, tally_counts, tally_table
+from emstep.io.tables import read_table
 from emstep.io.vcf import is_vcf, read_vcf
 
 Result = TypeVar("Result")
@@ -182,11 +183,7 @@ def _with_alleles_of(fitted: HaplotypeFrequencies, genotypes: Genotypes) -> Geno
 
 
 def _table(data: Any) -> Labelled:
-    if not isinstance(data, (str, os.PathLike)):
-        return InMemory(data)
-    from emstep.io.tables import read_table  # DuckDB takes a tenth of a second to import
-
-    return read_table(data)
+    return read_table(data) if isinstance(data, (str, os.PathLike)) else InMemory(data)
 
 
 def _count_pairs(data: Any) -> Iterable[tuple[Any, Any]] | None:

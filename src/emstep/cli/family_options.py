@@ -16,7 +16,8 @@ from emstep.errors import InputError
 from emstep.families import Family
 from emstep.families.catalogue import FAMILIES, parts_of
 from emstep.io.family_choice import FamilyChoice
-from emstep.io.tables import Table, listing
+from emstep.io.names import listing
+from emstep.io.tables import Table
 from emstep.io.variables import Variables
 from emstep.scratch import row_slices
 

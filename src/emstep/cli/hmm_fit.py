@@ -30,8 +30,8 @@ from emstep.hmm.series import Scattered, Series
 from emstep.io.family_choice import FamilyChoice, choose_family
 from emstep.io.hmm_file import KIND, StoredHmm, hmm_from, hmm_text, letter_fields
 from emstep.io.model_file import read_model
+from emstep.io.names import listing
 from emstep.io.output import to_json
-from emstep.io.tables import listing
 from emstep.io.tracks import FASTA, TABLE, Tracks, chromatin_tracks, table_tracks
 from emstep.placement.sequences import series_through_file
 from emstep.sequences import ALPHABETS

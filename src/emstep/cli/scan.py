@@ -19,7 +19,7 @@ from emstep.errors import InputError
 from emstep.io.motif_files import read_motifs
 from emstep.io.motif_inputs import to_background, to_batches
 from emstep.io.motif_output import hit_columns, letter_line
-from emstep.io.table_writing import columns_writer
+from emstep.io.tables import columns_writer
 from emstep.motifs.motif import Hits
 from emstep.motifs.regions import on_genome
 from emstep.motifs.scan import PSEUDOCOUNT, THRESHOLD, Scanner

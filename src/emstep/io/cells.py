@@ -1,16 +1,17 @@
 """What one cell of a table means: a number, a gap or a word.
 
-Each rule is a pattern or a list of spellings. Python applies them to the few rows that settle a file's layout, and
-DuckDB to every cell.
+Each rule is a pattern or a list of spellings. Python applies them to the rows that it splits itself, and DuckDB to
+the regular blocks of a large file.
 """
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, isfinite, nan
+from typing import Any
 
 import numpy as np
 
@@ -134,7 +135,17 @@ class CellRules:
     def is_missing_label(self, text: str) -> bool:
         return text in MISSING or text.lower() in self.na
 
+    @cached_property
+    def _plain(self) -> str:
+        return f"0123456789{self.decimal}-+eE "
+
     def number(self, cell: str) -> float:
+        if not cell.strip(self._plain):  # among these characters, Python's numbers are ours, at a fifth of the cost
+            try:
+                value = float(cell.replace(",", "."))
+                return nan if value in self.codes else value
+            except ValueError:
+                pass
         cell = cell.strip(SPACES)
         if self._numeral.fullmatch(signed := cell.replace(MINUS, "-")):
             value = float(signed.translate(self._to_python))
@@ -142,6 +153,12 @@ class CellRules:
         if cell.lower() in MISSING_AMONG_NUMBERS or cell.lower() in self.na:
             return nan
         return DOUBTFUL if is_numeral(cell) else WORD
+
+    def numbers(self, cells: Sequence[str]) -> np.ndarray:
+        distinct = dict.fromkeys(cells)
+        if 2 * len(distinct) > len(cells):
+            return np.fromiter(map(self.number, cells), float, len(cells))
+        return np.fromiter(map({cell: self.number(cell) for cell in distinct}.__getitem__, cells), float, len(cells))
 
     def sql(self, cell: str) -> str:
         """`number` as a DuckDB expression. A plain number costs one cast; only other cells meet the patterns."""
@@ -180,3 +197,10 @@ class CellRules:
 
 def shorten(text: str, longest: int = 40) -> str:
     return text if len(text) <= longest else text[: longest - 3] + "..."
+
+
+def factorised(cells: Sequence[Any] | np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """The distinct cells in order of appearance, and which of them each cell is."""
+    listed = cells.tolist() if isinstance(cells, np.ndarray) else cells
+    numbers = {cell: code for code, cell in enumerate(dict.fromkeys(listed))}
+    return list(numbers), np.fromiter(map(numbers.__getitem__, listed), np.intp, len(listed))

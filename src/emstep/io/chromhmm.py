@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from xopen import xopen
 
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.hmm.series import Series, dense_codes, examples
-from emstep.io.cells import label_key
-from emstep.io.tables import listing
+from emstep.io.names import Names, listing
+from emstep.io.opening import opened_text
 
 NAME_MARK = "_binary"
 OPENING = re.compile(rb"[^\t\n,;]+\tchr[^\t\n]*\t*\n[^\n]+\n[012](\t[012])*\s*\n", re.IGNORECASE)
@@ -47,9 +46,9 @@ def read_binarised(paths: Sequence[str], wanted: Sequence[str] | None = None) ->
         homes[home], marks = path, marks or own
         if wanted is None and len(own) != len(marks):
             raise InputError(f"{path} has {len(own)} marks and {paths[0]} has {len(marks)}; choose with --columns")
-        bins = bins[:, [_position(path, own, mark) for mark in marks]] if own != marks else bins
-        marks = [own[_position(path, own, mark)] for mark in marks]
-        parts.append(np.ascontiguousarray(bins))
+        positions = list(map(Names(own, path, "mark").position, marks))
+        parts.append(np.ascontiguousarray(bins if own == marks else bins[:, positions]))
+        marks = [own[position] for position in positions]
     if len(set(marks)) < len(marks):
         raise InputError(f"{paths[0]}: a mark is named twice in {listing(marks, 30)}")
     offsets = np.cumsum([0, *map(len, parts)])
@@ -64,24 +63,10 @@ def read_binarised(paths: Sequence[str], wanted: Sequence[str] | None = None) ->
     )
 
 
-def _position(path: str, marks: list[str], mark: str) -> int:
-    matches = (
-        [marks.index(mark)] if mark in marks else [j for j, m in enumerate(marks) if label_key(m) == label_key(mark)]
-    )
-    if len(matches) != 1:
-        raise InputError(f"{path} has no mark {mark!r}; it has {listing(marks, 30)}")
-    return matches[0]
-
-
 def _read(path: str) -> tuple[tuple[str, str], list[str], Array]:
-    try:
-        with xopen(path, "rt", threads=0, encoding="utf-8-sig") as file:
-            home, marks = ([name.strip() for name in file.readline().strip().split("\t")] for _ in range(2))
-            body = file.read().rstrip().encode() + b"\n"
-    except Exception as error:  # each compression library has its own exceptions
-        if isinstance(error, MemoryError):
-            raise
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+    with opened_text(path) as file:
+        home, marks = ([name.strip() for name in file.readline().strip().split("\t")] for _ in range(2))
+        body = file.read().rstrip().encode() + b"\n"
     if len(home) != 2 or not all(marks):
         raise InputError(f"{path} must begin with a cell type and a chromosome, then a line of marks, parted by tabs")
     if body == b"\n":

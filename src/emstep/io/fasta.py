@@ -1,14 +1,10 @@
 """Reading FASTA files, plain or compressed, in blocks: a line-by-line parser needs five times a chromosome's size."""
 
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from math import inf
-from typing import IO
-
-from xopen import xopen
 
 from emstep.errors import InputError
+from emstep.io.opening import opened_text, source_name
 from emstep.io.output import PathLike
 from emstep.sequences import BLOCK, WHITESPACE, Alphabet, Sequences, pack
 
@@ -21,7 +17,7 @@ def read_fasta(path: PathLike, alphabet: Alphabet | str | None = None) -> Sequen
 
 def stream_fasta(path: PathLike, alphabet: Alphabet | str | None, n_letters: float) -> Iterator[Sequences]:
     """Batches of whole records, each ending once it has `n_letters`. The first batch settles the alphabet."""
-    source = _name(path)
+    source = source_name(path)
     names: list[str] = []
     offsets: list[int] = []
     text, n_records, has_letters = bytearray(), 0, False
@@ -42,23 +38,6 @@ def stream_fasta(path: PathLike, alphabet: Alphabet | str | None, n_letters: flo
     if not text and not has_letters:
         raise InputError(f"{source} has no sequence letters" if names else f"{source} is empty")
     yield pack(names, text, [*offsets, len(text)], alphabet, source)
-
-
-@contextmanager
-def opened_text(path: PathLike) -> Iterator[IO[str]]:
-    """A text file of any compression. Whatever goes wrong while it is open is reported as a fault of the file."""
-    try:
-        with xopen(path, "rt", threads=0, encoding="utf-8-sig", errors="backslashreplace") as file:
-            yield file
-    except MemoryError:
-        raise
-    except Exception as error:  # each compression library has its own exceptions
-        reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-        raise InputError(f"cannot read {_name(path)}: {reason}") from error
-
-
-def _name(path: PathLike) -> str:
-    return "standard input" if path == "-" else os.fspath(path)
 
 
 def _pieces(path: PathLike) -> Iterator[tuple[str | None, str]]:

@@ -11,9 +11,10 @@ from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.genetics.genotypes import MISSING, Genotypes, check_locus_count
 from emstep.io.cells import MISSING as MISSING_CELLS
-from emstep.io.cells import label_key
-from emstep.io.labelled import Labelled, factorised
-from emstep.io.table_kinds import ID_NAME
+from emstep.io.cells import factorised, label_key
+from emstep.io.labelled import Labelled
+from emstep.io.names import Names
+from emstep.io.tables.kinds import ID_NAME
 
 # A.a1, A_allele1, A_1, A (1), A1 and A_a. Without a separator, DRB11 could be either DRB1's first or DRB's eleventh.
 NUMBERED = re.compile(
@@ -77,16 +78,9 @@ def with_calls(
 
 
 def choose_loci(wanted: Sequence[str], known: Sequence[str], source: str) -> list[str]:
-    chosen = []
-    for name in wanted:
-        matches = [name] if name in known else [locus for locus in known if _locus_key(locus) == _locus_key(name)]
-        if len(matches) != 1:
-            raise InputError(
-                f"{source} has no locus {name!r}; it has {', '.join(known[:30])}{' ...' * (len(known) > 30)}"
-            )
-        if matches[0] in chosen:
-            raise InputError(f"locus {name!r} is named twice")
-        chosen.append(matches[0])
+    chosen = list(map(Names(known, source, "locus", _locus_key).find, wanted))
+    if twice := [name for name, count in Counter(chosen).items() if count > 1]:
+        raise InputError(f"locus {twice[0]!r} is named twice")
     if not chosen:
         raise InputError("the list of loci is empty")
     return chosen

@@ -7,8 +7,8 @@ import numpy as np
 
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.io.cells import MISSING, label_key
-from emstep.io.table_layout import column_names
+from emstep.io.cells import MISSING, factorised
+from emstep.io.names import Names, column_names
 
 
 class Labelled(Protocol):
@@ -45,6 +45,7 @@ class InMemory:
         self._texts: dict[str, Array] = {}
         self.has_header = header is not None
         self.names = column_names(header, len(self._columns))
+        self._names = Names(self.names, "the table")
         lengths = [len(column) if np.ndim(column) == 1 else -1 for column in self._columns]
         self.n_rows = max(lengths, default=0)
         if not self.n_rows:
@@ -53,14 +54,11 @@ class InMemory:
             raise InputError(f"column {self.names[np.argmin(lengths)]!r} must have one cell for every row")
 
     def find(self, name: str) -> str:
-        matches = [name] if name in self.names else [own for own in self.names if label_key(own) == label_key(name)]
-        if len(matches) != 1:
-            raise InputError(f"the data have no column {name!r}; they have {', '.join(self.names[:30])}")
-        return matches[0]
+        return self._names.find(name)
 
     def text(self, name: str) -> Array:
         if name not in self._texts:
-            self._texts[name] = self._spelled(self._columns[self.names.index(self.find(name))])
+            self._texts[name] = self._spelled(self._columns[self._names.position(name)])
         return self._texts[name]
 
     @staticmethod
@@ -85,13 +83,6 @@ class InMemory:
 
     def place(self, row: int, column: str | None = None) -> str:
         return f"row {row + 1}" + ("" if column is None else f", column {column!r}")
-
-
-def factorised(cells: Array) -> tuple[list[Any], Array]:
-    """The distinct cells in order of appearance, and which of them each cell is."""
-    listed = cells.tolist()
-    numbers = {cell: code for code, cell in enumerate(dict.fromkeys(listed))}
-    return list(numbers), np.fromiter(map(numbers.__getitem__, listed), np.intp, len(listed))
 
 
 def _rows(data: Any) -> Array:

@@ -10,8 +10,8 @@ import numpy as np
 
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.io.fasta import opened_text
 from emstep.io.model_file import read_model
+from emstep.io.opening import opened_text
 from emstep.io.output import PathLike
 from emstep.motifs.background import Background, background_from_words, check_order
 from emstep.motifs.motif import Motif

@@ -7,6 +7,7 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.io.model_file import model_text
 from emstep.io.output import Content
+from emstep.io.tables import columns_writer
 from emstep.motifs.motif import Hits
 from emstep.motifs.regions import on_genome
 from emstep.motifs.results import Discovery, FoundMotif, scientific
@@ -16,8 +17,6 @@ FILE_NAMES = "motifs.meme", "motifs.json", "sites.tsv", "sites.bed"
 
 
 def result_files(found: Discovery) -> dict[str, Content]:
-    from emstep.io.table_writing import columns_writer
-
     sites = found.sites
     table = hit_columns(sites) | {"sequence_number": sites.sequence + 1}
     del table["q-value"]

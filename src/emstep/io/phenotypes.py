@@ -10,9 +10,9 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.genetics.systems import System
-from emstep.io.cells import is_numeral, label_key
-from emstep.io.labelled import Labelled, factorised
-from emstep.io.table_kinds import ID_NAME, ROW_NAMES
+from emstep.io.cells import factorised, is_numeral, label_key
+from emstep.io.labelled import Labelled
+from emstep.io.tables.kinds import ID_NAME, ROW_NAMES
 
 MOST_PEOPLE = 10**12
 MOST_POPULATIONS = 10_000

@@ -7,7 +7,7 @@ import numpy as np
 
 from emstep.engine.values import Array
 from emstep.hmm.series import SLAB
-from emstep.io.table_writing import csv_field
+from emstep.io.tables.writing import as_text, csv_field
 from emstep.kernels.jit import helper, kernel
 
 DECIMALS = 6
@@ -33,7 +33,7 @@ def segments(path: Array, offsets: Array) -> Iterator[Array]:
 
 def write_bed(file: BinaryIO, names: Sequence[str], offsets: Array, path: Array, label: str, step: int) -> None:
     """Each row covers `step` bases, and a state is named by `label` and its number."""
-    lines = _Lines(["_".join(name.split()) for name in names], "\t", label)
+    lines = _Lines([as_text("_".join(name.split())) for name in names], "\t", label)
     for runs in segments(path, offsets):
         runs[:, 1:3] *= step
         file.write(lines.spell(runs, np.empty((len(runs), 0))))

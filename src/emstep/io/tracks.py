@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
-from xopen import xopen
 
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.hmm.letters import Letters
 from emstep.hmm.series import Series
 from emstep.io import chromhmm
+from emstep.io.opening import first_bytes, source_name
 from emstep.io.tables import Table
 from emstep.io.variables import Variables
 from emstep.sequences import Sequences
@@ -82,7 +82,7 @@ def expand(paths: Sequence[str]) -> list[str]:
 def kind_of(paths: Sequence[str]) -> str:
     kinds = {}
     for path in paths:
-        opening = _opening(path).removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+        opening = first_bytes(path).removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
         fasta = opening.lstrip().startswith(b">")
         kinds[FASTA if fasta else CHROMHMM if chromhmm.is_binarised(path, opening) else TABLE] = path
     if len(kinds) > 1:
@@ -90,17 +90,8 @@ def kind_of(paths: Sequence[str]) -> str:
     return next(iter(kinds))
 
 
-def _opening(path: str) -> bytes:
-    """A pipe is left unread, and a file that cannot be read is left for its reader to explain."""
-    with suppress(Exception):
-        if os.path.isfile(path):
-            with xopen(path, "rb", threads=0) as file:
-                return file.read(4096)
-    return b""
-
-
 def describe_paths(paths: Sequence[str]) -> str:
-    first = "standard input" if paths[0] == "-" else paths[0]
+    first = source_name(paths[0])
     return first if len(paths) == 1 else f"{first} and {len(paths) - 1} more"
 
 

@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from xopen import xopen
 
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.genetics.genotypes import ABSENT, check_locus_count
 from emstep.io.genotypes import Reading, with_calls
+from emstep.io.names import column_names
+from emstep.io.opening import first_bytes, opened_text, reading, source_name
 from emstep.io.output import PathLike
-from emstep.io.table_layout import column_names
 
 CHROM, POS, ID, REF, ALT, QUAL, FILTER, INFO, FORMAT, CALLS = range(10)
 BCF_MAGIC = b"BCF\x02"
@@ -53,7 +53,8 @@ class Region(NamedTuple):
 def is_vcf(path: PathLike) -> bool:
     if re.search(r"(?i)\.[vb]cf(\.\w+)?$", os.fspath(path)):
         return True
-    return _first_bytes(path).removeprefix(BOM_UTF8).startswith((b"##fileformat=VCF", BCF_MAGIC))
+    start = sys.stdin.buffer.peek(32) if path == "-" else first_bytes(path)  # type: ignore[union-attr]
+    return start.removeprefix(BOM_UTF8).startswith((b"##fileformat=VCF", BCF_MAGIC))
 
 
 def read_vcf(
@@ -64,7 +65,7 @@ def read_vcf(
         import cyvcf2
     except ImportError as error:
         raise InputError("reading a VCF needs cyvcf2, which is not available on Windows; use a table") from error
-    source = "standard input" if path == "-" else os.fspath(path)
+    source = source_name(path)
     samples, records = _select(path, source, None if region is None else Region.parse(region), loci)
     # cyvcf2 gets only the calls, under a header of ours: it can crash on a damaged line whose tags are undeclared.
     header = BARE_HEADER + "\t".join(map(str, range(len(samples)))) + "\n"
@@ -108,7 +109,7 @@ def _select(
         return next((ranks[key] for key in map(_bare, names) if key in ranks), None if loci else 0)
 
     samples, found = [], []
-    try:
+    with reading(path):
         for rank, place, line in (_by_htslib if _needs_htslib(path, region) else _as_text)(path, region, rank_of):
             fields = line.rstrip().split("\t", CALLS)
             if len(fields) <= CALLS:
@@ -118,11 +119,6 @@ def _select(
             else:
                 found.append((rank, place, fields))
                 check_locus_count(len(found))
-    except Exception as error:  # cyvcf2 and each compression library have their own exceptions
-        if isinstance(error, (InputError, MemoryError)):
-            raise
-        reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({str(error)[:100]})"
-        raise InputError(f"cannot read {source}: {reason}") from error
     if not samples:
         raise InputError(f"{source} is not a VCF: it has no #CHROM line")
     if absent := sorted(set(ranks.values()).difference(rank for rank, _, _ in found)):
@@ -140,8 +136,7 @@ Lines = Iterator[tuple[int, str, str]]
 
 def _as_text(path: PathLike, region: Region | None, rank_of: Ranker) -> Lines:
     """Much quicker than htslib without an index, as the calls of the lines passed over are never parsed."""
-    source: Any = sys.stdin.buffer if path == "-" else path
-    with xopen(source, "rt", threads=0, encoding="utf-8-sig", errors="backslashreplace") as file:
+    with opened_text(path) as file:
         started = False
         for number, line in enumerate(file, 1):
             if line[:6].upper() == "#CHROM":
@@ -172,7 +167,7 @@ def _by_htslib(path: PathLike, region: Region | None, rank_of: Ranker) -> Lines:
 def _needs_htslib(path: PathLike, region: Region | None) -> bool:
     if not os.path.isfile(path):
         return False
-    needed = (region is not None and _has_index(path)) or _first_bytes(path).startswith(BCF_MAGIC)
+    needed = (region is not None and _has_index(path)) or first_bytes(path).startswith(BCF_MAGIC)
     if needed and "##idx##" in _local(path):  # htslib would open what follows as the address of an index
         raise InputError(f"rename {path}: a name with ##idx## in it cannot be read")
     return needed
@@ -187,17 +182,6 @@ def _has_index(path: PathLike) -> bool:
     """An index older than its file may miss variants."""
     indexes = [f"{os.fspath(path)}.{suffix}" for suffix in ("tbi", "csi")]
     return any(os.path.isfile(index) and os.path.getmtime(index) >= os.path.getmtime(path) - 60 for index in indexes)
-
-
-def _first_bytes(path: PathLike) -> bytes:
-    """Without using up a pipe."""
-    try:
-        if not os.path.isfile(path):
-            return sys.stdin.buffer.peek(32) if path == "-" else b""  # type: ignore[union-attr]
-        with xopen(path, "rb", threads=0) as file:
-            return file.read(32)
-    except Exception:  # the reader that is then chosen says what is wrong
-        return b""
 
 
 def _bare(name: str) -> str:

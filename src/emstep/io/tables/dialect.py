@@ -8,8 +8,8 @@ from typing import TextIO
 
 from emstep.errors import InputError
 from emstep.io.cells import MISSING_AMONG_NUMBERS, is_numeral
-from emstep.io.table_layout import Row, filled, is_hashed, usual_length
-from emstep.io.table_options import TableOptions
+from emstep.io.tables.layout import Row, filled, is_hashed, usual_length
+from emstep.io.tables.options import TableOptions
 
 LONGEST_LINE = 1 << 24
 COMMA_NUMBER = re.compile(r"[+-]?[0-9][0-9.]*,([0-9]+)(?:[eE][+-]?[0-9]+)?")

@@ -8,7 +8,7 @@ from math import isfinite
 
 from emstep.errors import InputError
 from emstep.io.cells import SPACES, WORD, label_key, shorten
-from emstep.io.table_layout import Layout, Row, filled, is_hashed, reach
+from emstep.io.tables.layout import Layout, Row, filled, is_hashed, reach
 
 LONGEST_FOOTER = 20  # rows
 TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}

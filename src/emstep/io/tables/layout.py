@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from emstep.errors import InputError
 from emstep.io.cells import MISSING, SPACES, WORD, CellRules, is_numeral, label_key, plain_text, shorten
-from emstep.io.table_options import TableOptions
+from emstep.io.tables.options import TableOptions
 
 LONGEST_TITLE = 100  # rows
 
@@ -290,17 +290,3 @@ class _Top:
 def _mostly_numbers(column: Sequence[float]) -> bool:
     words = column.count(WORD)
     return sum(not isnan(value) for value in column) - words >= max(words, 1)
-
-
-def column_names(header: Sequence[str] | None, width: int) -> list[str]:
-    """Distinct names: V3 for a third column that has none, and x.1 for a second x."""
-    given = [" ".join(plain_text(cell).splitlines()) for cell in header or [""] * width]
-    reserved, used, suffixes, names = set(given), set(), Counter[str](), []
-    for j, original in enumerate(given, 1):
-        name = stem = original or f"V{j}"
-        while name in used or (name != original and name in reserved):
-            suffixes[stem] += 1
-            name = f"{stem}.{suffixes[stem]}"
-        used.add(name)
-        names.append(name)
-    return names

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from emstep.io.cells import NEEDS_APOSTROPHE, NUMERAL, CellRules, quoted
-from emstep.io.table_store import Batch, Store, batch_length, connect, cut, each_batch, explained, scannable
+from emstep.io.tables.database import Database, scannable
+from emstep.io.tables.store import Batch, Store, batch_length, cut, each_batch
 from emstep.scratch import scratch_path
 
 Writer = Callable[[Path], None]
@@ -21,9 +22,13 @@ UNSAFE = re.compile(NEEDS_APOSTROPHE)
 HARMLESS = re.compile(rf" *(?:{ANY_NUMERAL}|-+|-[iI]nf) *")
 
 
+def as_text(text: str) -> str:
+    """With an apostrophe in front, if a spreadsheet would take it for a formula."""
+    return "'" + text if UNSAFE.match(text) and not HARMLESS.fullmatch(text) else text
+
+
 def csv_field(text: str, delimiter: str) -> str:
-    if UNSAFE.match(text) and not HARMLESS.fullmatch(text):
-        text = "'" + text
+    text = as_text(text)
     return '"' + text.replace('"', '""') + '"' if re.search(_needs_quotes(delimiter), text) else text
 
 
@@ -86,7 +91,6 @@ def _as_arrays(columns: Mapping[str, Any], length: int) -> list[np.ndarray]:
 
 def _write(
     path: Path,
-    database: Any,
     batches: Sequence[Batch],
     names: Sequence[str] | None,
     marks: tuple[str, str],
@@ -95,47 +99,45 @@ def _write(
 ) -> None:
     """Each batch is spelled into a scratch file of its own, and those are joined in order."""
 
-    def spell(cursor: Any, query: str, rows: slice) -> tuple[ExitStack, Path]:
+    def spell(batch: Batch) -> tuple[ExitStack, Path]:
         columns = _Columns(*marks)
         # One column of finished lines, since DuckDB's quoting knows no formulas.
-        line = f"concat_ws({quoted(columns.delimiter)}, {', '.join(fields_of(columns, rows))})"
+        line = f"concat_ws({quoted(columns.delimiter)}, {', '.join(fields_of(columns, batch.rows))})"
         if names and len(names) == 1:  # an empty line would be read as a spacer
             line = f"""regexp_replace({line}, '^$', '""')"""
-        sources = [query] if with_cells else []
-        if columns.arrays:
-            cursor.register("added", columns.arrays)
-            sources.append("added")
         part = (stack := parts.enter_context(ExitStack())).enter_context(scratch_path())
-        cursor.execute(
-            f"""COPY (SELECT {line} FROM {" POSITIONAL JOIN ".join(sources)}) TO {quoted(str(part))}
-            (FORMAT csv, HEADER false, QUOTE '', ESCAPE '', COMPRESSION 'none', USE_TMP_FILE false)"""
-        )
+        with batch.query("write the table") as (cursor, query):
+            sources = [query] if with_cells else []
+            if columns.arrays:
+                cursor.register("added", columns.arrays)
+                sources.append("added")
+            cursor.execute(
+                f"""COPY (SELECT {line} FROM {" POSITIONAL JOIN ".join(sources)}) TO {quoted(str(part))}
+                (FORMAT csv, HEADER false, QUOTE '', ESCAPE '', COMPRESSION 'none', USE_TMP_FILE false)"""
+            )
         return stack, part
 
     def append(spelled: tuple[ExitStack, Path]) -> None:
         with spelled[0], spelled[1].open("rb") as part:
             shutil.copyfileobj(part, file, 1 << 20)
 
-    with explained("write the table"), ExitStack() as parts, path.open("wb") as file:
+    with ExitStack() as parts, path.open("wb") as file:
         if names:
             file.write((marks[0].join(csv_field(name, marks[0]) for name in names) + "\n").encode())
-        each_batch(database, batches, spell, append)
+        each_batch(batches, spell, append)
 
 
 def columns_writer(columns: Mapping[str, Any], delimiter: str = ",", header: bool = True) -> Writer:
     """A new table from arrays or lists. None and NaN are written as NA."""
     count = len(next(iter(columns.values())))
     arrays = _as_arrays(columns, count)
-    batches = [Batch(rows, lambda _: nullcontext("")) for rows in cut(count, batch_length(len(arrays)))]
+    database = Database("the table")
+    batches = [Batch(database, rows, lambda _: nullcontext("")) for rows in cut(count, batch_length(len(arrays)))]
 
     def fields_of(spelled: _Columns, rows: slice) -> list[str]:
         return [spelled.field(values[rows]) for values in arrays]
 
-    def write(path: Path) -> None:
-        with connect() as database:
-            _write(path, database, batches, list(columns) if header else None, (delimiter, "."), fields_of, False)
-
-    return write
+    return lambda path: _write(path, batches, list(columns) if header else None, (delimiter, "."), fields_of, False)
 
 
 def cells_writer(
@@ -171,4 +173,4 @@ def cells_writer(
         return fields + [spelled.field(values[rows]) for values in arrays]
 
     marks = "," if rules.decimal == "." else ";", rules.decimal
-    return lambda path: _write(path, store.database, store.batches, names, marks, fields_of, True)
+    return lambda path: _write(path, store.batches, names, marks, fields_of, True)

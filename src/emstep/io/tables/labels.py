@@ -1,12 +1,12 @@
 """Columns of text as their distinct cells and a code for each row."""
 
 from math import inf
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from emstep.engine.values import Array
-from emstep.io.table_store import Store, each_batch, explained
+from emstep.io.tables.store import Store, each_batch
 from emstep.scratch import row_slices, scratch_array
 
 MOST_LABELS = 100_000  # a column with more is free text, unless it is asked for by name
@@ -66,18 +66,8 @@ class Coder:
         numbers: list[float] = []
         codes = scratch_array((len(group) * len(store.values),), np.int32).reshape(len(group), -1)
 
-        def code_batch(cursor: Any, query: str, rows: slice) -> tuple[slice, list[str], Array]:
-            cursor.execute(
-                f"""CREATE TEMP TABLE picked AS SELECT unnest(list_select(cells, {[j + 1 for j in group]})) AS cell
-                FROM {query}; CREATE TEMP TYPE level AS ENUM (SELECT DISTINCT cell FROM picked)"""
-            )
-            own = cursor.execute("SELECT enum_code(cell::level) AS code FROM picked").fetchnumpy()["code"]
-            if own.max() >= most:
-                raise TooManyLabels
-            return rows, cursor.execute("SELECT enum_range(NULL::level)").fetchone()[0], own.reshape(-1, len(group))
-
-        def merge(batch: tuple[slice, list[str], Array]) -> None:
-            rows, cells, own = batch
+        def merge(batch: tuple[slice, tuple[list[str], Array]]) -> None:
+            rows, (cells, own) = batch
             shared = np.array([index.setdefault(cell, len(index)) for cell in cells], np.int32)
             if len(index) > most:
                 raise TooManyLabels
@@ -87,7 +77,6 @@ class Coder:
                 numbers.extend(values[shared >= len(numbers)].tolist())
             codes[:, rows] = shared[own.T]
 
-        with explained("read the table"):
-            each_batch(store.database, store.batches, code_batch, merge)
+        each_batch(store.batches, lambda batch: (batch.rows, batch.coded(group)), merge)
         cells, values = list(index), np.array(numbers)
         return {j: Coded(cells, values, own) for j, own in zip(group, codes, strict=True)}

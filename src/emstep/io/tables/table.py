@@ -1,4 +1,4 @@
-"""Tables as people save them: CSV and its relatives, Parquet, workbooks and NumPy arrays. See docs/tables.md."""
+"""A table that has been read: its columns as numbers, text or labels."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -9,47 +9,16 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from emstep.errors import InputError
-from emstep.io import table_labels
-from emstep.io.cells import OTHER_MARK, is_numeral, label_key, label_keys, plain_text, shorten
-from emstep.io.output import PathLike
-from emstep.io.table_csv import read_text
-from emstep.io.table_kinds import CODE, ID_NAME, ROW_NAMES, Profile, is_counter, is_distinct, is_whole
-from emstep.io.table_labels import Coder, TooManyLabels
-from emstep.io.table_layout import column_names
-from emstep.io.table_options import TableOptions
-from emstep.io.table_sheet import LocalFile, Sheet
-from emstep.io.table_store import explained
-from emstep.io.table_typed import read_array, read_parquet
-from emstep.io.table_workbook import read_workbook
-from emstep.io.table_writing import Writer, cells_writer, columns_writer
+from emstep.io.cells import OTHER_MARK, is_numeral, label_key, label_keys, plain_text
+from emstep.io.names import Names, column_names, listing
+from emstep.io.tables import labels
+from emstep.io.tables.kinds import CODE, ID_NAME, ROW_NAMES, Profile, is_counter, is_distinct, is_whole
+from emstep.io.tables.labels import Coder, TooManyLabels
+from emstep.io.tables.sheet import Sheet
+from emstep.io.tables.writing import Writer, cells_writer
 from emstep.scratch import by_rows, first_row, row_slices
 
-__all__ = ["Table", "TableOptions", "choose_columns", "columns_writer", "read_table"]
-
 Kind = Literal["number", "text", "id", "constant", "empty"]
-AUTOMATIC = TableOptions()
-# By a file's first bytes, since a pipe has no name. PAR1 alone could be the name of a column.
-READERS = {
-    b"PK\x03\x04": read_workbook,
-    b"\xd0\xcf\x11\xe0": read_workbook,
-    b"PAR1\x15": read_parquet,
-    b"PAR1\x19": read_parquet,
-}
-
-
-def read_table(path: PathLike, options: TableOptions = AUTOMATIC) -> "Table":
-    """Read a local file, or standard input for "-"."""
-    source = "standard input" if str(path) == "-" else str(path)
-    try:
-        file = LocalFile(path, source)
-        start = file.start()
-        if start.startswith(b"\x93NUMPY"):
-            return Table(read_array(file, options))
-        reader = next((reader for magic, reader in READERS.items() if start.startswith(magic)), read_text)
-        with explained(f"read {source}"):
-            return Table(reader(file, options))
-    except OSError as error:
-        raise InputError(f"cannot read {source}: {error.strerror or error}") from error
 
 
 class _Distinct(NamedTuple):
@@ -73,7 +42,7 @@ class Table:
         if not self.n_rows:
             raise InputError(f"{self.source} has a header but no rows of data. If that row is data, pass --no-header")
         self._coder = Coder(sheet.store)
-        self._index = {name: j for j, name in enumerate(self.names)}
+        self._names = Names(self.names, self.source)
         self.notes: list[str] = []
         self.on_note: Callable[[str], None] | None = None  # hears the notes that come up after reading
         for text in sheet.notes:
@@ -98,26 +67,11 @@ class Table:
             if self.on_note:
                 self.on_note(text)
 
-    @cached_property
-    def _loose_names(self) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for name in self.names:
-            names.setdefault(label_key(name), []).append(name)
-        return names
-
     def find(self, name: str) -> str:
-        """The column of this name, or else the one that differs only in case or spaces."""
-        if name in self._index:
-            return name
-        matches = self._loose_names.get(label_key(name), [])
-        if len(matches) > 1:
-            raise InputError(f"{self.source}: {name!r} could be any of the columns {listing(matches)}")
-        if not matches:
-            raise InputError(f"{self.source} has no column {name!r}; it has {listing(self.names, 30)}")
-        return matches[0]
+        return self._names.find(name)
 
     def _at(self, name: str) -> int:
-        return self._index[self.find(name)]
+        return self._names.position(name)
 
     def place(self, row: int, column: str | None = None) -> str:
         where = f"{self.source}, {self._sheet.unit} {self._sheet.lines[row]}"
@@ -183,7 +137,7 @@ class Table:
     def count_labels(self, name: str) -> float:
         """Infinite for a column with too many to be labels, which is then not read to its end."""
         try:
-            distinct = self._distinct(self._at(name), table_labels.MOST_LABELS)
+            distinct = self._distinct(self._at(name), labels.MOST_LABELS)
         except TooManyLabels:
             return inf
         present = [text for text in distinct.texts if text is not None]
@@ -261,7 +215,7 @@ class Table:
         given = self._sheet.header or self.names
         # A blank name stays blank, so that row names are still row names when read back.
         names = [name if plain_text(cell) else "" for name, cell in zip(self.names, given, strict=True)]
-        taken = set(self._loose_names)
+        taken = set(map(label_key, self.names))
         for name in added:
             while label_key(name) in taken:
                 name = f"emstep_{name}"
@@ -271,55 +225,3 @@ class Table:
         fills = {j: values for j, values in columns.items() if self._profile.missing[j]}
         worded = self._profile.words + self._profile.doubtful > 0
         return cells_writer(self._store, self._rules, names, worded, added, fills)
-
-
-def listing(names: Sequence[str], most: int = 10) -> str:
-    shown = ", ".join(repr(shorten(name)) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
-
-
-def choose_columns(
-    table: Table, wanted: Sequence[str] | None, exclude: Sequence[str] = (), text: bool = False
-) -> tuple[list[str], dict[str, str]]:
-    """The `wanted` columns, or else every usable one; and the kind of each column that was left out unasked.
-
-    `exclude` names the columns that have another job, such as weights.
-    """
-    excluded = {table.find(name) for name in exclude}
-    if wanted is not None:
-        names = [table.find(name) for name in _rejoined(table, wanted)]
-        if not names:
-            raise InputError("--columns names no column")
-        if twice := [name for name, count in Counter(names).items() if count > 1 or name in excluded]:
-            raise InputError(f"column {twice[0]!r} is named twice")
-        return names, {}
-    kinds = {name: table.kind(name) for name in table.names if name not in excluded}
-    names = [name for name, kind in kinds.items() if kind == "number" or (text and kind == "text")]
-    if not names and excluded:  # 0, 1, 2, ... beside weights are the values of a frequency table
-        names = [name for name, kind in kinds.items() if kind == "id" and not _names_rows(table, name)]
-    used = set(names)
-    left_out: dict[str, str] = {name: kind for name, kind in kinds.items() if name not in used}
-    if not names:
-        found = ", ".join(f"{shorten(name)!r} is {kind}" for name, kind in list(left_out.items())[:10])
-        raise InputError(
-            f"{table.source} has no usable column{'' if text else ' of numbers'}{': ' if found else ''}{found}. "
-            "Name columns with --columns, or check --delimiter and --skip"
-        )
-    return names, left_out
-
-
-def _names_rows(table: Table, name: str) -> bool:
-    return bool(ID_NAME.fullmatch(name) or ROW_NAMES.fullmatch(name) or (table.has_header and name == "V1"))
-
-
-def _rejoined(table: Table, parts: Sequence[str]) -> list[str]:
-    """Puts together again a name such as "length, cm" that --columns split at its comma."""
-    commas = {tuple(map(label_key, name.split(","))): name for name in table.names if "," in name}
-    sizes = sorted({len(key) for key in commas}, reverse=True)
-    names, at = [], 0
-    while at < len(parts):
-        keys = (tuple(map(label_key, parts[at : at + size])) for size in sizes)
-        key = next((key for key in keys if key in commas), None)
-        names.append(parts[at] if key is None else commas[key])
-        at += len(key) if key else 1
-    return names

@@ -6,10 +6,11 @@ from typing import Any
 
 from emstep.errors import InputError
 from emstep.io.cells import CellRules, label_key
-from emstep.io.table_layout import Row, find_layout
-from emstep.io.table_options import TableOptions
-from emstep.io.table_rows import Body
-from emstep.io.table_sheet import HEAD_ROWS, LocalFile, Sheet, SheetBuilder, take_head
+from emstep.io.opening import LocalFile
+from emstep.io.tables.body import Body
+from emstep.io.tables.layout import Row, find_layout
+from emstep.io.tables.options import TableOptions
+from emstep.io.tables.sheet import HEAD_ROWS, Sheet, SheetBuilder, take_head
 
 LONGEST_COVER = 10  # rows
 MOST_CELLS = 100_000_000  # a sheet is held in memory

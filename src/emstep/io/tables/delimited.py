@@ -15,14 +15,16 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.errors import InputError
-from emstep.io import table_store
 from emstep.io.cells import SPACES, CellRules, quoted
-from emstep.io.table_layout import Layout, Row, find_layout
-from emstep.io.table_options import TableOptions
-from emstep.io.table_rows import LONGEST_FOOTER, Body
-from emstep.io.table_sheet import HEAD_ROWS, LONGEST_HEAD, LocalFile, Sheet, SheetBuilder, take_head
-from emstep.io.table_store import MOST_THREADS, batch_length, cursor_of, cut, fetch_numbers
-from emstep.io.table_text import LONGEST_LINE, choose_delimiter, split_rows, text_lines
+from emstep.io.opening import LocalFile
+from emstep.io.tables import store
+from emstep.io.tables.body import LONGEST_FOOTER, Body
+from emstep.io.tables.database import fetch_numbers
+from emstep.io.tables.dialect import LONGEST_LINE, choose_delimiter, split_rows, text_lines
+from emstep.io.tables.layout import Layout, Row, find_layout
+from emstep.io.tables.options import TableOptions
+from emstep.io.tables.sheet import HEAD_ROWS, LONGEST_HEAD, Sheet, SheetBuilder, take_head
+from emstep.io.tables.store import MOST_THREADS, batch_length, cut
 from emstep.scratch import needing_room, scratch_path
 
 SMALL_FILE = 1 << 18  # bytes; below this, starting DuckDB's CSV reader costs more than it saves
@@ -98,7 +100,7 @@ def _cut_at_lines(path: Path, first_line: int, width: int) -> list[range]:
         cuts = [sum(map(len, islice(text, first_line - 1)))]
         sample = text.read(1 << 16)
     line_length = len(sample) / max(1, sum(map(bool, sample.splitlines())))
-    step = min(table_store.BATCH_BYTES, int(line_length * batch_length(width)))
+    step = min(store.BATCH_BYTES, int(line_length * batch_length(width)))
     size = path.stat().st_size
     with path.open("rb") as stream:
         while cuts[-1] < size:
@@ -196,10 +198,10 @@ class _Blocks:
                 return None
         except ValueError:  # these lines are no rows; reading the block row by row says why
             return None
-        try:
-            with cursor_of(builder.database) as cursor, self._as_file(block) as query:
+        with builder.database.cursor() as cursor, self._as_file(block) as query:
+            try:
                 values = fetch_numbers(cursor, query, layout.width, layout.rules)
-        except duckdb.InvalidInputException:
-            return None
+            except duckdb.InvalidInputException:
+                return None
         # Fewer rows than lines show a line break inside quotes.
         return _Parsed(values, is_blank, ending) if len(values) + is_blank.sum() == len(is_blank) else None
