@@ -79,6 +79,11 @@ def scratch_array(shape: tuple[int, ...], dtype: Any = float) -> Array:
         return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
 
 
+def array_beside(data: Array, shape: tuple[int, ...], dtype: Any = float) -> Array:
+    """An uninitialised array for results, which may go to the disk only if `data` lie there."""
+    return scratch_array(shape, dtype) if is_mapped(data) else np.empty(shape, dtype)
+
+
 class Spool:
     """An array whose length is not known until its last rows have been added."""
 

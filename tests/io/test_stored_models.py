@@ -1,12 +1,16 @@
 """Model files as each format version wrote them. They must open in every later release, so never rewrite them."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import emstep
+from emstep.cli.main import main
+from emstep.engine import fitting
 
 
 @pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("format_*/*.json")), ids=lambda path: path.stem)
@@ -21,3 +25,17 @@ def test_a_stored_model_still_gives_its_own_likelihood(path):
     else:
         total = model.score(rows) * (len(rows) if stored["kind"] == "mixture" else 1)
         assert total == pytest.approx(stored["log_likelihood"], abs=1e-8)
+
+
+@pytest.mark.parametrize("job", ["cluster", "hmm fit"])
+def test_a_stored_checkpoint_goes_on_from_where_it_stood(job, tmp_path):
+    folder = Path(__file__).parent / "format_1"
+    saved = shutil.copy(folder / "checkpoints" / f"{job.split()[0]}.json", tmp_path)
+    (before,) = json.loads(Path(saved).read_text())["fits"]
+    words = [*job.split(), str(folder / "rows.csv"), "-k", "3", "--family", "gaussian", "--json", "--checkpoint", saved]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(fitting, "_choose_climb")
+        assert json.loads(CliRunner().invoke(main, words, catch_exceptions=False).stdout)["converged"]
+    (after,) = json.loads(Path(saved).read_text())["fits"]
+    assert after["trace"][: len(before["trace"])] == before["trace"]
+    assert len(after["trace"]) > len(before["trace"])

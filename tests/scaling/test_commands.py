@@ -49,6 +49,16 @@ def test_a_resumed_fit_takes_the_very_same_steps(job, n_writes, monkeypatch):
     assert resumed.stdout == whole
 
 
+@pytest.mark.parametrize("other", ["-k 2 --covariance full", "-k 3 --covariance full", "-k 3 --covariance tied"])
+def test_the_state_of_another_fit_is_not_resumed(folder, other):
+    line = "cluster rows.npy -k 3 --covariance EVV --starts 1 --json --checkpoint state.json"
+    whole = run(line).stdout
+    run(f"cluster rows.npy {other} --starts 1 --checkpoint other.json")
+    own, foreign = (json.loads((folder / name).read_text()) for name in ("state.json", "other.json"))
+    (folder / "state.json").write_text(json.dumps(own | {"fits": foreign["fits"]}))
+    assert run(line).stdout == whole
+
+
 def test_a_killed_process_resumes_and_leaves_no_damaged_output(folder):
     line = "cluster rows.npy -k 3 --starts 1 --tol 0 --max-iter 3000 --json"
     code = "from emstep.io import checkpoint as c; c.INTERVAL = 0.05; from emstep.cli.main import main; main()"

@@ -20,8 +20,9 @@ from emstep import families
 from emstep.cli.scaling import LOOPBACK
 from emstep.engine import Settings
 from emstep.engine.values import flatten
+from emstep.mixture import pool
 from emstep.mixture.fitting import fit_mixture
-from emstep.placement import corpus, device, pool
+from emstep.placement import corpus, device
 from emstep.placement.workers import OnWorkers
 
 

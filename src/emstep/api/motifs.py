@@ -9,6 +9,7 @@ from emstep import report
 from emstep.api.display import Shown
 from emstep.engine import Settings
 from emstep.errors import InputError
+from emstep.families.given import name_set
 from emstep.io.motif_inputs import to_background, to_batches, to_motifs, to_sequences, to_starts
 from emstep.motifs.discovery import discover
 from emstep.motifs.motif import Hits
@@ -88,7 +89,7 @@ def discover_motifs(
         control=None if control is None else to_sequences(control, sequences.alphabet),
         starts=to_starts(start, sequences.alphabet),
         rate=rate,
-        fixed=frozenset([fixed] if isinstance(fixed, str) else fixed),
+        fixed=name_set(fixed),
         pseudocount=pseudocount,
         settings=Settings(tol=tol, **settings),
     )

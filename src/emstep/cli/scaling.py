@@ -18,8 +18,8 @@ from emstep.errors import InputError
 from emstep.families import Family
 from emstep.io.checkpoint import Checkpoint
 from emstep.mixture.rows import Table
+from emstep.mixture.streaming import as_table
 from emstep.placement.device import move_to, on_device
-from emstep.placement.mapped import as_table
 from emstep.placement.shared_file import through_file
 from emstep.placement.workers import import_dask
 

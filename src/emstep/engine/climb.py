@@ -12,7 +12,7 @@ from emstep.engine.problem import Point, Problem
 from emstep.engine.results import Fit, Step
 from emstep.engine.settings import Settings
 from emstep.engine.values import flatten, unflatten
-from emstep.errors import ObjectiveFell
+from emstep.errors import InvalidParameters, ObjectiveFell
 
 RESOLUTION = 1e-15  # a relative change in the objective that float64 cannot tell from none
 ROUNDING = 1e-10  # the relative fall that long sums can explain
@@ -76,21 +76,35 @@ class Climb:
         }
 
     @staticmethod
-    def resumed(problem: Problem, state: State, template: Any, settings: Settings) -> "Climb":
+    def resumed(problem: Problem, state: State, template: Any, settings: Settings) -> "Climb | None":
+        """None unless `state` is a place on a climb of this very problem."""
+
         def params(numbers: Any) -> Any:
             return unflatten(np.array(numbers, float).reshape(flatten(template).shape), template)
 
-        climb = Climb(problem, params(state["params"]), settings)
+        if np.size(state["params"]) != flatten(template).size:
+            return None
+        try:
+            climb = Climb(problem, params(state["params"]), settings)
+        except InvalidParameters:
+            return None
         climb._previous = None if state["previous"] is None else problem.evaluate(params(state["previous"]))
         climb.trace, climb.n_expect = list(map(float, state["trace"])), int(state["n_expect"])
         climb.remaining, climb._leap_gain = (
             inf if state[key] is None else float(state[key]) for key in ("remaining", "leap_gain")
         )
-        climb._accelerator, climb._may_switch = (
-            restore_accelerator(problem, state["accelerator"]),
-            bool(state["may_switch"]),
-        )
-        return climb
+        climb._accelerator = restore_accelerator(problem, state["accelerator"])
+        climb._may_switch = bool(state["may_switch"])
+        return climb if climb._is_on_its_path() else None
+
+    def _is_on_its_path(self) -> bool:
+        """Parameters of a looser model fall in the next step, and those of a stricter one are not at the top."""
+        params, stats, log_likelihood, objective = self.point
+        following = self.problem.model.maximize(params, stats)
+        gain, rounding = self.problem.evaluate(following).objective - objective, ROUNDING * (1 + abs(objective))
+        leeway = rounding + self.problem.hooks.slack(following)
+        most = 10 * self.settings.tol if self.converged(self.settings.tol) else inf
+        return abs(log_likelihood - self.trace[-1]) <= rounding and -leeway <= gain <= most + leeway
 
     def advance(self, tol: float, n_expect: float = inf) -> None:
         """Climb until finished, or until the climb has taken `n_expect` E-steps in all."""
@@ -129,10 +143,8 @@ class Climb:
                     f"{point.objective!r}: `maximize` does not raise the function whose statistics `expect` returns"
                 )
             settled = not isinf(slack)
-            if isinf(slack) and isinstance(
-                self._accelerator, QuasiNewton
-            ):  # it heads for a top that EM will not stay on
-                self._accelerator = Squarem(self.problem)
+            if isinf(slack) and isinstance(self._accelerator, QuasiNewton):
+                self._accelerator = Squarem(self.problem)  # the other heads for a top that EM will not stay on
         if settled:
             self.remaining = 0.0
         elif self._previous is not None:

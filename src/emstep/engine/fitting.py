@@ -30,8 +30,9 @@ def solve(model: Any, data: Any, settings: Settings, start: Any = None) -> Fit:
     blas = single_threaded_blas() if hasattr(model, "split") else nullcontext()
     with Workers(settings.n_jobs) as workers, blas, ProgressBar(settings.progress) as bar:
         problem = Problem(model, data, workers)
-        if settings.journal and (state := settings.journal.begin()):
-            climb, starts = _resume(problem, state, start, settings)
+        state = settings.journal.begin() if settings.journal else None
+        if state and (resumed := _resume(problem, state, start, settings)):
+            climb, starts = resumed
         elif start is None:
             climb, starts = _choose_climb(problem, settings, bar)
         else:
@@ -68,12 +69,14 @@ def _choose_climb(problem: Problem, settings: Settings, bar: ProgressBar) -> tup
     return race.play_off(problem, leaders), race.summary(leaders[0].point.objective)
 
 
-def _resume(problem: Problem, state: State, template: Any, settings: Settings) -> tuple[Climb, Starts]:
+def _resume(problem: Problem, state: State, template: Any, settings: Settings) -> tuple[Climb, Starts] | None:
+    """None for the state of some other fit, as when another release took a search's fits in another order."""
     if template is None:
         rng = np.random.default_rng(settings.seed)
         template = next(problem.hooks.starts(problem.hooks.subsample(problem.data, rng), rng))
     try:
-        return Climb.resumed(problem, state, template, settings), Starts(*map(int, state["starts"]))
+        climb = Climb.resumed(problem, state, template, settings)
+        return None if climb is None else (climb, Starts(*map(int, state["starts"])))
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"the checkpoint is damaged ({error}); delete it to start again") from error
 

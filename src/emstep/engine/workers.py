@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -83,12 +84,15 @@ class Workers:
 
         self._pool = self._pool or ThreadPoolExecutor(self.n_threads - 1, "emstep")
         self._busy = True
-        helpers = [self._pool.submit(work) for _ in range(n_helpers)]
+        helpers = []
         try:
+            for _ in range(n_helpers):
+                helpers.append(self._pool.submit(work))
             work()
             wait(helpers)
         except BaseException:
             self._stopping = True
+            deque(waiting, 0)  # Ctrl-C inside `submit` leaves a helper that nobody waits for
             wait(helpers)
             raise
         finally:

@@ -11,8 +11,8 @@ from emstep.estimators.inputs import ArraySource, as_weights, known_columns, lea
 from emstep.families import Family, Gaussian
 from emstep.io.variables import Variables
 from emstep.mixture.rows import Table, check_weights
+from emstep.mixture.streaming import as_table
 from emstep.placement import device
-from emstep.placement.mapped import as_table
 from emstep.placement.workers import is_dask
 
 
@@ -27,22 +27,25 @@ def open_rows(
     estimator: Any, family: Family, X: Any, sample_weight: Any, k: int, known: Variables | None = None
 ) -> Opened:
     """Learns the columns for `estimator`, unless they are `known` from its fit."""
-    complete: Callable[[Variables, Array], Table]
     k = k if isinstance(k, int) else 1  # checked with the other options
+
+    def columns_of(rows: Any) -> tuple[Family, Variables, ArraySource]:
+        if known is None:
+            return learn_columns(estimator, family, rows)
+        return family, known, known_columns(estimator, known, rows)
+
     if is_dask(X):
         parts = DaskTable.of(X, sample_weight)
-        X, weights, positions = parts.pool(k, every_value=not isinstance(family, Gaussian))
-        complete = lambda variables, values: parts.table(variables, values, weights, positions)  # noqa: E731
+        pool, weights, positions = parts.pool(k, every_value=not isinstance(family, Gaussian))
+        adapted, variables, source = columns_of(pool)
+        table = parts.table(variables, variables.read(source), weights, positions)
     elif device.is_on_gpu(X):
         table = device.on_device(X, as_weights(at_hand(sample_weight)), k)
-        X, complete = table.values, lambda variables, values: table
+        adapted, variables, source = columns_of(table.values)
     else:
-        complete = lambda variables, values: as_table(family, values, as_weights(sample_weight), k)  # noqa: E731
-    if known is None:
-        family, known, source = learn_columns(estimator, family, X)
-    else:
-        source = known_columns(estimator, known, X)
-    return Opened(family, known, source, complete(known, known.read(source)))
+        adapted, variables, source = columns_of(X)
+        table = as_table(adapted, variables.read(source), as_weights(sample_weight), k)
+    return Opened(adapted, variables, source, table)
 
 
 def by_row(estimator: Any, variables: Variables, function: Callable[[Array], Any], X: Any) -> Any:

@@ -9,9 +9,9 @@ from emstep.engine.values import Array
 from emstep.errors import BadData, InputError
 from emstep.estimators.inputs import ArraySource
 from emstep.io.variables import Variables
+from emstep.mixture.pool import draw_rows, pool_share, scaled
 from emstep.mixture.rows import Table, check_weights
 from emstep.placement.partitions import blocks_on_workers
-from emstep.placement.pool import draw_rows, pool_share, scaled
 from emstep.placement.workers import compute, import_dask, task
 
 

@@ -128,8 +128,12 @@ class GaussianMixture(MixtureEstimator):
     def _is_as_fitted(self) -> bool:
         family = self.result_.family
         fitted = self.result_.params.by_name(family.export)
-        same = (np.array_equal(getattr(self, f"{name}_", ()), value) for name, value in fitted.items())
+        same = (_identical(getattr(self, f"{name}_", None), value) for name, value in fitted.items())
         return all(same) and family.options()["covariance"] == self.covariance_type
+
+
+def _identical(first: Any, second: Array) -> bool:
+    return np.shape(first) == second.shape and np.asarray(first).tobytes() == second.tobytes()
 
 
 def _inverse(precisions: Array, family: Gaussian) -> Array:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 from emstep.engine import Settings, StandardErrors
 from emstep.errors import InputError
 from emstep.estimators import hmmlearn_shaped
+from emstep.estimators.base import as_family
 from emstep.estimators.dask_sequences import letters_on_workers, tables_on_workers
 from emstep.estimators.hmm_base import HmmEstimator
 from emstep.estimators.inputs import as_seed, known_columns, learn_columns, remember_columns
-from emstep.estimators.mixture import as_family
 from emstep.families import Categorical, Family
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.fitting import fit_hmm, select_hmm
@@ -99,7 +98,7 @@ class HMM(HmmEstimator):
         with placed:
             hmm = self._fit(family, series, settings)
         self._keep(StoredHmm(hmm, variables, letters is not None or hasattr(self, "feature_names_in_"), letters))
-        self._adopt(hmm, settings)
+        self._adopt_fit(hmm, settings)
         return self
 
     def _fit(self, family: Family, series: Series | Scattered, settings: Settings) -> FittedHmm:
@@ -115,16 +114,13 @@ class HMM(HmmEstimator):
     def _keep(self, stored: StoredHmm) -> None:
         self._kept, self.variables_, hmm = stored, stored.variables, stored.hmm
         self.n_components_, self.candidates_ = hmm.k, list(hmm.candidates)
-        for name, value in hmm.params.by_name(hmm.family.export).items():
-            setattr(self, name.replace(".", "_") + "_", deepcopy(value))
-        if labels := stored.variables.labels:
-            self.categories_ = [labels[column] for column in stored.variables.columns if column in labels]
+        self._set_parameters(hmm.params.by_name(hmm.family.export), stored.variables)
 
     def restore(self, stored: StoredHmm) -> Self:
         if stored.letters is None:
             remember_columns(self, stored.variables, stored.named)
         self._keep(stored)
-        self._adopt(stored.hmm)
+        self._set_result(stored.hmm)
         return self
 
     def _stored(self) -> StoredHmm:
@@ -138,9 +134,8 @@ class HMM(HmmEstimator):
             tracks = _letter_tracks(X, lengths, stored.letters.alphabet, stored.letters.order)
             return tracks.series, tracks.placed()
         source = known_columns(self, stored.variables, X)
-        return Series(stored.variables.read(source), offsets_of(lengths, source.n_rows)), stored.variables.placed(
-            source
-        )
+        series = Series(stored.variables.read(source), offsets_of(lengths, source.n_rows))
+        return series, stored.variables.placed(source)
 
     def standard_errors(self, X: Any, lengths: Any = None) -> StandardErrors:
         """Given the data of the fit. `.errors` maps each parameter's name to an array shaped like its attribute."""

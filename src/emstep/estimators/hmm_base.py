@@ -8,16 +8,13 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
 
 from emstep import report
 from emstep.engine import Settings
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.estimators.display import Displayed
+from emstep.estimators.base import Estimator
 from emstep.estimators.inputs import as_seed
-from emstep.estimators.mixture import FitWarning
 from emstep.hmm.chain import stationary_distribution
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.lattices import ImpossibleObservation
@@ -29,7 +26,7 @@ from emstep.io.tracks import Tracks
 ALGORITHMS = {"viterbi": FittedHmm.viterbi, "map": FittedHmm.likeliest_states}
 
 
-class HmmEstimator(Displayed, BaseEstimator, ABC):
+class HmmEstimator(Estimator, ABC):
     """`X` holds the rows of all sequences, one after another, and `lengths` says how many each has."""
 
     algorithm = "viterbi"
@@ -46,16 +43,9 @@ class HmmEstimator(Displayed, BaseEstimator, ABC):
     @abstractmethod
     def restore(self, stored: StoredHmm) -> Self: ...
 
-    def _adopt(self, hmm: FittedHmm, settings: Settings | None = None) -> None:
-        self.result_, self.log_likelihood_, self.converged_ = hmm, hmm.log_likelihood, hmm.converged
-        if hmm.fit is not None and settings is not None:
-            self.n_iter_, self.starts_ = hmm.fit.n_iter, hmm.fit.starts
-            for note in hmm.notes:
-                warnings.warn(note, FitWarning, stacklevel=3)
-            if not hmm.converged and settings.tol > 0 and self.n_iter_ == settings.max_iter > 1:
-                warnings.warn(
-                    f"No convergence in {self.n_iter_} updates; allow more.", ConvergenceWarning, stacklevel=3
-                )
+    def _adopt_fit(self, hmm: FittedHmm, settings: Settings) -> None:
+        self._set_result(hmm)
+        self._warn(settings.tol > 0 and self.n_iter_ == settings.max_iter > 1, stacklevel=4)
 
     def _apply(self, method: Callable[..., Any], X: Any, lengths: Any, **options: Any) -> Any:
         stored = self._stored()
@@ -147,8 +137,3 @@ class HmmEstimator(Displayed, BaseEstimator, ABC):
     def save(self, path: PathLike) -> None:
         """Write a JSON model file, for `emstep.load` and `emstep hmm decode`."""
         write_files({Path(path): hmm_text(self._stored(), estimator=type(self).__name__)})
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags

@@ -19,6 +19,7 @@ from emstep.estimators.hmm_base import HmmEstimator
 from emstep.estimators.inputs import ArraySource, as_seed
 from emstep.families import Family
 from emstep.families.catalogue import family_fields
+from emstep.families.given import name_set
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.fitting import check_states, fit_hmm, restore_params
 from emstep.hmm.model import Priors
@@ -126,14 +127,14 @@ class HmmlearnBase(HmmEstimator):
             hmm = fit_hmm(family, k, series, start=start, fixed=fixed, priors=priors, tol=per_row, settings=settings)
         self._finish_monitor(hmm, heard=settings.callback is not None)
         self._keep(StoredHmm(hmm, variables, source.named))
-        self._adopt(hmm, settings)
+        self._adopt_fit(hmm, settings)
         return self
 
     def _start_and_fixed(self) -> tuple[dict[str, Any], set[str]]:
         names = {
             alias: name for attribute, name in self.LETTERS.values() for alias in (name, attribute, attribute[:-1])
         }
-        held = [self.fixed] if isinstance(self.fixed, str) else list(self.fixed)
+        held = sorted(name_set(self.fixed))
         if unknown := [name for name in held if name not in names]:
             known = ", ".join(attribute[:-1] for attribute, _ in self.LETTERS.values())
             raise InputError(f"this model has no parameter {unknown[0]!r}; it has {known}")
@@ -204,7 +205,7 @@ class HmmlearnBase(HmmEstimator):
     def restore(self, stored: StoredHmm) -> Self:
         self.set_params(**self._options_of(stored.hmm.family))
         self._keep(stored)
-        self._adopt(stored.hmm)
+        self._set_result(stored.hmm)
         self._stored()
         return self
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from emstep.engine.values import Array
 from emstep.errors import InputError
+from emstep.estimators.base import FitWarning
 from emstep.estimators.hmmlearn_base import N_ITER, HmmlearnBase
-from emstep.estimators.mixture import FitWarning
 from emstep.families import Family, Gaussian
 from emstep.families.gaussian import full_matrices
 from emstep.hmm.mixed_emissions import GaussianMixtures, MixedPrior

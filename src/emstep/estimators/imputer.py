@@ -1,13 +1,11 @@
 """Maximum-likelihood imputation as a scikit-learn transformer."""
 
-import warnings
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from emstep import report
@@ -15,7 +13,7 @@ from emstep.engine import Settings, StandardErrors
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.estimators.anywhere import by_row, open_rows
-from emstep.estimators.display import Displayed
+from emstep.estimators.base import Estimator
 from emstep.estimators.inputs import as_seed, remember_columns
 from emstep.families import Gaussian
 from emstep.io.mixture_file import IMPUTER_KIND, StoredMixture, mixture_text
@@ -26,7 +24,7 @@ from emstep.mixture.fitted import FittedMixture
 from emstep.placement.workers import is_dask
 
 
-class NormalImputer(Displayed, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class NormalImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Fills each NaN with its conditional mean under the maximum-likelihood multivariate normal.
 
     `fixed` names "mean" or "covariance" to hold at `mean_init` or `covariance_init`.
@@ -58,15 +56,12 @@ class NormalImputer(Displayed, OneToOneFeatureMixin, TransformerMixin, BaseEstim
         with variables.placed(source):
             fitted = normal.fit_normal(table, start=start, fixed=self.fixed, settings=self._settings())
         self._adopt(fitted, variables)
-        if not self.converged_ and self.max_iter > 0 and self.tol > 0:
-            warnings.warn(
-                f"No convergence in {self.max_iter} updates; raise max_iter.", ConvergenceWarning, stacklevel=2
-            )
+        self._warn(self.max_iter > 0 and self.tol > 0)
         return self
 
     def transform(self, X: Any) -> Array:
         check_is_fitted(self)
-        return by_row(self, self.variables_, partial(normal.impute, self.result_.portable()), X)
+        return by_row(self, self.variables_, partial(normal.impute, self.result_.portable), X)
 
     def draws(self, X: Any, n_draws: int = 5, random_state: Any = None) -> list[Array]:
         """Multiple imputations of the data of the fit, to be analysed one by one and pooled by Rubin's rules."""
@@ -106,13 +101,6 @@ class NormalImputer(Displayed, OneToOneFeatureMixin, TransformerMixin, BaseEstim
         return Settings(self.tol, self.max_iter, self.accelerate, seed=seed, n_jobs=self.n_jobs)
 
     def _adopt(self, fitted: FittedMixture, variables: Variables) -> None:
-        self.result_, self.variables_ = fitted, variables
+        self._set_result(fitted)
+        self.variables_ = variables
         self.mean_, self.covariance_ = normal.by_name(fitted.params).values()
-        self.log_likelihood_, self.converged_ = fitted.log_likelihood, fitted.converged
-        if fitted.fit is not None:
-            self.n_iter_ = fitted.fit.n_iter
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags

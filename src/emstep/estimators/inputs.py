@@ -91,7 +91,9 @@ def learn_columns(estimator: Any, family: Family, data: Any) -> tuple[Family, Va
 def known_columns(estimator: Any, variables: Variables, data: Any) -> ArraySource:
     """For `predict`: the data must have the columns seen in `fit`."""
     source = ArraySource(data, variables.columns)
-    validate_data(estimator, data, skip_check_array=True, reset=False)
+    as_fitted = type(data) is np.ndarray and data.shape[1] == len(variables.columns)
+    if not as_fitted or hasattr(estimator, "feature_names_in_"):  # the check costs as much as a small prediction
+        validate_data(estimator, data, skip_check_array=True, reset=False)
     return source
 
 

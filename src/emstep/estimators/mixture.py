@@ -1,26 +1,22 @@
 """Mixtures of any family as a scikit-learn estimator."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from emstep import report
 from emstep.engine import Settings, StandardErrors
 from emstep.engine.values import Array
 from emstep.estimators.anywhere import by_row, open_rows, weighted_total
-from emstep.estimators.display import Displayed
+from emstep.estimators.base import Estimator, as_family
 from emstep.estimators.inputs import as_seed, as_weights, remember_columns
 from emstep.families import Family
-from emstep.families.catalogue import family_named
 from emstep.io.mixture_file import StoredMixture, mixture_text
 from emstep.io.output import PathLike, write_files
 from emstep.io.variables import Variables
@@ -29,11 +25,7 @@ from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.rows import check_weights
 
 
-class FitWarning(UserWarning):
-    """The fit is degenerate, or the data do not identify it."""
-
-
-class MixtureEstimator(Displayed, DensityMixin, BaseEstimator):
+class MixtureEstimator(DensityMixin, Estimator):
     """What `Mixture` and `GaussianMixture` share."""
 
     tol: float | None
@@ -47,7 +39,7 @@ class MixtureEstimator(Displayed, DensityMixin, BaseEstimator):
         family, variables, source, table = open_rows(self, family, X, sample_weight, k)
         with variables.placed(source):
             self._adopt(fit_mixture(family, k, table, tol=self.tol, settings=self._settings(), **options), variables)
-        self._warn()
+        self._warn(self.max_iter > 0 and self.tol != 0, stacklevel=4)
         return self
 
     def _settings(self) -> Settings:
@@ -57,24 +49,10 @@ class MixtureEstimator(Displayed, DensityMixin, BaseEstimator):
         )
 
     def _adopt(self, mixture: FittedMixture, variables: Variables) -> None:
-        self.result_, self.variables_ = mixture, variables
-        self.weights_ = mixture.params.weights.copy()
-        self.log_likelihood_, self.converged_ = mixture.log_likelihood, mixture.converged
-        self.identified_ = mixture.identified
-        if mixture.fit is not None:
-            self.n_iter_, self.starts_ = mixture.fit.n_iter, mixture.fit.starts
-        for name, value in mixture.family.export(mixture.params.components).items():
-            setattr(self, name.replace(".", "_") + "_", deepcopy(value))
-        if variables.labels:
-            self.categories_ = [variables.labels[column] for column in variables.columns if column in variables.labels]
-
-    def _warn(self) -> None:
-        for note in self.result_.notes:
-            warnings.warn(note, FitWarning, stacklevel=4)
-        if not self.converged_ and self.max_iter > 0 and self.tol != 0:
-            warnings.warn(
-                f"No convergence in {self.max_iter} updates; raise max_iter.", ConvergenceWarning, stacklevel=4
-            )
+        self.weights_: Array
+        self._set_result(mixture)
+        self._set_parameters(mixture.params.by_name(mixture.family.export), variables)
+        self.variables_, self.identified_ = variables, mixture.identified
 
     def restore(self, stored: StoredMixture) -> Self:
         remember_columns(self, stored.variables, stored.named)
@@ -87,7 +65,7 @@ class MixtureEstimator(Displayed, DensityMixin, BaseEstimator):
 
     def _apply(self, method: Any, X: Any) -> Any:
         mixture, variables = self._fitted()
-        return by_row(self, variables, partial(method, mixture.portable(), n_jobs=self.n_jobs), X)
+        return by_row(self, variables, partial(method, mixture.portable, n_jobs=self.n_jobs), X)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         return self.fit(X, sample_weight=sample_weight).predict(X)
@@ -138,7 +116,8 @@ class MixtureEstimator(Displayed, DensityMixin, BaseEstimator):
         mixture, variables = self._fitted()
         if n_samples < 1:
             raise ValueError(f"n_samples must be 1 or more, not {n_samples}")
-        values, components = mixture.sample(n_samples, np.random.default_rng(as_seed(self.random_state)))
+        rng = np.random.Generator(np.random.SFC64(as_seed(self.random_state)))  # a fifth quicker than the default
+        values, components = mixture.sample(n_samples, rng)
         return variables.decode(values), components
 
     def plot(
@@ -168,11 +147,6 @@ class MixtureEstimator(Displayed, DensityMixin, BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Write a JSON model file, for `emstep.load` and `emstep predict`."""
         write_files({Path(path): mixture_text(StoredMixture(*self._fitted(), hasattr(self, "feature_names_in_")))})
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
 
 class Mixture(MixtureEstimator):
@@ -211,7 +185,3 @@ class Mixture(MixtureEstimator):
         return self._fit(
             X, sample_weight, as_family(self.family), self.n_components, start=self.start, fixed=self.fixed
         )
-
-
-def as_family(family: Family | str) -> Family:
-    return family if isinstance(family, Family) else family_named(family)()

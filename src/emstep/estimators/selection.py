@@ -5,9 +5,10 @@ from typing import Any
 
 from emstep.engine import Settings
 from emstep.estimators.anywhere import open_rows
+from emstep.estimators.base import as_family
 from emstep.estimators.inputs import as_seed
 from emstep.estimators.loading import mixture_estimator
-from emstep.estimators.mixture import Mixture, MixtureEstimator, as_family
+from emstep.estimators.mixture import Mixture, MixtureEstimator
 from emstep.families import Family
 from emstep.io.mixture_file import StoredMixture
 from emstep.mixture.selection import select
@@ -29,16 +30,7 @@ def select_mixture(
     Returns the fitted `GaussianMixture` or `Mixture`. Its `candidates_` is the table of all that were tried, as named
     tuples that `pandas.DataFrame` takes.
     """
-    counts = (
-        None if n_components is None else list(n_components) if isinstance(n_components, Iterable) else [n_components]
-    )
-    forms = (
-        None
-        if covariance_type is None
-        else [covariance_type]
-        if isinstance(covariance_type, str)
-        else list(covariance_type)
-    )
+    counts, forms = _listed(n_components), _listed(covariance_type)
     family, variables, source, table = open_rows(Mixture(), as_family(family), X, sample_weight, max(counts or [9]))
     settings = Settings(seed=as_seed(random_state), n_jobs=n_jobs)
     with variables.placed(source):
@@ -46,5 +38,11 @@ def select_mixture(
     estimator = mixture_estimator(StoredMixture(selection.best, variables, source.named))
     estimator.set_params(n_jobs=n_jobs, random_state=random_state)
     estimator.selection_, estimator.candidates_ = selection, selection.candidates
-    estimator._warn()
+    estimator._warn(meant_to_converge=True)
     return estimator
+
+
+def _listed(given: Any) -> list[Any] | None:
+    if given is None:
+        return None
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

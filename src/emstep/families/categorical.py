@@ -60,8 +60,8 @@ class Categorical(Family):
     def check(self, values: Array) -> None:
         if self.categories and len(self.categories) != values.shape[1]:
             raise InputError(f"there are categories for {len(self.categories)} columns, not {values.shape[1]}")
-        bad = (values < 0) | (values >= (self.n_levels if self.categories else MOST_CATEGORIES))
-        refuse_cells(bad | (np.floor(values) < values), values, "is not the code of a category")
+        limits = self.n_levels if self.categories else MOST_CATEGORIES
+        refuse_cells((np.floor(values) < np.abs(values)) | (values >= limits), values, "is not the code of a category")
 
     def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
         if not self.categories:

@@ -60,6 +60,12 @@ def refuse_non_counts(values: Array) -> None:
     refuse_cells(bad, values, "is not a count (a whole number from 0 to 1e15)")
 
 
+def read_trials(trials: float | None) -> int | None:
+    if trials is not None and not (1 <= trials <= LARGEST_COUNT and trials == int(trials)):
+        raise InputError(f"trials must be a whole number, 1 or more, not {trials!r}")
+    return None if trials is None else int(trials)
+
+
 def log_factorial(counts: Array) -> Array:
     return (
         LOG_FACTORIALS[counts.astype(np.intp)]
@@ -170,9 +176,7 @@ class Binomial(Family):
     Params = BinomialParams
 
     def __init__(self, trials: float | None = None) -> None:
-        if trials is not None and not (1 <= trials <= LARGEST_COUNT and trials == int(trials)):
-            raise InputError(f"trials must be a whole number, 1 or more, not {trials!r}")
-        self.trials = None if trials is None else int(trials)
+        self.trials = read_trials(trials)
 
     @property
     def n_outcomes(self) -> int:

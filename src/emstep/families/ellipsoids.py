@@ -55,7 +55,11 @@ class AlignedEllipsoids:
             add_products(holes, self.log_scales, corrections)
 
         def moments(weights: Array, hole_weights: Array) -> Moments:
-            (masses, marks), sums, active = _masses(weights), np.zeros((2 * k, d)), np.empty(256, np.intp)
+            (masses, marks), sums, active = (
+                _masses(weights),
+                np.zeros((2 * k, d)),
+                np.empty(max(8, min(256, 8192 // d)), np.intp),
+            )
             gaussian_kernels.diagonal_moments(tiles, self.means, weights, marks, has_holes, active, sums)
             if has_holes:
                 sums[1::2] += weighted_sums(hole_weights, holes) * self.variances

@@ -190,18 +190,26 @@ class Family(ABC):
 
 
 def column_moments(values: Array, weights: Array) -> tuple[Array, Array]:
-    """The weighted mean and variance of each column's present cells."""
-    present = ~np.isnan(values)
-    origin = np.fmin.reduce(values)
-    shifted = np.where(present, values - origin, 0.0)
-    totals = np.maximum(weights @ present, np.finfo(float).tiny)
-    means = weights @ shifted / totals
-    return np.nan_to_num(origin + means), weights @ (present * (shifted - means) ** 2) / totals
+    """The weighted mean and variance of each column's present cells. A constant column's variance is exactly 0."""
+    missing = np.isnan(values)
+    has_holes = missing.any()
+    origin = np.nan_to_num(np.fmin.reduce(values)) if has_holes else values[0]
+    totals = np.maximum(weights @ ~missing if has_holes else weights.sum(), np.finfo(float).tiny)
+    deviations = np.subtract(values, origin, dtype=float)
+    deviations[missing] = 0
+    means = weights @ deviations / totals
+    deviations -= means
+    deviations[missing] = 0
+    return origin + means, weights @ np.square(deviations, out=deviations) / totals
 
 
 def standardized(values: Array) -> Array:
+    """Missing cells get the mean."""
     means, variances = column_moments(values, np.ones(len(values)))
-    return np.nan_to_num((values - means) / np.sqrt(np.where(variances > 0, variances, 1.0)))
+    scores = values - means
+    scores /= np.sqrt(np.where(variances > 0, variances, 1.0))
+    scores[np.isnan(scores)] = 0
+    return scores
 
 
 def refuse_cells(bad: Array, values: Array, problem: str) -> None:

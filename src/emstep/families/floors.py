@@ -36,6 +36,8 @@ class Floors:
             floors = np.full_like(floors, floors[~self.constant].min(initial=FLOOR if self.constant.all() else np.inf))
         self.natural, self.floors = floors, np.maximum(floors, lowest)
         """Only the data's own floor marks a collapse; to rest on one that the user set is a proper fit."""
+        self.traces = 1e-4 * self.floors
+        """Too little to change a fit, but enough to keep a volume above zero."""
         self.n_flat = int(self.constant.sum())
         """Directions in which the whole data have no spread, so that every component lies on the floor."""
 
@@ -143,8 +145,9 @@ def _spacing(sample: Array) -> tuple[Array, Array]:
     The local spread is its width if all its distinct values lay as close as its closer ones do. Unlike the variance,
     it is not inflated by the distance between clusters.
     """
-    gaps = np.diff(np.sort(sample, axis=0), axis=0, append=np.nan)
-    gaps = np.sort(np.where(gaps > 0, gaps, np.inf), axis=0)
-    n_gaps = np.isfinite(gaps).sum(0)
-    spreads = 10 * gaps[n_gaps // 10, np.arange(sample.shape[1])] * (n_gaps + 1)
-    return spreads, np.where(n_gaps >= FEW_VALUES, gaps[0], 0.0)
+    gaps = np.diff(np.sort(np.ascontiguousarray(sample.T)), append=np.nan)
+    gaps[~(gaps > 0)] = np.inf
+    gaps.sort()
+    n_gaps = np.isfinite(gaps).sum(1)
+    spreads = 10 * gaps[np.arange(len(gaps)), n_gaps // 10] * (n_gaps + 1)
+    return spreads, np.where(n_gaps >= FEW_VALUES, gaps[:, 0], 0.0)

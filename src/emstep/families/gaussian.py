@@ -106,7 +106,7 @@ class Gaussian(Family):
             counts = np.where(empty, EMPTY, counts)
             scatter[empty] = EMPTY * previous[empty]
         if not form.linear:  # these forms divide by volumes, which must not be zero
-            scatter = self._plus_diagonal(scatter, 1e-4 * counts[:, None] * self.floors.floors, CONDITION)
+            scatter = self._plus_diagonal(scatter, counts[:, None] * self.floors.traces, CONDITION)
         covariances = form.update(scatter, counts, previous)
         if self.ridge:
             covariances = self._plus_diagonal(covariances, self.ridge, 0.0)
@@ -115,19 +115,15 @@ class Gaussian(Family):
     @staticmethod
     def recentre(means: Array, moments: Moments, moves: bool) -> tuple[Array, Array]:
         """The weighted means (or the old ones, unless `moves`) and the scatter about them."""
-        (k, d), (masses, sums) = means.shape, moments
-        if len(sums) == k * (d + 1) and d > 1:
-            new_means, scatter = np.empty((k, d)), np.empty((k, d, d))
-            gaussian_kernels.recentre(means, masses, sums, moves, new_means, scatter)
-            return new_means, scatter
-        shifts = sums[::2] * (moves / np.maximum(masses, 1e-300))[:, None]
-        # After a long move nearly all of the squares cancel, and what is left may be rounding alone.
-        return means + shifts, np.maximum(sums[1::2] - shifts * sums[::2], 1e-14 * sums[1::2])
+        (k, d), n_lines = means.shape, len(moments.sums) // len(means) - 1
+        new_means, scatter = np.empty((k, d)), np.empty((k, n_lines, d))
+        gaussian_kernels.recentre(means, *moments, moves, new_means, scatter)
+        return new_means, scatter if n_lines > 1 else scatter.reshape(k, d)
 
     @staticmethod
     def _plus_diagonal(matrices: Array, amount: Any, share: float) -> Array:
         diagonals = matrices if matrices.ndim == 2 else np.einsum("kjj->kj", matrices)
-        diagonals += amount + share * diagonals
+        diagonals[:] = (1 + share) * diagonals + amount
         return matrices
 
     def project(self, params: Any, plain: Any) -> Any:

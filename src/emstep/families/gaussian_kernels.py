@@ -226,16 +226,24 @@ def _list_active_rows(marks: Array, c: int, d: int, active: Array) -> int:
 
 @kernel
 def recentre(means: Array, masses: Array, moments: Array, moves: bool, new_means: Array, scatter: Array) -> None:
-    """From `full_moments` about the old means to new means and symmetric scatter matrices about them."""
-    k, d = means.shape
+    """From moments about the old means to new means and symmetric scatter matrices about them.
+
+    For `diagonal_moments`, each matrix is the one row of its diagonal.
+    """
+    k, n_lines, d = scatter.shape
     for c in range(k):
-        top = c * (d + 1)
+        top = c * (n_lines + 1)
+        deviations = top + d if n_lines > 1 else top
         share = 1 / masses[c] if moves and masses[c] > 0 else 0.0
         for i in range(d):
-            shift = share * lanes.at(moments, (top + d, i))
+            shift = share * lanes.at(moments, (deviations, i))
             new_means[c, i] = means[c, i] + shift
+            if n_lines == 1:  # after a long move nearly all of the squares cancel, and what is left may be rounding
+                squares = lanes.at(moments, (top + 1, i))
+                lanes.put(scatter, (c, 0, i), max(squares - shift * lanes.at(moments, (top, i)), 1e-14 * squares))
+                continue
             for j in range(i + 1):
-                value = lanes.at(moments, (top + i, j)) - shift * lanes.at(moments, (top + d, j))
+                value = lanes.at(moments, (top + i, j)) - shift * lanes.at(moments, (deviations, j))
                 lanes.put(scatter, (c, i, j), value)
                 lanes.put(scatter, (c, j, i), value)
 

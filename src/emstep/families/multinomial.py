@@ -8,7 +8,7 @@ from emstep.engine import charts
 from emstep.engine.charts import Chart
 from emstep.engine.values import Array
 from emstep.errors import BadCell, InputError
-from emstep.families.counts import LARGEST_COUNT, Poisson, PoissonParams, log_factorial, refuse_non_counts
+from emstep.families.counts import Poisson, PoissonParams, log_factorial, read_trials, refuse_non_counts
 from emstep.families.family import (
     NEGLIGIBLE_COUNT,
     Collect,
@@ -38,9 +38,7 @@ class Multinomial(Family):
     Params = MultinomialParams
 
     def __init__(self, trials: int | None = None) -> None:
-        if trials is not None and not (1 <= trials <= LARGEST_COUNT and trials == int(trials)):
-            raise InputError(f"trials must be a whole number, 1 or more, not {trials!r}")
-        self.trials = None if trials is None else int(trials)
+        self.trials = read_trials(trials)
 
     def options(self) -> dict[str, Any]:
         return {"trials": self.trials}

@@ -64,7 +64,7 @@ class Chunk:
             return self.kept[index]
         first, stop = self.edges[index : index + 2]
         marks = np.zeros((2, -(-(stop - first) // WIDTH)), np.uint8)
-        low, high = self.offsets.searchsorted(first), self.offsets.searchsorted(stop + 1)
+        low, high = self.offsets.searchsorted((first, stop + 1)) if len(self) > 1 else (0, None)
         _mark(self.offsets[low:high] - first, stop - first, marks)
         if self.symbols is None:
             return Block(first, stop - first, marks, self._encode(first, stop))

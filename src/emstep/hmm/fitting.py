@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from emstep.engine import Settings, solve
-from emstep.engine.values import Array
-from emstep.errors import InputError
+from emstep.errors import BadData, InputError
 from emstep.families import Family
 from emstep.families.family import read_probabilities
+from emstep.families.given import name_set, read_given
 from emstep.hmm.fitted import Candidate, FittedHmm
 from emstep.hmm.model import CHAIN_NAMES, HmmModel, HmmParams, Observed, Priors
 from emstep.hmm.series import Scattered, Series
@@ -36,20 +36,11 @@ def fit_hmm(
     settings: Settings = DEFAULT_SETTINGS,
 ) -> FittedHmm:
     """`start` has any of the parameters by name, and `fixed` names those to hold. `tol` is as for `fit_mixture`."""
-    fixed = frozenset([fixed] if isinstance(fixed, str) else fixed)
+    fixed = name_set(fixed)
     family, series = _bind(family, k, series, fixed)
-    given = read_parameters(family, k, start or {})
-    if unknown := sorted(fixed.difference(CHAIN_NAMES, family.parameter_names)):
-        raise _no_such_parameter(unknown[0], family)
-    if "start" in fixed:
-        given.setdefault("start", np.full(k, 1 / k))
-    if unset := sorted(fixed - given.keys()):
-        raise InputError(f"{unset[0]} cannot be held fixed without a starting value")
+    given = read_given(family, k, _chain_shapes(k), start or {}, fixed)
     model = HmmModel(family, k, len(series), given, fixed.intersection(CHAIN_NAMES), priors)
-    complete = len(given) == len(CHAIN_NAMES) + len(family.parameter_names)
-    return _fit(
-        model, series, tol, settings, model.with_given((given["transitions"], family.pooled(k))) if complete else None
-    )
+    return _fit(model, series, tol, settings, model.given_start())
 
 
 def select_hmm(
@@ -111,9 +102,9 @@ def _bind(
     check_states(k)
     at_hand = series.pool if isinstance(series, Scattered) else series
     if not len(series) or not at_hand.values.size:
-        raise InputError(f"there is nothing to fit: the data have {len(series)} rows")
+        raise BadData(f"there is nothing to fit: the data have {len(series)} rows")
     if len(series) < k:
-        raise InputError(f"there are fewer rows ({len(series)}) than states ({k})")
+        raise BadData(f"there are fewer rows ({len(series)}) than states ({k})")
     values, weights = getattr(series, "survey", None) or (at_hand.values, at_hand.tally())
     with at_hand.placed():
         bound = family.bind(values, weights, fixed.difference(CHAIN_NAMES))
@@ -146,25 +137,12 @@ def _fit(
     )
 
 
-def read_parameters(family: Family, k: int, values: Mapping[str, Any]) -> dict[str, Array]:
-    """Any of the parameters by name, from a user or a file, checked and in their working shapes."""
-    given = {}
-    for name, value in values.items():
-        if name in CHAIN_NAMES:
-            given[name] = read_probabilities(name, value, (k,) if name == "start" else (k, k))
-        elif name in family.parameter_names:
-            given[name] = family.read(name, value, k)
-        else:
-            raise _no_such_parameter(name, family)
-    return given
-
-
-def _no_such_parameter(name: str, family: Family) -> InputError:
-    return InputError(f"this model has no parameter {name!r}; it has {', '.join(CHAIN_NAMES + family.parameter_names)}")
+def _chain_shapes(k: int) -> dict[str, tuple[int, ...]]:
+    return {"start": (k,), "transitions": (k, k)}
 
 
 def restore_params(family: Family, k: int, values: Mapping[str, Any]) -> HmmParams:
     """The inverse of `HmmParams.by_name(family.export)`."""
     check_states(k)
-    chain = read_parameters(family, k, {name: values[name] for name in CHAIN_NAMES})
-    return HmmParams(chain["start"], chain["transitions"], family.restore(values, k))
+    start, transitions = (read_probabilities(name, values[name], shape) for name, shape in _chain_shapes(k).items())
+    return HmmParams(start, transitions, family.restore(values, k))

@@ -206,12 +206,16 @@ class HmmModel:
         # Optima multiply with the states, until there are so many that no start is much better than another.
         return int(min(MOST_STARTS, max(12, affordable, min(8 * self.k, 1000 / self.k))))
 
+    def given_start(self) -> HmmParams | None:
+        complete = len(self.given) == len(CHAIN_NAMES) + len(self.family.parameter_names)
+        return self._with_given((self.given["transitions"], self.family.pooled(self.k))) if complete else None
+
     def starts(self, data: Observed, rng: np.random.Generator) -> Iterator[HmmParams]:
         starter = self._starter_for(data, rng)
         if self._is_located():
-            emissions = self.with_given((np.eye(self.k), starter.values.pooled)).emissions
-            return map(self.with_given, starter.around(emissions))
-        return map(self.with_given, starter.starts(self._is_one_way()))
+            emissions = self._with_given((np.eye(self.k), starter.values.pooled)).emissions
+            return map(self._with_given, starter.around(emissions))
+        return map(self._with_given, starter.starts(self._is_one_way()))
 
     def revisions(self, params: HmmParams, data: Observed, rng: np.random.Generator) -> Iterator[HmmParams]:
         if self.k == 1 or self._is_located():
@@ -219,7 +223,7 @@ class HmmModel:
         posterior, prepared = np.empty((len(data.series), self.k)), self.prepare(params)
         for chunk in data.chunks:
             state_probabilities(prepared, chunk, posterior)
-        return map(self.with_given, self._starter_for(data, rng).revisions(posterior, N_MOVES))
+        return map(self._with_given, self._starter_for(data, rng).revisions(posterior, N_MOVES))
 
     def arrange(self, params: HmmParams) -> HmmParams:
         given = Priors(self.given.get("start", 0), self.given.get("transitions", 0))
@@ -256,7 +260,7 @@ class HmmModel:
     def _is_one_way(self) -> bool:
         return "transitions" in self.given and not self.given["transitions"].all()
 
-    def with_given(self, start: Start) -> HmmParams:
+    def _with_given(self, start: Start) -> HmmParams:
         emissions = {name: value for name, value in self.given.items() if name not in CHAIN_NAMES}
         return HmmParams(
             self.given.get("start", np.full(self.k, 1 / self.k)),

@@ -9,6 +9,7 @@ import numpy as np
 
 from emstep.engine.values import Array
 from emstep.errors import BadCell, InputError
+from emstep.mixture.rows import row_keys
 
 SLAB = 1 << 20  # rows handled at once, so that no temporary is the size of a chromosome
 MOST_KEYS = 1 << 22
@@ -53,15 +54,9 @@ class Series:
 
     def coded(self) -> "Series":
         """Rows of whole numbers as codes, if they repeat enough that densities are better worked out once for each."""
-        if self.codes is not None or len(self) < 1024:
+        if self.codes is not None or len(self) < 1024 or (keys := row_keys(self.values, most_bits=52)) is None:
             return self
-        n_levels = np.nan_to_num(np.fmax.reduce(self.values)) + 2.0
-        if np.log2(n_levels).sum() > 52:
-            return self
-        keys = np.zeros(len(self))
-        for column, n in zip(self.values.T, n_levels, strict=True):
-            keys = keys * n + np.fmin(column, n - 1)
-        codes = dense_codes(keys.astype(np.int64))
+        codes = dense_codes(keys)
         if 4 * int(codes.max()) > len(self):
             return self
         return Series(self.values[examples(codes)], self.offsets, codes)

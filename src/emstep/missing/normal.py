@@ -11,13 +11,14 @@ from emstep.engine.values import Array
 from emstep.errors import BadColumn, InputError
 from emstep.families import Gaussian, conditionals, ellipsoids
 from emstep.families.gaussian import full_matrices
+from emstep.families.given import name_set
 from emstep.kernels.tiles import from_tiles
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.model import MixtureParams
 from emstep.mixture.rows import Blocks, Table
-from emstep.placement.mapped import as_table
-from emstep.scratch import is_mapped, scratch_array
+from emstep.mixture.streaming import as_table
+from emstep.scratch import array_beside
 
 TOL_PER_ROW = 1e-11
 DEFAULT_SETTINGS = Settings(tol=TOL_PER_ROW)
@@ -35,7 +36,7 @@ def fit_normal(
     settings: Settings = DEFAULT_SETTINGS,
 ) -> FittedMixture:
     """`start` and `fixed` speak of "mean" and "covariance". Here `settings.tol` is per row."""
-    start, fixed = start or {}, [fixed] if isinstance(fixed, str) else list(fixed)
+    start, fixed = start or {}, name_set(fixed)
     if unknown := sorted({*start, *fixed} - {*NAMES, *NAMES.values()}):
         raise InputError(f"this model has no parameter {unknown[0]!r}; it has mean and covariance")
     given = {NAMES.get(name, name): value for name, value in start.items()}
@@ -65,15 +66,11 @@ def _refuse_dependent_columns(normal: FittedMixture, values: Array) -> None:
         raise BadColumn(columns, f"are {cause}, so their covariance is singular; leave one or more of them out")
 
 
-def _like(values: Array, shape: tuple[int, ...]) -> Array:
-    return scratch_array(shape) if is_mapped(values) else np.empty(shape)
-
-
 def impute(normal: FittedMixture, values: Array, rng: np.random.Generator | None = None) -> Array:
     """A copy with each hole's conditional mean in it, or with a conditional draw if there is a generator."""
     mean, covariance = by_name(normal.params).values()
     precision = ellipsoids.RotatedEllipsoids(mean[None], covariance[None]).precision(0)
-    blocks, filled = Blocks(normal.family, values, None, 1), _like(values, values.shape)
+    blocks, filled = Blocks(normal.family, values, None, 1), array_beside(values, values.shape)
     for index, block in enumerate(blocks):
         if len(block.cells.incomplete):
             noise = conditionals.NO_NOISE if rng is None else rng.standard_normal(block.cells.tiles.shape)
@@ -96,7 +93,7 @@ def draws(normal: FittedMixture, values: Array, n_draws: int, settings: Settings
     lowest = np.fmin.reduce(values)
     constant = lowest == np.fmax.reduce(values)
     for _ in range(n_draws):
-        weights = rng.standard_exponential(out=_like(values, (len(values),)))
+        weights = rng.standard_exponential(out=array_beside(values, (len(values),)))
         drawn = fit_mixture(Gaussian(), 1, values, weights, start=start, fixed=normal.fixed, tol=tol, settings=refit)
         filled = impute(drawn, values, rng)
         if "covariances" not in normal.fixed:

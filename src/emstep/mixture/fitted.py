@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import log
 from typing import Any
 
@@ -16,8 +17,8 @@ from emstep.kernels.tiles import from_tiles
 from emstep.mixture.model import MixtureModel, MixtureParams
 from emstep.mixture.posterior import SMALLEST, normalise
 from emstep.mixture.rows import Blocks, Rows, Table, usable_rows
-from emstep.placement.mapped import as_table
-from emstep.scratch import is_mapped, scratch_array
+from emstep.mixture.streaming import as_table
+from emstep.scratch import array_beside
 
 NOT_IDENTIFIED = "Not identified"
 
@@ -53,6 +54,7 @@ class FittedMixture:
     def bic(self) -> float:
         return self.n_parameters * log(self.n_rows) - 2 * self.log_likelihood
 
+    @cached_property
     def portable(self) -> "FittedMixture":
         """Without the history, which a worker has no use for."""
         return replace(self, fit=None)
@@ -87,6 +89,10 @@ class FittedMixture:
         model = MixtureModel(family, self.k, rows.total_weight, hold_weights="weights" in self.fixed)
         return standard_errors(model, rows, self.params, n_jobs)
 
+    @cached_property
+    def _prepared(self) -> tuple[Array, Any]:
+        return MixtureModel(self.family, self.k, self.n_rows).prepare(self.params)
+
     def _by_row(
         self,
         values: Array,
@@ -100,9 +106,9 @@ class FittedMixture:
         """`pick(responsibilities, log-likelihoods)`, from tiles to tiles, over the table block by block."""
         if values.shape[1] != self.family.n_columns:
             raise InputError(f"the model has {self.family.n_columns} columns, but the data have {values.shape[1]}")
-        log_weights, prepared = MixtureModel(self.family, self.k, self.n_rows).prepare(self.params)
+        log_weights, prepared = self._prepared
         blocks = Blocks(self.family, values, None, self.k)
-        result = (scratch_array if is_mapped(values) else np.empty)((len(values), *shape), dtype)
+        result = array_beside(values, (len(values), *shape), dtype)
 
         def fill(index: int) -> None:
             block, rows = blocks[index], blocks.rows(index)

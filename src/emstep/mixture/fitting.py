@@ -4,17 +4,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from emstep.engine import Fit, Settings, solve
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Binomial, Family
-from emstep.families.family import read_probabilities
+from emstep.families.given import name_set, read_given
 from emstep.mixture.fitted import NOT_IDENTIFIED, FittedMixture
 from emstep.mixture.model import MixtureModel, MixtureParams
 from emstep.mixture.rows import Rows, Table, usable_rows
-from emstep.placement.mapped import as_table
+from emstep.mixture.streaming import as_table
 
 MOST_PARAMETERS = 50_000_000
 DEFAULT_SETTINGS = Settings()
@@ -36,10 +34,10 @@ def fit_mixture(
 
     `tol` is per row, or None for `default_tol`, and takes the place of `settings.tol`.
     """
-    fixed = frozenset([fixed] if isinstance(fixed, str) else fixed)
+    fixed = name_set(fixed)
     table = usable_rows(family, as_table(family, values, weights, k), k)
     family = family.bind(table.values, table.weights, fixed - {"weights"})
-    given = _read_start(family, k, start or {}, fixed)
+    given = read_given(family, k, {"weights": (k,)}, start or {}, fixed)
     rows = Rows.of(table, family, k)
     model = MixtureModel(family, k, rows.total_weight, given, "weights" in fixed, start_kind)
     return fit_rows(model, rows, tol, settings)
@@ -50,7 +48,7 @@ def fit_rows(model: MixtureModel, rows: Rows, tol: float | None, settings: Setti
         raise InputError(f"{model.n_parameters:,} parameters are over the limit of {MOST_PARAMETERS:,}; try diag")
     tol = default_tol(len(rows)) if tol is None else tol * model.n_rows
     in_total = replace(settings, tol=tol, race_tol=model.race_tol(rows))
-    return describe_fit(model, solve(model, rows, in_total))
+    return describe_fit(model, solve(model, rows, in_total, model.given_start()))
 
 
 def default_tol(n_distinct_rows: int) -> float:
@@ -80,15 +78,3 @@ def _what_is_identified(model: MixtureModel, params: MixtureParams) -> str:
         f"{NOT_IDENTIFIED}: the model has {model.n_parameters} free parameters, but such data determine at most "
         f"{model.family.n_distinguishable():.0f}, so other values fit equally well. What is identified is {known}."
     )
-
-
-def _read_start(family: Family, k: int, start: Mapping[str, Any], fixed: frozenset[str]) -> dict[str, Array]:
-    names = ("weights", *family.parameter_names)
-    if unknown := sorted((start.keys() | fixed) - set(names)):
-        raise InputError(f"this model has no parameter {unknown[0]!r}; it has {', '.join(names)}")
-    if unset := sorted(fixed - start.keys() - {"weights"}):
-        raise InputError(f"{unset[0]} cannot be held fixed without a starting value")
-    given = {"weights": np.full(k, 1 / k)} if "weights" in fixed else {}
-    for name, value in start.items():
-        given[name] = read_probabilities(name, value, (k,)) if name == "weights" else family.read(name, value, k)
-    return given

@@ -1,6 +1,7 @@
 """A finite mixture as a model for the engine."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +62,7 @@ class MixtureModel:
         """The model travels to workers, and the starter's rows must not."""
         return vars(self) | {"_starter": None}
 
-    @property
+    @cached_property
     def n_parameters(self) -> int:
         return self.family.n_parameters(self.k) + (0 if self.hold_weights else self.k - 1)
 
@@ -136,6 +137,11 @@ class MixtureModel:
         """Local optima multiply with k."""
         affordable = self._race_seconds / (STEPS_PER_START * self.step_seconds(len(data.values)))
         return int(min(MOST_STARTS, 64 * (self.k - 1) - 24, max(6, affordable)))
+
+    def given_start(self) -> MixtureParams | None:
+        """If every parameter is given, nothing need be learnt from the rows."""
+        complete = len(self.given) > len(self.family.parameter_names)
+        return self._with_given((self.given["weights"], self.family.pooled(self.k))) if complete else None
 
     def starts(self, data: Rows, rng: np.random.Generator) -> Iterator[MixtureParams]:
         starter = self.starter(data, rng)

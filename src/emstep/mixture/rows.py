@@ -125,14 +125,21 @@ class Rows:
         return float(len(self.values) if self.weights is None else self.weights.sum())
 
 
-def merge_repeats(values: Array, weights: Array | None) -> tuple[Array, Array | None]:
-    """Distinct rows of whole numbers and their total weights, if the table has few enough patterns to gain by it."""
+def row_keys(values: Array, most_bits: float) -> Array | None:
+    """A whole number that tells apart rows of counts or codes, if `most_bits` are enough for it."""
     n_levels = np.nan_to_num(np.fmax.reduce(values)) + 2.0
-    if np.log2(n_levels).sum() > min(50, np.log2(len(values)) + 12):
-        return values, weights
+    if np.log2(n_levels).sum() > most_bits:
+        return None
     keys = np.zeros(len(values))
     for column, n in zip(values.T, n_levels, strict=True):
         keys = keys * n + np.fmin(column, n - 1)
+    return keys.astype(np.int64)
+
+
+def merge_repeats(values: Array, weights: Array | None) -> tuple[Array, Array | None]:
+    """Distinct rows of whole numbers and their total weights, if the table has few enough patterns to gain by it."""
+    if (keys := row_keys(values, most_bits=min(50, np.log2(len(values)) + 12))) is None:
+        return values, weights
     _, firsts, patterns = np.unique(keys, return_index=True, return_inverse=True)
     return values[firsts], np.bincount(patterns, weights).astype(float)
 

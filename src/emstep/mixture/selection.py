@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from math import log
+from math import inf, log
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import DEFAULT_SETTINGS, describe_fit, fit_rows
 from emstep.mixture.model import MixtureModel, MixtureParams
 from emstep.mixture.rows import Rows, Table, usable_rows
-from emstep.placement.mapped import as_table
+from emstep.mixture.streaming import as_table
 
 USUAL_COUNTS = range(1, 10)
 MOST_UNASKED = 40  # the search goes past the usual counts while the largest is the best
@@ -36,6 +36,7 @@ SHORT_SEARCH = Settings(max_iter=60)
 CLOSENESS = 0.02  # a short search stops within this share of its distance from the lead
 CONTENDERS = 5
 CONTENDER_STARTS = 4
+WORTH_SHARING = 1.0  # in BIC, once the forms have had one solution with that k
 MOST_RACED_ROWS = 5000  # with more, a contender gains little from a race that a longer climb does not give it
 WIDEST_FULL_SEARCH = 50  # columns; past this, the forms that need eigenvectors cost more than they can repay
 
@@ -139,6 +140,7 @@ class Search:
         self.sample = most_general.subsample(rows, self.rng)
         self.candidates: dict[Key, Candidate] = {}
         self.memberships: dict[Key, tuple[Array, Array]] = {}
+        self._least_bic = inf
 
     def ranking(self, k: int | None = None) -> list[Key]:
         """Best first; of equals, as all forms are at k = 1, the simplest."""
@@ -186,7 +188,7 @@ class Search:
 
     def _tolerance(self, model: MixtureModel, climb: Climb) -> float:
         bic = model.n_parameters * log(model.n_rows) - 2 * climb.point.log_likelihood
-        behind = bic - min((candidate.bic for candidate in self.candidates.values() if candidate.usable), default=bic)
+        behind = bic - self._least_bic
         return max(CLOSENESS * behind / 2 if self.criterion == "bic" else 0.0, 0.05, 1e-4 * model.n_rows)
 
     def refine(self, tol: float | None) -> FittedMixture:
@@ -196,9 +198,11 @@ class Search:
         final: dict[Key, FittedMixture] = {}
         while (ranking := self.ranking())[0] not in final:
             if pending := [key for key in ranking[:CONTENDERS] if key not in raced]:
+                before = self.candidates[pending[0]].bic
+                after = self._race(pending[0], 1e-5, replace(self.settings, n_init=n_starts)).bic
+                if after < before - WORTH_SHARING or all(k != pending[0][0] for k, _ in raced):
+                    self._share(pending[0])
                 raced.add(pending[0])
-                self._race(pending[0], 1e-5, replace(self.settings, n_init=n_starts))
-                self._share(pending[0])
             else:
                 final[ranking[0]] = self._race(ranking[0], tol, self.settings)
         best = final[ranking[0]]
@@ -221,6 +225,7 @@ class Search:
         self.candidates[key] = Candidate(
             *key, mixture.log_likelihood, mixture.n_parameters, mixture.bic, icl, not mixture.notes
         )
+        self._least_bic = min(self._least_bic, inf if mixture.notes else mixture.bic)
         self.memberships[key] = model.starter(self.sample, self.rng).memberships(*mixture.params)
 
 

@@ -1,1 +1,1 @@
-"""Data that are not an array in memory: on disk, on Dask workers or on a GPU. Only the E-step goes to them."""
+"""Data that lie elsewhere: on Dask workers or on a GPU. Only the E-step goes to them."""

@@ -18,8 +18,8 @@ from emstep.families import Family, Gaussian
 from emstep.families.ellipsoids import AlignedEllipsoids, Moments
 from emstep.families.gaussian import LARGEST_VALUE
 from emstep.mixture.model import MixtureStats
+from emstep.mixture.pool import draw_rows, pool_share, scaled
 from emstep.mixture.rows import Table, check_weights
-from emstep.placement.pool import draw_rows, pool_share, scaled
 
 NEAR = 1e4  # the sum of the terms that cancel in a squared distance: about 12 digits survive
 BLOCK_NUMBERS = 1 << 27  # features and responsibilities held at once: 1 GiB

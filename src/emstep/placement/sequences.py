@@ -12,7 +12,7 @@ from emstep.errors import BadCell, BadData
 from emstep.families import Family
 from emstep.hmm.blocks import Chunk, cut
 from emstep.hmm.series import Scattered, Series
-from emstep.placement.pool import pool_share
+from emstep.mixture.pool import pool_share
 from emstep.placement.shared_file import shared_arrays, whole_sequence_edges
 from emstep.placement.workers import OnWorkers, compute, task
 

@@ -13,7 +13,7 @@ from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Family
 from emstep.mixture.rows import Table
-from emstep.placement.mapped import streamed
+from emstep.mixture.streaming import streamed
 from emstep.placement.partitions import blocks_on_workers
 from emstep.placement.workers import TASKS_PER_THREAD, n_worker_threads, task
 

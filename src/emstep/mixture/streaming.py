@@ -6,8 +6,8 @@ import numpy as np
 
 from emstep.engine.values import Array
 from emstep.families import Family, Gaussian
+from emstep.mixture.pool import draw_rows, pool_share, scaled
 from emstep.mixture.rows import Block, Blocks, Table, check_weights
-from emstep.placement.pool import draw_rows, pool_share, scaled
 from emstep.scratch import is_mapped, row_slices
 
 
