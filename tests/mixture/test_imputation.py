@@ -4,6 +4,8 @@ import pytest
 from mixture_cases import FULL
 
 import emstep
+from emstep.engine import Settings
+from emstep.missing.normal import fit_normal
 
 
 def table(n, seed=0, missing=0.25):
@@ -60,6 +62,14 @@ def test_dependent_and_empty_columns_are_named():
         emstep.NormalImputer().fit(frame.assign(twice=2 * frame.b))
     with pytest.raises(ValueError, match="column 'blank' has no values"):
         emstep.NormalImputer().fit(frame.assign(blank=np.nan))
+
+
+def test_too_sparse_a_table_is_refused_long_before_the_last_update():
+    rng, steps = np.random.default_rng(0), []
+    rows = np.where(rng.random((100, 20)) < 0.4, np.nan, rng.standard_normal((100, 20)))
+    with pytest.raises(ValueError, match="all present in only 0 rows"):
+        fit_normal(rows, settings=Settings(callback=steps.append))
+    assert len(steps) < 1000
 
 
 def test_saved_imputer_fills_alike(tmp_path):

@@ -3,24 +3,30 @@
 With P the precision matrix and M the missing cells, they have covariance inv(P_MM) and mean
 mean_M - inv(P_MM) P_MO (x_O - mean_O). The row filled with that mean lies at its present cells' Mahalanobis distance,
 and det(cov_OO) = det(cov) det(P_MM). So the kernels for complete rows do the rest (Little & Rubin 2002, section 11.2).
+
+Eight rows are factorised side by side, one in each lane. A row with fewer holes than the others is padded with the
+identity.
 """
 
-from math import log, pi, sqrt
+from math import log, pi
 
 import numpy as np
 
 from emstep.engine.values import Array
 from emstep.kernels import lanes
 from emstep.kernels.jit import helper, kernel
+from emstep.kernels.lanes import WIDTH
+from emstep.kernels.tiles import empty_tiles
 
 HALF_LOG_2PI = 0.5 * log(2 * pi)
 NO_NOISE = np.empty((0, 0, 0))
 
 
 def rows_by_pattern(missing: Array) -> Array:
-    """The incomplete rows, with those that miss the same cells together so that they share a factorisation."""
+    """The incomplete rows, by their number of holes. Those that miss the same cells share a factorisation."""
     rows = np.flatnonzero(missing.any(1))
-    return rows[np.lexsort(np.packbits(missing[rows], axis=1).T)]
+    holes = missing[rows]
+    return rows[np.lexsort((*np.packbits(holes, axis=1).T, holes.sum(1)))]
 
 
 def fill(tiles: Array, rows: Array, mean: Array, precision: Array, noise: Array = NO_NOISE) -> tuple[Array, Array]:
@@ -28,58 +34,85 @@ def fill(tiles: Array, rows: Array, mean: Array, precision: Array, noise: Array 
 
     Given tiles of standard normal `noise`, the holes get conditional draws.
     """
-    filled, corrections = tiles.copy(), np.zeros((len(tiles), lanes.WIDTH))
-    _fill(tiles, rows, mean, precision, noise, filled, corrections, *_scratch(len(mean)))
+    filled, corrections = tiles.copy(), np.zeros((len(tiles), WIDTH))
+    _fill(tiles, rows, mean, precision, noise, filled, corrections, *_scratch(tiles, rows), np.empty(len(mean)))
     return filled, corrections
 
 
 def conditional_scatter(tiles: Array, rows: Array, precision: Array, weights: Array) -> Array:
     """The lower triangle of the sum over rows of weight x conditional covariance. `weights` is (groups, 8)."""
-    scatter = np.zeros_like(precision)
-    _add_conditional_scatter(tiles, rows, precision, weights, scatter, *_scratch(len(precision)))
+    scatter = np.zeros(precision.shape)
+    _add_conditional_scatter(tiles, rows, precision, weights, scatter, *_scratch(tiles, rows))
     return scatter
 
 
-def _scratch(d: int) -> tuple[Array, Array]:
-    return np.full(d + 1, -1), np.empty((d + 2, d))
+def _scratch(tiles: Array, rows: Array) -> tuple[Array, Array, Array]:
+    """Each lane's holes and last their number; a packed lower triangle; three lines as long as its last."""
+    group, lane = divmod(int(rows[-1]), WIDTH)
+    most = int(np.count_nonzero(np.isnan(tiles[group, :, lane])))
+    return np.empty((WIDTH, most + 2), np.intp), empty_tiles(most * (most + 1) // 2, 1), empty_tiles(3, most)
 
 
 @helper
-def _find_holes(tiles: Array, row: int, holes: Array) -> tuple[int, bool]:
-    """List the row's missing cells in `holes`, ended by -1. Returns their number and whether the list changed."""
-    n_holes, changed = 0, False
+def _row(rows: Array, place: int) -> int:
+    return lanes.at(rows, (min(place, len(rows) - 1),))
+
+
+@helper
+def _same_holes(tiles: Array, first: int, second: int) -> bool:
+    n_different = 0
     for j in range(tiles.shape[1]):
-        x = lanes.at(tiles, (row >> 3, j, row & 7))
-        if x != x:
-            changed |= lanes.at(holes, (n_holes,)) != j
-            lanes.put(holes, (n_holes,), j)
-            n_holes += 1
-    changed |= lanes.at(holes, (n_holes,)) != -1
-    lanes.put(holes, (n_holes,), -1)
-    return n_holes, changed
+        a, b = lanes.at(tiles, (first >> 3, j, first & 7)), lanes.at(tiles, (second >> 3, j, second & 7))
+        n_different += (a != a) != (b != b)
+    return n_different == 0
 
 
 @kernel
-def _whiten_holes(precision: Array, holes: Array, n_holes: int, root: Array) -> float:
-    """Lower-triangular `root` such that root' root = inv(P_MM). Returns the correction to the log density."""
-    correction = n_holes * HALF_LOG_2PI
+def _whiten_holes(tiles: Array, rows: Array, precision: Array, holes: Array, root: Array, lines: Array) -> int:
+    """For the first eight `rows`, lower-triangular `root` such that root' root = inv(P_MM).
+
+    Returns the most holes that one has, and leaves the logs of det(P_MM) in lines[0, 0].
+    """
+    last, n_holes = holes.shape[1] - 1, 0
+    for lane in range(WIDTH):
+        row, n_holes = _row(rows, lane), 0
+        for j in range(tiles.shape[1]):
+            x = lanes.at(tiles, (row >> 3, j, row & 7))
+            lanes.put(holes, (lane, n_holes), j)
+            n_holes += x != x
+        lanes.put(holes, (lane, last), n_holes)
+    log_determinant = lanes.spread(0.0)
     for i in range(n_holes):
-        hole = lanes.at(holes, (i,))
-        pivot = lanes.at(precision, (hole, hole))
-        for j in range(i):
-            lanes.put(root, (i, j), 0.0)
-            factor = 0.0
+        for lane in range(WIDTH):
+            if i < lanes.at(holes, (lane, last)):
+                hole = lanes.at(holes, (lane, i))
+                for j in range(i + 1):
+                    lanes.put(lines, (0, j, lane), lanes.at(precision, (hole, lanes.at(holes, (lane, j)))))
+            else:
+                for j in range(i + 1):
+                    lanes.put(lines, (0, j, lane), i == j)
+        pivot = lanes.load(lines, (0, i))
+        for j in range(i):  # row i of the Cholesky factor
+            factor = lanes.spread(0.0)
             for m in range(j + 1):
-                factor += lanes.at(root, (j, m)) * lanes.at(precision, (hole, lanes.at(holes, (m,))))
+                factor += lanes.load(root, (_packed(j, m),)) * lanes.load(lines, (0, m))
+            lanes.store(lines, (1, j), factor)
             pivot -= factor * factor
-            for m in range(j + 1):
-                lanes.put(root, (i, m), lanes.at(root, (i, m)) - factor * lanes.at(root, (j, m)))
-        correction -= 0.5 * log(pivot)
-        lanes.put(root, (i, i), 1.0)
-        scale = 1 / sqrt(pivot)
-        for m in range(i + 1):
-            lanes.put(root, (i, m), scale * lanes.at(root, (i, m)))
-    return correction
+        log_determinant += lanes.ln(pivot)
+        scale = 1.0 / lanes.root(pivot)
+        for m in range(i):
+            entry = lanes.spread(0.0)
+            for j in range(m, i):
+                entry -= lanes.load(lines, (1, j)) * lanes.load(root, (_packed(j, m),))
+            lanes.store(root, (_packed(i, m),), scale * entry)
+        lanes.store(root, (_packed(i, i),), scale)
+    lanes.store(lines, (0, 0), log_determinant)
+    return n_holes
+
+
+@helper
+def _packed(i: int, j: int) -> int:
+    return (i * (i + 1) >> 1) + j
 
 
 @kernel
@@ -92,61 +125,66 @@ def _fill(
     filled: Array,
     corrections: Array,
     holes: Array,
-    work: Array,
+    root: Array,
+    lines: Array,
+    deviations: Array,
 ) -> None:
-    d = len(mean)
-    deviations, pulls = d, d + 1  # the last two rows of `work`; the others hold the root
-    correction = 0.0
-    for place in range(len(rows)):
-        row = rows[place]
-        g, lane = row >> 3, row & 7
-        n_holes, changed = _find_holes(tiles, row, holes)
-        if changed:
-            correction = _whiten_holes(precision, holes, n_holes, work)
-        lanes.put(corrections, (g, lane), correction)
-        for j in range(d):
-            t = lanes.at(tiles, (g, j, lane)) - lanes.at(mean, (j,))
-            lanes.put(work, (deviations, j), t if t == t else 0.0)
-        for i in range(n_holes):
-            hole, pull = lanes.at(holes, (i,)), 0.0
+    d, last, most = len(mean), holes.shape[1] - 1, 0
+    for first in range(0, len(rows), WIDTH):
+        if first == 0 or not _same_holes(tiles, rows[first - WIDTH], _row(rows, first + WIDTH - 1)):
+            most = _whiten_holes(tiles, rows[first:], precision, holes, root, lines)
+        for i in range(most):
+            lanes.store(lines, (1, i), 0.0)
+            lanes.store(lines, (2, i), 0.0)
+        for lane in range(WIDTH):
+            row = _row(rows, first + lane)
             for j in range(d):
-                pull -= lanes.at(precision, (hole, j)) * lanes.at(work, (deviations, j))
-            lanes.put(work, (pulls, i), pull)
-            lanes.put(filled, (g, hole, lane), lanes.at(mean, (hole,)))
-        for i in range(n_holes):
-            z = lanes.at(noise, (g, lanes.at(holes, (i,)), lane)) if len(noise) else 0.0
+                t = lanes.at(tiles, (row >> 3, j, row & 7)) - lanes.at(mean, (j,))
+                lanes.put(deviations, (j,), t if t == t else 0.0)
+            for i in range(lanes.at(holes, (lane, last))):
+                hole, pull = lanes.at(holes, (lane, i)), 0.0
+                for j in range(d):
+                    pull -= lanes.at(precision, (hole, j)) * lanes.at(deviations, (j,))
+                lanes.put(lines, (1, i, lane), pull)
+                if len(noise):
+                    lanes.put(lines, (2, i, lane), lanes.at(noise, (row >> 3, hole, row & 7)))
+        for i in range(most):  # root' (noise + root pulls)
+            whitened = lanes.load(lines, (2, i))
             for m in range(i + 1):
-                z += lanes.at(work, (i, m)) * lanes.at(work, (pulls, m))
+                whitened += lanes.load(root, (_packed(i, m),)) * lanes.load(lines, (1, m))
+            lanes.store(lines, (2, i), 0.0)
             for m in range(i + 1):
-                cell = (g, lanes.at(holes, (m,)), lane)
-                lanes.put(filled, cell, lanes.at(filled, cell) + z * lanes.at(work, (i, m)))
+                lanes.store(lines, (2, m), lanes.load(lines, (2, m)) + whitened * lanes.load(root, (_packed(i, m),)))
+        for lane in range(WIDTH):
+            row, n_holes = _row(rows, first + lane), lanes.at(holes, (lane, last))
+            lanes.put(corrections, (row >> 3, row & 7), n_holes * HALF_LOG_2PI - 0.5 * lanes.at(lines, (0, 0, lane)))
+            for i in range(n_holes):
+                hole = lanes.at(holes, (lane, i))
+                lanes.put(filled, (row >> 3, hole, row & 7), lanes.at(mean, (hole,)) + lanes.at(lines, (2, i, lane)))
 
 
 @kernel
 def _add_conditional_scatter(
-    tiles: Array, rows: Array, precision: Array, weights: Array, scatter: Array, holes: Array, root: Array
+    tiles: Array, rows: Array, precision: Array, weights: Array, scatter: Array, holes: Array, root: Array, lines: Array
 ) -> None:
-    weight = 0.0
-    for place in range(len(rows)):
-        row = rows[place]
-        weight += lanes.at(weights, (row >> 3, row & 7))
-        if weight == 0 or (place + 1 < len(rows) and _same_holes(tiles, row, rows[place + 1])):
+    last, weight = holes.shape[1] - 1, lanes.spread(0.0)
+    for first in range(0, len(rows), WIDTH):
+        for lane in range(WIDTH):
+            row = _row(rows, first + lane)
+            lanes.put(lines, (2, 0, lane), lanes.at(weights, (row >> 3, row & 7)) if first + lane < len(rows) else 0.0)
+        weight += lanes.load(lines, (2, 0))
+        goes_on = first + WIDTH < len(rows) and _same_holes(tiles, rows[first], _row(rows, first + 2 * WIDTH - 1))
+        if goes_on or not lanes.bits_above(weight, 0.0):
             continue
-        n_holes, _ = _find_holes(tiles, row, holes)
-        _whiten_holes(precision, holes, n_holes, root)
-        for m in range(n_holes):
-            for i in range(m + 1):
-                weighted = weight * lanes.at(root, (m, i))
-                for j in range(i + 1):
-                    cell = (lanes.at(holes, (i,)), lanes.at(holes, (j,)))
-                    lanes.put(scatter, cell, lanes.at(scatter, cell) + weighted * lanes.at(root, (m, j)))
-        weight = 0.0
-
-
-@helper
-def _same_holes(tiles: Array, first: int, second: int) -> bool:
-    n_different = 0
-    for j in range(tiles.shape[1]):
-        a, b = lanes.at(tiles, (first >> 3, j, first & 7)), lanes.at(tiles, (second >> 3, j, second & 7))
-        n_different += (a != a) != (b != b)
-    return n_different == 0
+        most = _whiten_holes(tiles, rows[first:], precision, holes, root, lines)
+        for i in range(most):
+            for j in range(i + 1):
+                entry = lanes.spread(0.0)
+                for m in range(i, most):
+                    entry += lanes.load(root, (_packed(m, i),)) * lanes.load(root, (_packed(m, j),))
+                lanes.store(lines, (1, j), weight * entry)
+            for lane in range(WIDTH):
+                for j in range(i + 1 if i < lanes.at(holes, (lane, last)) else 0):
+                    cell = (lanes.at(holes, (lane, i)), lanes.at(holes, (lane, j)))
+                    lanes.put(scatter, cell, lanes.at(scatter, cell) + lanes.at(lines, (1, j, lane)))
+        weight = lanes.spread(0.0)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from emstep.engine import Settings, StandardErrors
+from emstep.engine import Settings, StandardErrors, Step
 from emstep.engine.values import Array
 from emstep.errors import BadColumn, InputError
 from emstep.families import Gaussian, conditionals, ellipsoids
@@ -24,6 +24,7 @@ TOL_PER_ROW = 1e-11
 DEFAULT_SETTINGS = Settings(tol=TOL_PER_ROW)
 NAMES = {"mean": "means", "covariance": "covariances"}
 DEPENDENT = 1e-7  # an eigenvalue of the correlation matrix
+WATCH_EVERY = 50  # updates; once the covariance is singular, a climb would wander on for thousands more
 DRAW_TOL = 1e-4  # in total: far inside the spread between draws
 
 
@@ -42,9 +43,16 @@ def fit_normal(
     given = {NAMES.get(name, name): value for name, value in start.items()}
     held = [NAMES.get(name, name) for name in fixed]
     table = as_table(Gaussian(), values, weights, 1)
-    normal = fit_mixture(Gaussian(), 1, table, start=given, fixed=held, tol=settings.tol, settings=settings)
+
+    def watch(step: Step) -> object:
+        if step.iteration and step.iteration % WATCH_EVERY == 0 and "covariances" not in held:
+            _refuse_dependent_columns(step.params, table.values)
+        return settings.callback and settings.callback(step)
+
+    watched = replace(settings, callback=watch)
+    normal = fit_mixture(Gaussian(), 1, table, start=given, fixed=held, tol=settings.tol, settings=watched)
     if "covariances" not in held:
-        _refuse_dependent_columns(normal, table.values)
+        _refuse_dependent_columns(normal.params, table.values)
     return replace(normal, notes=())
 
 
@@ -53,10 +61,9 @@ def by_name(params: MixtureParams) -> dict[str, Array]:
     return {"mean": means[0], "covariance": full_matrices(covariances)[0]}
 
 
-def _refuse_dependent_columns(normal: FittedMixture, values: Array) -> None:
-    assert isinstance(normal.family, Gaussian)
-    varying = np.flatnonzero(~normal.family.floors.constant)
-    covariance = by_name(normal.params)["covariance"][np.ix_(varying, varying)]
+def _refuse_dependent_columns(params: MixtureParams, values: Array) -> None:
+    varying = np.flatnonzero(np.fmax.reduce(values) > np.fmin.reduce(values))
+    covariance = by_name(params)["covariance"][np.ix_(varying, varying)]
     sds = np.sqrt(covariance.diagonal())
     eigenvalues, vectors = np.linalg.eigh(covariance / np.outer(sds, sds))
     columns = varying[np.linalg.norm(vectors[:, eigenvalues < DEPENDENT], axis=1) > 1e-3]
