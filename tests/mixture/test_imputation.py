@@ -2,10 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from mixture_cases import FULL
+from scipy.optimize import minimize
+from scipy.stats import multivariate_normal
 
 import emstep
-from emstep.engine import Settings
-from emstep.missing.normal import fit_normal
+from emstep.estimators.base import FitWarning
 
 
 def table(n, seed=0, missing=0.25):
@@ -64,12 +65,46 @@ def test_dependent_and_empty_columns_are_named():
         emstep.NormalImputer().fit(frame.assign(blank=np.nan))
 
 
-def test_too_sparse_a_table_is_refused_long_before_the_last_update():
-    rng, steps = np.random.default_rng(0), []
-    rows = np.where(rng.random((100, 20)) < 0.4, np.nan, rng.standard_normal((100, 20)))
-    with pytest.raises(ValueError, match="all present in only 0 rows"):
-        fit_normal(rows, settings=Settings(callback=steps.append))
-    assert len(steps) < 1000
+def sparse_table(n, d, missing):
+    rng = np.random.default_rng(0)
+    truth = rng.standard_normal((n, 2)) @ rng.standard_normal((2, d)) + 0.5 * rng.standard_normal((n, d))
+    return np.where(rng.random((n, d)) < missing, np.nan, truth), truth
+
+
+@pytest.mark.parametrize("shape", [(100, 20, 0.4), (100, 30, 0.1), (25, 40, 0.1)])
+def test_a_table_whose_likelihood_has_no_maximum_is_still_filled_well(shape, tmp_path):
+    rows, truth = sparse_table(*shape)
+    with pytest.warns(FitWarning, match="Ridge prior"):
+        imputer = emstep.NormalImputer().fit(rows)
+    holes = np.isnan(rows)
+    assert (imputer.transform(rows) - truth)[holes].std() < 0.6 * (np.nanmean(rows, 0) - truth)[holes].std()
+    assert np.isnan(imputer.standard_errors(rows).errors["mean"]).all()
+    imputer.save(tmp_path / "model.json")
+    draws = [model.draws(rows, 2, random_state=0) for model in (imputer, emstep.load(tmp_path / "model.json"))]
+    np.testing.assert_allclose(*draws, atol=1e-6)
+    assert 0.3 < (draws[0][0] - draws[0][1])[holes].std() < 2
+
+
+def test_the_ridge_fit_is_the_mode_that_direct_optimisation_finds():
+    rows, _ = sparse_table(7, 4, 0.3)
+    with pytest.warns(FitWarning, match="Ridge prior"):
+        imputer = emstep.NormalImputer().fit(rows)
+    variances, lower = np.nanvar(rows, axis=0), np.tril_indices(4)
+
+    def unpack(x):
+        root = np.zeros((4, 4))
+        root[lower] = x[4:]
+        return x[:4], root @ root.T
+
+    def cost(x):
+        mean, cov = unpack(x)
+        prior = -np.linalg.slogdet(cov)[1] - variances @ np.linalg.inv(cov).diagonal()  # two imagined rows
+        seen = ((row, ~np.isnan(row)) for row in rows if not np.isnan(row).all())
+        return -prior - sum(multivariate_normal(mean[o], cov[np.ix_(o, o)]).logpdf(row[o]) for row, o in seen)
+
+    mean, covariance = unpack(minimize(cost, np.r_[np.zeros(4), np.eye(4)[lower]]).x)
+    np.testing.assert_allclose(imputer.mean_, mean, atol=1e-3)
+    np.testing.assert_allclose(imputer.covariance_, covariance, atol=1e-3)
 
 
 def test_saved_imputer_fills_alike(tmp_path):

@@ -16,12 +16,10 @@ from emstep import families
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 IRIS = datasets.load_iris(as_frame=True).data
-WIDE = {"check_sample_weight_equivalence_on_dense_data": "its table has fewer rows than columns, which is refused"}
 
 
 @parametrize_with_checks(
     [emstep.GaussianMixture(), emstep.GaussianMixture(2, n_init=2), emstep.Mixture(), emstep.NormalImputer()],
-    expected_failed_checks=lambda estimator: WIDE if isinstance(estimator, emstep.NormalImputer) else {},
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

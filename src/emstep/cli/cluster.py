@@ -1,43 +1,38 @@
 """emstep cluster"""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import click
 import numpy as np
 
 from emstep import report
-from emstep.cli.family_options import (
-    Counts,
-    count_missing,
-    family_options,
-    family_text,
-    is_model_file,
-    note_left_out,
-    read_start,
-    say_data,
-    say_parameters,
-)
+from emstep.cli.family_options import Counts, check_same_columns, family_options, is_model_file, read_start
 from emstep.cli.memberships import CLUSTERS_FILE, read_weights, rows_with_clusters
 from emstep.cli.options import (
     INPUT,
     MODEL_FILE,
     Fitting,
     check_output,
-    fit_fields,
-    fit_line,
     fitting_options,
     write_output,
 )
 from emstep.cli.reporting import write_report
 from emstep.cli.scaling import checkpoint_option, dask_options, placed_rows
+from emstep.cli.summary import (
+    Lines,
+    count_missing,
+    model_fields,
+    notes_of,
+    say_data,
+    say_left_out,
+    say_model,
+)
 from emstep.cli.table_options import columns_option, open_table, table_options
 from emstep.cli.terminal import note, say, say_table
-from emstep.engine import StandardErrors
-from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Family
-from emstep.families.catalogue import family_fields
 from emstep.io.family_choice import Chosen, FamilyChoice, choose_family
 from emstep.io.mixture_file import KIND, StoredMixture, mixture_from, mixture_text
 from emstep.io.model_file import read_model
@@ -104,14 +99,17 @@ def command(
             mixture, selection = _fit(chosen, rows, counts, choice.covariance, criterion, fitting)
             errors = mixture.standard_errors(rows, n_jobs=fitting.threads) if with_errors else None
     if fitting.as_json:
-        click.echo(to_json(_document(mixture, chosen, selection, errors, fitting)), nl=False)
-        note_left_out(chosen.left_out)
+        own = {"identified": mixture.identified} | ({"candidates": selection.candidates} if selection else {})
+        click.echo(to_json(model_fields(mixture, chosen.variables, errors, fitting, chosen.left_out) | own), nl=False)
+        say_left_out(chosen.left_out, fitting)
     else:
-        say_data(table, mixture.family, chosen.variables, chosen.left_out, count_missing(values).sum())
-        _say_result(mixture, chosen.variables.columns, selection, errors, fitting)
-    for text in (*mixture.notes, errors and errors.note):
-        if text:
-            note(text)
+        say_data(table, mixture.family, chosen.variables, count_missing(values).sum())
+        say_left_out(chosen.left_out, fitting)
+        if selection:
+            _say_selection(selection)
+        say_model(mixture, "cluster", partial(_lines, mixture.family, chosen.variables.columns), errors, fitting)
+    for text in notes_of(mixture, errors):
+        note(text)
     if fitting.output:
         stored = StoredMixture(mixture, chosen.variables, table.has_header)
         files = {
@@ -165,60 +163,12 @@ def _fit(
 
 def _values_in(path: str, chosen: Chosen) -> dict[str, Any]:
     mixture, variables, named = read_model(path, {KIND: mixture_from})
-    if named and variables != chosen.variables:
-        raise InputError(f"{path} has other columns or labels than are in use here: {', '.join(variables.columns)}")
+    check_same_columns(path, variables, named, chosen.variables)
     return mixture.params.by_name(mixture.family.export)
 
 
-def _lines(family: Family, params: MixtureParams, columns: list[str]) -> list[tuple[str, str, Array]]:
+def _lines(family: Family, columns: list[str], params: MixtureParams) -> Lines:
     return [("weight", "", params.weights), *family.table(params.components, columns)]
-
-
-def _document(
-    mixture: FittedMixture, chosen: Chosen, selection: Selection | None, errors: StandardErrors | None, fitting: Fitting
-) -> dict[str, Any]:
-    assert mixture.fit is not None
-    describe = mixture.family.describe
-    document = fit_fields(mixture.fit) | {
-        "k": mixture.k,
-        "bic": mixture.bic,
-        "n_parameters": mixture.n_parameters,
-        "identified": mixture.identified,
-        "family": family_fields(mixture.family),
-        **chosen.variables.fields(),
-        "left_out": chosen.left_out,
-        **mixture.params.by_name(describe),
-        "notes": [*mixture.notes, *([errors.note] if errors and errors.note else [])],
-    }
-    if errors:
-        document["standard_errors"] = errors.errors.by_name(describe)
-    if selection:
-        document["candidates"] = selection.candidates
-    if fitting.trace:
-        document["trace"] = [{"log_likelihood": s.log_likelihood, **s.params.by_name(describe)} for s in fitting.steps]
-    return document
-
-
-def _say_result(
-    mixture: FittedMixture,
-    columns: list[str],
-    selection: Selection | None,
-    errors: StandardErrors | None,
-    fitting: Fitting,
-) -> None:
-    assert mixture.fit is not None
-    lines = _lines(mixture.family, mixture.params, columns)
-    if selection:
-        _say_selection(selection)
-    if fitting.trace:
-        say()
-        names = [f"{name} {column}".strip() + f" [{c + 1}]" for name, column, _ in lines for c in range(mixture.k)]
-        fitting.say_trace(
-            names, lambda params: np.concatenate([line[2] for line in _lines(mixture.family, params, columns)])
-        )
-    say(f"\n{mixture.k} cluster{'s' * (mixture.k > 1)}, {family_text(mixture.family)}. BIC {mixture.bic:.2f}.")
-    say(fit_line(mixture.fit) + "\n")
-    say_parameters("cluster", lines, _lines(mixture.family, errors.errors, columns) if errors else None)
 
 
 def _say_selection(selection: Selection) -> None:

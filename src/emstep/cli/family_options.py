@@ -1,4 +1,4 @@
-"""What the commands that fit a family to a table share: its options, starting values, and printing its parameters."""
+"""The options of the commands that fit a family: the family, the number of components, and starting values."""
 
 import json
 import os
@@ -7,21 +7,12 @@ from functools import wraps
 from typing import Any
 
 import click
-import numpy as np
 
 from emstep.cli.options import Command
-from emstep.cli.terminal import note, say, say_table
-from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.families import Family
-from emstep.families.catalogue import FAMILIES, parts_of
+from emstep.families.catalogue import FAMILIES
 from emstep.io.family_choice import FamilyChoice
-from emstep.io.names import listing
-from emstep.io.tables import Table
 from emstep.io.variables import Variables
-from emstep.scratch import row_slices
-
-MOST_LINES = 60
 
 
 def family_options(command: Command) -> Command:
@@ -80,39 +71,7 @@ def read_start(entries: Sequence[str], from_file: Callable[[str], Mapping[str, A
     return start
 
 
-def family_text(family: Family) -> str:
-    """Such as "gaussian (full)" or "poisson + categorical"."""
-    options = [(part.name, part.options().get("covariance")) for part, _ in parts_of(family)]
-    return " + ".join(f"{name} ({form})" if form else name for name, form in options)
-
-
-def count_missing(values: Array) -> Array:
-    """By column."""
-    return sum((np.isnan(values[rows]).sum(0) for rows in row_slices(values)), np.zeros(values.shape[1], int))
-
-
-def note_left_out(left_out: Mapping[str, str]) -> None:
-    """On stderr, for when stdout holds JSON."""
-    if left_out:
-        note("Left out: " + ", ".join(f"{name} ({reason})" for name, reason in left_out.items()))
-
-
-def say_data(table: Table, family: Family, variables: Variables, left_out: Mapping[str, str], n_missing: int) -> None:
-    holes = f", {n_missing} missing cells" if n_missing else ""
-    say(f"{table.source}: {table.n_rows} rows{holes}")
-    for part, positions in parts_of(family):
-        say(f"Columns used ({part.name}): {listing([variables.columns[j] for j in positions], 30)}")
-    for reason in dict.fromkeys(left_out.values()):
-        say(f"Left out ({reason}): {listing([name for name, why in left_out.items() if why == reason], 30)}")
-
-
-def say_parameters(
-    heading: str, lines: Sequence[tuple[str, str, Array]], errors: Sequence[tuple[str, str, Array]] | None = None
-) -> None:
-    """Lines from `Family.table`, with a column per component."""
-    rows = [[f"{name} {column}".strip(), *map(float, values)] for name, column, values in lines[:MOST_LINES]]
-    for row, (_, _, own) in zip(rows, errors or (), strict=False):
-        row[1:] = [f"{x:.6g} ({error:.2g})" if error > 0 else x for x, error in zip(row[1:], own, strict=True)]
-    say_table([heading, *(str(number + 1) for number in range(len(lines[0][2])))], rows)
-    if len(lines) > MOST_LINES:
-        say(f"... and {len(lines) - MOST_LINES} more lines; --json has them all")
+def check_same_columns(path: str, stored: Variables, named: bool, in_use: Variables) -> None:
+    """For a model file that gives starting values."""
+    if named and stored != in_use:
+        raise InputError(f"{path} has other columns or labels than are in use here: {', '.join(stored.columns)}")

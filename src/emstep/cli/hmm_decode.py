@@ -8,8 +8,7 @@ import click
 from emstep.cli.hmm_input import Inputs, input_options
 from emstep.cli.hmm_states import METHODS, VITERBI, Decoding
 from emstep.cli.options import json_option, output_option, threads_option, write_output
-from emstep.cli.predict import print_file
-from emstep.cli.terminal import note
+from emstep.cli.terminal import note, print_file
 from emstep.errors import InputError
 from emstep.io.hmm_file import KIND, StoredHmm, hmm_from
 from emstep.io.model_file import read_model

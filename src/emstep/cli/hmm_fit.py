@@ -2,26 +2,32 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import click
 import numpy as np
 
 from emstep import report
-from emstep.cli.family_options import Counts, family_options, family_text, is_model_file, read_start, say_parameters
+from emstep.cli.family_options import Counts, check_same_columns, family_options, is_model_file, read_start
 from emstep.cli.hmm_decode import read_for
 from emstep.cli.hmm_input import Inputs, input_options
 from emstep.cli.hmm_states import SEGMENTS_FILE, STATES_FILE, VITERBI, Decoding
-from emstep.cli.options import MODEL_FILE, Fitting, check_output, fit_fields, fit_line, fitting_options, write_output
+from emstep.cli.options import MODEL_FILE, Fitting, check_output, fitting_options, write_output
 from emstep.cli.reporting import write_report
 from emstep.cli.scaling import checkpoint_option, dask_options
+from emstep.cli.summary import (
+    Lines,
+    model_fields,
+    notes_of,
+    say_columns,
+    say_left_out,
+    say_model,
+)
 from emstep.cli.table_options import columns_option
 from emstep.cli.terminal import note, say, say_table
-from emstep.engine import StandardErrors
-from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Bernoulli, Family, Gaussian
-from emstep.families.catalogue import family_fields, parts_of
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.fitting import fit_hmm, select_hmm
 from emstep.hmm.mixed_emissions import MOST_PARTS, GaussianMixtures
@@ -30,7 +36,6 @@ from emstep.hmm.series import Scattered, Series
 from emstep.io.family_choice import FamilyChoice, choose_family
 from emstep.io.hmm_file import KIND, StoredHmm, hmm_from, hmm_text, letter_fields
 from emstep.io.model_file import read_model
-from emstep.io.names import listing
 from emstep.io.output import to_json
 from emstep.io.tracks import FASTA, TABLE, Tracks, chromatin_tracks, table_tracks
 from emstep.placement.sequences import series_through_file
@@ -93,17 +98,17 @@ def fit(
             hmm = _fit(family, tracks, series, counts, Priors.flat(pseudocount), fitting)
         errors = hmm.standard_errors(tracks.series, fitting.threads) if with_errors else None
     if fitting.as_json:
-        click.echo(to_json(_document(hmm, tracks, errors, fitting) | {"left_out": left_out}), nl=False)
+        own = {"n_rows": hmm.n_rows, "n_sequences": len(tracks.names), **letter_fields(tracks.letters)}
+        own |= {"candidates": hmm.candidates} if hmm.candidates else {}
+        click.echo(to_json(model_fields(hmm, tracks.variables, errors, fitting, left_out) | own), nl=False)
+        say_left_out(left_out, fitting)
     else:
         _say_data(tracks, hmm.family)
-    for reason in dict.fromkeys(left_out.values()):
-        names = [name for name, why in left_out.items() if why == reason]
-        (note if fitting.as_json else say)(f"Left out ({reason}): {listing(names, 30)}")
-    if not fitting.as_json:
-        _say_result(hmm, tracks, errors, fitting)
-    for text in (*hmm.notes, errors and errors.note):
-        if text:
-            note(text)
+        say_left_out(left_out, fitting)
+        _say_candidates(hmm)
+        say_model(hmm, "state", partial(_lines, hmm.family, tracks.variables.columns), errors, fitting)
+    for text in notes_of(hmm, errors):
+        note(text)
     if fitting.output:
         named = tracks.table is None or tracks.table.has_header
         model = hmm_text(StoredHmm(hmm, tracks.variables, named, tracks.letters, tracks.sequence_column))
@@ -174,33 +179,8 @@ def _fit(
 
 def _values_in(path: str, tracks: Tracks) -> dict[str, Any]:
     stored = read_model(path, {KIND: hmm_from})
-    if stored.named and stored.variables != tracks.variables:
-        columns = ", ".join(stored.variables.columns)
-        raise InputError(f"{path} has other columns or labels than are in use here: {columns}")
+    check_same_columns(path, stored.variables, stored.named, tracks.variables)
     return stored.hmm.params.by_name(stored.hmm.family.export)
-
-
-def _document(hmm: FittedHmm, tracks: Tracks, errors: StandardErrors | None, fitting: Fitting) -> dict[str, Any]:
-    assert hmm.fit is not None
-    describe = hmm.family.describe
-    document = fit_fields(hmm.fit) | {
-        "k": hmm.k,
-        "bic": hmm.bic,
-        "n_parameters": hmm.n_parameters,
-        "n_rows": hmm.n_rows,
-        "n_sequences": len(tracks.names),
-        "family": family_fields(hmm.family),
-        **tracks.variables.fields(),
-        **letter_fields(tracks.letters),
-        **hmm.params.by_name(describe),
-        "notes": [text for text in (*hmm.notes, errors and errors.note) if text],
-    }
-    extras = {
-        "standard_errors": errors and errors.errors.by_name(describe),
-        "candidates": hmm.candidates,
-        "trace": [{"log_likelihood": step.log_likelihood, **step.params.by_name(describe)} for step in fitting.steps],
-    }
-    return document | {key: value for key, value in extras.items() if value}
 
 
 def _say_data(tracks: Tracks, family: Family) -> None:
@@ -208,34 +188,19 @@ def _say_data(tracks: Tracks, family: Family) -> None:
     unit = f"{tracks.letters.alphabet.name} letter" if tracks.letters else tracks.unit
     holes = f", {n_missing} {'letters' if tracks.letters else 'cells'} missing" if n_missing else ""
     say(f"{tracks.source}: {tracks.n_rows} {unit}s in {n_sequences} sequence{'s' * (n_sequences > 1)}{holes}")
-    for part, positions in () if tracks.letters else parts_of(family):
-        say(f"Columns used ({part.name}): {listing([tracks.variables.columns[j] for j in positions], 30)}")
+    if not tracks.letters:
+        say_columns(family, tracks.variables)
 
 
-def _lines(family: Family, params: HmmParams, columns: list[str]) -> list[tuple[str, str, Array]]:
-    moves = [("move to", str(state + 1), column) for state, column in enumerate(params.transitions.T)]
-    shown = moves if len(moves) <= MOST_STATES_SHOWN else [("stay", "", params.transitions.diagonal())]
-    return [("start", "", params.start), *shown, *family.table(params.emissions, columns)]
+def _lines(family: Family, columns: list[str], params: HmmParams) -> Lines:
+    start, transitions = params.start.round(12), params.transitions.round(12)
+    moves = [("move to", str(state + 1), column) for state, column in enumerate(transitions.T)]
+    shown = moves if len(moves) <= MOST_STATES_SHOWN else [("stay", "", transitions.diagonal())]
+    return [("start", "", start), *shown, *family.table(params.emissions, columns)]
 
 
-def _say_result(hmm: FittedHmm, tracks: Tracks, errors: StandardErrors | None, fitting: Fitting) -> None:
-    assert hmm.fit is not None
-
-    def lines(params: HmmParams) -> list[tuple[str, str, Array]]:
-        return _lines(hmm.family, params, tracks.variables.columns)
-
+def _say_candidates(hmm: FittedHmm) -> None:
     if hmm.candidates:
         say()
         rows = [[c.k, f"{c.log_likelihood:.2f}", f"{c.bic:.2f}" if c.usable else "degenerate"] for c in hmm.candidates]
         say_table(["states", "log-likelihood", "BIC"], rows)
-    if fitting.trace:
-        say()
-        names = [f"{name} {what}".strip() + f" [{c + 1}]" for name, what, _ in lines(hmm.params) for c in range(hmm.k)]
-        fitting.say_trace(names, lambda params: np.concatenate([values for *_, values in lines(params)]))
-    say(f"\n{hmm.k} state{'s' * (hmm.k > 1)}, {family_text(hmm.family)}. BIC {hmm.bic:.2f}.")
-    say(fit_line(hmm.fit) + "\n")
-    shown = [
-        (name, what, values.round(12) if name in ("start", "move to") else values)
-        for name, what, values in lines(hmm.params)
-    ]
-    say_parameters("state", shown, lines(errors.errors) if errors else None)

@@ -9,8 +9,7 @@ from typing import Any
 import click
 
 from emstep.cli.options import Command
-from emstep.cli.table_options import table_options
-from emstep.cli.terminal import note
+from emstep.cli.table_options import table_options, with_notes
 from emstep.errors import InputError
 from emstep.io.fasta import read_fasta
 from emstep.io.tables import Table, TableOptions, read_table
@@ -50,10 +49,7 @@ class Inputs:
     def table(self) -> Table:
         if len(self.paths) > 1:
             raise InputError("give one table, with a column that names each row's sequence for --sequence")
-        table = self._with_gaps(read_table(self.paths[0], self.reading))
-        for text in table.notes:
-            note(text)
-        table.on_note = note
+        table = with_notes(self._with_gaps(read_table(self.paths[0], self.reading)))
         if table.names[0].startswith(">") or (not table.has_header and table.cell(0, table.names[0]).startswith(">")):
             raise InputError(f"{table.source} looks like FASTA; from a pipe, say so with --kind fasta")
         return table

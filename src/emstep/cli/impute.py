@@ -8,7 +8,7 @@ import click
 import numpy as np
 
 from emstep import report
-from emstep.cli.family_options import MOST_LINES, count_missing, note_left_out, read_start, say_data
+from emstep.cli.family_options import check_same_columns, read_start
 from emstep.cli.options import (
     INPUT,
     MODEL_FILE,
@@ -21,6 +21,13 @@ from emstep.cli.options import (
 )
 from emstep.cli.reporting import write_report
 from emstep.cli.scaling import checkpoint_option, dask_options, placed_rows
+from emstep.cli.summary import (
+    MOST_LINES,
+    count_missing,
+    notes_of,
+    say_data,
+    say_left_out,
+)
 from emstep.cli.table_options import columns_option, open_table, table_options
 from emstep.cli.terminal import note, say, say_table
 from emstep.engine import StandardErrors
@@ -76,13 +83,20 @@ def command(
             errors = normal.errors(fitted, rows, fitting.threads) if with_errors else None
     n_missing = count_missing(values)
     if fitting.as_json:
-        click.echo(to_json(_document(fitted, names, n_missing, errors, fitting) | {"left_out": left_out}), nl=False)
-        note_left_out(left_out)
+        click.echo(
+            to_json(
+                _document(fitted, names, n_missing, errors, fitting)
+                | {"left_out": left_out, "notes": notes_of(fitted, errors)}
+            ),
+            nl=False,
+        )
+        say_left_out(left_out, fitting)
     else:
-        say_data(table, fitted.family, variables, left_out, int(n_missing.sum()))
+        say_data(table, fitted.family, variables, int(n_missing.sum()))
+        say_left_out(left_out, fitting)
         _say_result(fitted, names, n_missing, errors, fitting)
-    if errors and errors.note:
-        note(errors.note)
+    for text in notes_of(fitted, errors):
+        note(text)
     if fitting.output:
         files: dict[str, Content] = {
             MODEL_FILE: mixture_text(StoredMixture(fitted, variables, table.has_header), IMPUTER_KIND),
@@ -117,8 +131,7 @@ def _next_draw_writer(table: Table, variables: Variables, tables: Iterator[Array
 
 def _values_in(path: str, variables: Variables) -> dict[str, Any]:
     stored = read_model(path, {IMPUTER_KIND: imputer_from})
-    if stored.named and stored.variables != variables:
-        raise InputError(f"{path} has other columns than are in use here: {', '.join(stored.variables.columns)}")
+    check_same_columns(path, stored.variables, stored.named, variables)
     return normal.by_name(stored.mixture.params)
 
 

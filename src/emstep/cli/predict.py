@@ -1,7 +1,5 @@
 """emstep predict"""
 
-import shutil
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +10,13 @@ from emstep.cli.impute import IMPUTED_FILE, filled_table
 from emstep.cli.memberships import CLUSTERS_FILE, clusters_of, rows_with_clusters
 from emstep.cli.options import INPUT, json_option, output_option, threads_option, write_output
 from emstep.cli.table_options import open_table, table_options
+from emstep.cli.terminal import print_file
 from emstep.io.mixture_file import IMPUTER_KIND, KIND, imputer_from, mixture_from
 from emstep.io.model_file import read_model
-from emstep.io.output import Content, to_json
+from emstep.io.output import to_json
 from emstep.io.tables import TableOptions
 from emstep.missing.normal import impute
-from emstep.scratch import needing_room, row_slices, scratch_path
+from emstep.scratch import row_slices
 
 JSON_CELLS = 1 << 16
 
@@ -62,17 +61,6 @@ def command(
         write_output(output, {name: content}, [model, file])
     elif not as_json:
         print_file(content)
-
-
-def print_file(content: Content) -> None:
-    if isinstance(content, str):
-        sys.stdout.buffer.write(content.encode())
-        return
-    with scratch_path() as path:
-        with needing_room():
-            content(path)
-        with path.open("rb") as written:
-            shutil.copyfileobj(written, sys.stdout.buffer)
 
 
 def _print_json(document: dict[str, Any]) -> None:

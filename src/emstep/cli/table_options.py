@@ -47,7 +47,10 @@ def table_options(command: Command) -> Command:
 
 def open_table(path: PathLike, reading: TableOptions) -> Table:
     """Read a table and print its notes, now and as more come up."""
-    table = read_table(path, reading)
+    return with_notes(read_table(path, reading))
+
+
+def with_notes(table: Table) -> Table:
     for text in table.notes:
         note(text)
     table.on_note = note

@@ -1,12 +1,17 @@
 """Results go to stdout and notes to stderr. Users' text is never read as markup or as terminal codes."""
 
 import re
+import shutil
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from math import isnan
 from typing import Any
 
 import click
+
+from emstep.io.output import Content
+from emstep.scratch import needing_room, scratch_path
 
 CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -55,3 +60,14 @@ def announce_compiling() -> Iterator[None]:
 
     with event.install_listener("numba:compile", Announcer()):
         yield
+
+
+def print_file(content: Content) -> None:
+    if isinstance(content, str):
+        sys.stdout.buffer.write(content.encode())
+        return
+    with scratch_path() as path:
+        with needing_room():
+            content(path)
+        with path.open("rb") as written:
+            shutil.copyfileobj(written, sys.stdout.buffer)

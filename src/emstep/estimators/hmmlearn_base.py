@@ -20,10 +20,10 @@ from emstep.estimators.inputs import ArraySource, as_seed
 from emstep.families import Family
 from emstep.families.catalogue import family_fields
 from emstep.families.given import name_set
+from emstep.families.priors import Prior
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.fitting import check_states, fit_hmm, restore_params
 from emstep.hmm.model import Priors
-from emstep.hmm.priors import Prior
 from emstep.hmm.series import Series, offsets_of
 from emstep.io.hmm_file import StoredHmm, emissions_from
 from emstep.io.variables import Variables

@@ -12,8 +12,8 @@ from emstep.estimators.inputs import ArraySource
 from emstep.families import Categorical, Family, Poisson
 from emstep.families.categorical import MOST_CATEGORIES
 from emstep.families.multinomial import Multinomial
+from emstep.families.priors import Prior, Pseudocounts, SharedGamma
 from emstep.hmm.blocks import MOST_SYMBOLS
-from emstep.hmm.priors import Prior, Pseudocounts, SharedGamma
 from emstep.hmm.series import Series, offsets_of
 from emstep.io.hmm_file import StoredHmm
 

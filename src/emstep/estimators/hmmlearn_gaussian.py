@@ -12,8 +12,8 @@ from emstep.estimators.base import FitWarning
 from emstep.estimators.hmmlearn_base import N_ITER, HmmlearnBase
 from emstep.families import Family, Gaussian
 from emstep.families.gaussian import full_matrices
+from emstep.families.priors import NormalWishart, Prior
 from emstep.hmm.mixed_emissions import GaussianMixtures, MixedPrior
-from emstep.hmm.priors import NormalWishart, Prior
 from emstep.hmm.series import Series
 from emstep.io.hmm_file import StoredHmm, emissions_from
 

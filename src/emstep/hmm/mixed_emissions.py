@@ -15,7 +15,7 @@ from emstep.errors import InputError, InvalidParameters
 from emstep.families import Family, Gaussian
 from emstep.families.family import NEGLIGIBLE_COUNT, Collect, ratio, read_probabilities, short_of_zero, table_lines
 from emstep.families.gaussian import GaussianParams, full_matrices
-from emstep.hmm.priors import Prior, log_dirichlet
+from emstep.families.priors import Prior, log_dirichlet
 from emstep.kernels.lanes import WIDTH
 from emstep.kernels.tiles import column_totals, empty_tiles
 from emstep.mixture.posterior import normalise

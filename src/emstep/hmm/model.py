@@ -13,10 +13,10 @@ from emstep.engine.values import Array, flatten, map_leaves
 from emstep.errors import InputError
 from emstep.families import Family
 from emstep.families.family import NEGLIGIBLE_COUNT, ratio, short_of_zero
+from emstep.families.priors import Prior, Pseudocounts, log_dirichlet
 from emstep.hmm.blocks import Chunk, cut
 from emstep.hmm.chain import Chain
 from emstep.hmm.inference import HmmStats, Prepared, smooth, state_probabilities
-from emstep.hmm.priors import Prior, Pseudocounts, log_dirichlet
 from emstep.hmm.scaled import IMPROBABLE
 from emstep.hmm.series import Scattered, Series
 from emstep.hmm.starts import HmmStarter, Start

@@ -54,3 +54,7 @@ def column_names(header: Sequence[str] | None, width: int) -> list[str]:
 def listing(names: Sequence[str], most: int = 10) -> str:
     shown = ", ".join(repr(shorten(name)) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def count_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

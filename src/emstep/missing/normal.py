@@ -13,6 +13,7 @@ from emstep.families import Gaussian, conditionals, ellipsoids
 from emstep.families.gaussian import full_matrices
 from emstep.families.given import name_set
 from emstep.kernels.tiles import from_tiles
+from emstep.missing.ridge import RidgeGaussian
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.model import MixtureParams
@@ -25,6 +26,10 @@ DEFAULT_SETTINGS = Settings(tol=TOL_PER_ROW)
 NAMES = {"mean": "means", "covariance": "covariances"}
 DEPENDENT = 1e-7  # an eigenvalue of the correlation matrix
 WATCH_EVERY = 50  # updates; once the covariance is singular, a climb would wander on for thousands more
+RIDGE_NOTE = (
+    "Ridge prior: too few rows have these columns together for the likelihood to have a maximum, "
+    "so the correlations are shrunk towards zero."
+)
 DRAW_TOL = 1e-4  # in total: far inside the spread between draws
 
 
@@ -44,16 +49,28 @@ def fit_normal(
     held = [NAMES.get(name, name) for name in fixed]
     table = as_table(Gaussian(), values, weights, 1)
 
-    def watch(step: Step) -> object:
-        if step.iteration and step.iteration % WATCH_EVERY == 0 and "covariances" not in held:
-            _refuse_dependent_columns(step.params, table.values)
-        return settings.callback and settings.callback(step)
+    def fit(family: Gaussian, settings: Settings) -> FittedMixture:
+        normal = fit_mixture(family, 1, table, start=given, fixed=held, tol=settings.tol, settings=settings)
+        return replace(normal, notes=())
 
-    watched = replace(settings, callback=watch)
-    normal = fit_mixture(Gaussian(), 1, table, start=given, fixed=held, tol=settings.tol, settings=watched)
-    if "covariances" not in held:
-        _refuse_dependent_columns(normal.params, table.values)
-    return replace(normal, notes=())
+    if "covariances" in held or not table.values.size:
+        return fit(Gaussian(), settings)
+    varying = np.flatnonzero(np.fmax.reduce(table.values) > np.fmin.reduce(table.values))
+
+    def watch(step: Step) -> bool:
+        stopped = settings.callback is not None and settings.callback(step) is True
+        return stopped or ((step.iteration + 1) % WATCH_EVERY == 0 and _dependent(step.params, varying).size > 0)
+
+    if len(table.values) > len(varying):
+        normal = fit(Gaussian(), replace(settings, callback=watch))
+        if not len(columns := _dependent(normal.params, varying)):
+            return normal
+        cells = table.values[:, columns]
+        if len(np.unique(cells[~np.isnan(cells).any(1)], axis=0)) > len(columns):
+            raise BadColumn(
+                columns, "are linearly dependent, so their covariance is singular; leave one or more of them out"
+            )
+    return replace(fit(RidgeGaussian(), settings), notes=(RIDGE_NOTE,))
 
 
 def by_name(params: MixtureParams) -> dict[str, Array]:
@@ -61,16 +78,17 @@ def by_name(params: MixtureParams) -> dict[str, Array]:
     return {"mean": means[0], "covariance": full_matrices(covariances)[0]}
 
 
-def _refuse_dependent_columns(params: MixtureParams, values: Array) -> None:
-    varying = np.flatnonzero(np.fmax.reduce(values) > np.fmin.reduce(values))
-    covariance = by_name(params)["covariance"][np.ix_(varying, varying)]
+def _dependent(params: MixtureParams, columns: Array) -> Array:
+    """Those of the `columns` that make the covariance singular."""
+    covariance = by_name(params)["covariance"][np.ix_(columns, columns)]
     sds = np.sqrt(covariance.diagonal())
     eigenvalues, vectors = np.linalg.eigh(covariance / np.outer(sds, sds))
-    columns = varying[np.linalg.norm(vectors[:, eigenvalues < DEPENDENT], axis=1) > 1e-3]
-    if len(columns):
-        n_together = int((~np.isnan(values[:, columns])).all(1).sum())
-        cause = "linearly dependent" if n_together > len(columns) else f"all present in only {n_together} rows"
-        raise BadColumn(columns, f"are {cause}, so their covariance is singular; leave one or more of them out")
+    return columns[np.linalg.norm(vectors[:, eigenvalues < DEPENDENT], axis=1) > 1e-3]
+
+
+def _has_ridge(normal: FittedMixture) -> bool:
+    """A model file keeps the notes, but not the prior."""
+    return any(note.startswith(RIDGE_NOTE.partition(":")[0]) for note in normal.notes)
 
 
 def impute(normal: FittedMixture, values: Array, rng: np.random.Generator | None = None) -> Array:
@@ -97,11 +115,12 @@ def draws(normal: FittedMixture, values: Array, n_draws: int, settings: Settings
     rng = np.random.default_rng(settings.seed)
     start = normal.family.export(normal.params.components)
     tol, refit = DRAW_TOL / len(values), replace(settings, callback=None, journal=None)
+    family = RidgeGaussian() if _has_ridge(normal) else Gaussian()
     lowest = np.fmin.reduce(values)
     constant = lowest == np.fmax.reduce(values)
     for _ in range(n_draws):
         weights = rng.standard_exponential(out=array_beside(values, (len(values),)))
-        drawn = fit_mixture(Gaussian(), 1, values, weights, start=start, fixed=normal.fixed, tol=tol, settings=refit)
+        drawn = fit_mixture(family, 1, values, weights, start=start, fixed=normal.fixed, tol=tol, settings=refit)
         filled = impute(drawn, values, rng)
         if "covariances" not in normal.fixed:
             filled[:, constant] = lowest[constant]
@@ -109,5 +128,10 @@ def draws(normal: FittedMixture, values: Array, n_draws: int, settings: Settings
 
 
 def errors(normal: FittedMixture, values: Array | Table, n_jobs: int | None) -> StandardErrors:
+    if _has_ridge(normal):
+        unknown = {name: np.full_like(value, np.nan) for name, value in by_name(normal.params).items()}
+        return StandardErrors(
+            unknown, "No standard errors: they need a maximum of the likelihood. Use multiple imputation."
+        )
     result = normal.standard_errors(values, None, n_jobs)
     return replace(result, errors=by_name(result.errors))

@@ -8,15 +8,12 @@ from math import isfinite
 
 from emstep.errors import InputError
 from emstep.io.cells import SPACES, WORD, label_key, shorten
+from emstep.io.names import count_of
 from emstep.io.tables.layout import Layout, Row, filled, is_hashed, reach
 
 LONGEST_FOOTER = 20  # rows
 TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
 SUMMARIES = {"mean", "average", "median", "sd", "std", "min", "max", "count", "all"}  # also ordinary labels
-
-
-def count_of(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def excerpt(cells: Sequence[str]) -> str:
