@@ -107,11 +107,11 @@ def imputation():
     from sklearn.impute import IterativeImputer
 
     rng = np.random.default_rng(0)
-    for n, d, share in [(100_000, 20, 0.1), (500, 8, 0.3)]:
+    for n, d, share in [(100_000, 20, 0.1), (500, 8, 0.3), (5000, 50, 0.3)]:
         truth = rng.standard_normal((n, d)) @ (np.eye(d) + rng.standard_normal((d, d)) / np.sqrt(2 * d))
         holes = rng.random((n, d)) < share
         rows, imputer = np.where(holes, np.nan, truth), emstep.NormalImputer(n_jobs=1)
-        emstep.NormalImputer().fit_transform(rows[:300])
+        emstep.NormalImputer().fit_transform(rows[:2000])
         ours, filled = best_time(lambda imputer=imputer, rows=rows: imputer.fit_transform(rows))
         theirs, other = best_time(lambda rows=rows: IterativeImputer().fit_transform(rows), 2)
         code = """x[is.nan(x)] <- NA

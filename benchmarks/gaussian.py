@@ -99,18 +99,21 @@ def threads():
         yield Row(f"Iteration on two threads, {n:,} x {d}, k {k}, {form}", two, {"one thread": one}, agrees=agrees)
 
 
-def whole_fit(name, rows, k, peer_name, **peer_options):
-    ours, fitted = best_time(lambda: emstep.GaussianMixture(k, random_state=0, n_jobs=1).fit(rows), 3, least=2)
-    theirs, peer = best_time(lambda: mixture.GaussianMixture(k, random_state=0, **peer_options).fit(rows), 3)
+def whole_fit(name, rows, k, form="full", **peer_options):
+    shared = {"covariance_type": form, "random_state": 0}
+    ours, fitted = best_time(lambda: emstep.GaussianMixture(k, n_jobs=1, **shared).fit(rows), 3, least=2)
+    theirs, peer = best_time(lambda: mixture.GaussianMixture(k, **shared, **peer_options).fit(rows), 3)
     gain = fitted.log_likelihood_ - peer.score(rows) * len(rows)
     job = f"Default fit, {name} {len(rows):,} x {rows.shape[1]}, k {k}"
+    options = ", ".join(f"{option}={value}" for option, value in peer_options.items())
+    peer_name = f"scikit-learn `{options}`" if options else "scikit-learn"
     return Row(job, ours, {peer_name: theirs}, f"log-likelihood {gain:+.1f}", gain > -0.01)
 
 
 def large_fits():
     shapes = [(100_000, 2, 3, 8), (100_000, 2, 8, 3), (100_000, 10, 5, 3), (100_000, 20, 20, 1), (1_000_000, 4, 6, 2)]
     for n, d, k, spread in shapes:
-        yield whole_fit(f"spread {spread},", simulate(n, d, k, spread, seed=1)[0], k, "scikit-learn")
+        yield whole_fit(f"spread {spread},", simulate(n, d, k, spread, seed=1)[0], k)
 
 
 def small_fits():
@@ -122,7 +125,7 @@ def small_fits():
         ("spread 2,", simulate(900, 3, 6, 2, seed=2)[0], 6),
     ]
     for name, rows, k in tables:
-        yield whole_fit(name, rows, k, "scikit-learn `n_init=20, tol=1e-6`", n_init=20, tol=1e-6)
+        yield whole_fit(name, rows, k, n_init=20, tol=1e-6)
 
 
 def memory():

@@ -85,6 +85,14 @@ class Sequences:
     offsets: Array = field(repr=False)
     """int64, one more than there are sequences, starting at 0."""
 
+    @staticmethod
+    def joined(parts: Sequence["Sequences"]) -> "Sequences":
+        if len(parts) == 1:
+            return parts[0]
+        names = [name for part in parts for name in part.names]
+        offsets = np.concatenate([[0], *(part.lengths for part in parts)]).cumsum()
+        return Sequences(parts[0].alphabet, names, np.concatenate([part.codes for part in parts]), offsets)
+
     def __len__(self) -> int:
         return len(self.names)
 

@@ -12,7 +12,8 @@ from kit import shared_file
 from planting import AMINO_ACIDS, holds, planted, random_texts, reverse_complement, save_fasta, simple_case
 
 from emstep import InputError
-from emstep.io.motif_files import read_background, read_motifs
+from emstep.io.background_file import read_background
+from emstep.io.motif_files import read_motifs
 from emstep.sequences import DNA
 
 WORD = "GAGCTAAGGA"

@@ -21,7 +21,6 @@ from emstep.cli.options import (
 from emstep.cli.reporting import write_report
 from emstep.cli.scaling import checkpoint_option, dask_options, placed_rows
 from emstep.cli.summary import (
-    Lines,
     count_missing,
     model_fields,
     notes_of,
@@ -32,7 +31,6 @@ from emstep.cli.summary import (
 from emstep.cli.table_options import columns_option, open_table, table_options
 from emstep.cli.terminal import note, say, say_table
 from emstep.errors import InputError
-from emstep.families import Family
 from emstep.io.family_choice import Chosen, FamilyChoice, choose_family
 from emstep.io.mixture_file import KIND, StoredMixture, mixture_from, mixture_text
 from emstep.io.model_file import read_model
@@ -107,7 +105,8 @@ def command(
         say_left_out(chosen.left_out, fitting)
         if selection:
             _say_selection(selection)
-        say_model(mixture, "cluster", partial(_lines, mixture.family, chosen.variables.columns), errors, fitting)
+        lines_of = partial(MixtureParams.lines, family=mixture.family, columns=chosen.variables.columns)
+        say_model(mixture, "cluster", lines_of, errors, fitting)
     for text in notes_of(mixture, errors):
         note(text)
     if fitting.output:
@@ -165,10 +164,6 @@ def _values_in(path: str, chosen: Chosen) -> dict[str, Any]:
     mixture, variables, named = read_model(path, {KIND: mixture_from})
     check_same_columns(path, variables, named, chosen.variables)
     return mixture.params.by_name(mixture.family.export)
-
-
-def _lines(family: Family, columns: list[str], params: MixtureParams) -> Lines:
-    return [("weight", "", params.weights), *family.table(params.components, columns)]
 
 
 def _say_selection(selection: Selection) -> None:

@@ -17,7 +17,6 @@ from emstep.cli.options import MODEL_FILE, Fitting, check_output, fitting_option
 from emstep.cli.reporting import write_report
 from emstep.cli.scaling import checkpoint_option, dask_options
 from emstep.cli.summary import (
-    Lines,
     model_fields,
     notes_of,
     say_columns,
@@ -106,7 +105,10 @@ def fit(
         _say_data(tracks, hmm.family)
         say_left_out(left_out, fitting)
         _say_candidates(hmm)
-        say_model(hmm, "state", partial(_lines, hmm.family, tracks.variables.columns), errors, fitting)
+        lines_of = partial(
+            HmmParams.lines, family=hmm.family, columns=tracks.variables.columns, most_moves=MOST_STATES_SHOWN
+        )
+        say_model(hmm, "state", lines_of, errors, fitting)
     for text in notes_of(hmm, errors):
         note(text)
     if fitting.output:
@@ -190,13 +192,6 @@ def _say_data(tracks: Tracks, family: Family) -> None:
     say(f"{tracks.source}: {tracks.n_rows} {unit}s in {n_sequences} sequence{'s' * (n_sequences > 1)}{holes}")
     if not tracks.letters:
         say_columns(family, tracks.variables)
-
-
-def _lines(family: Family, columns: list[str], params: HmmParams) -> Lines:
-    start, transitions = params.start.round(12), params.transitions.round(12)
-    moves = [("move to", str(state + 1), column) for state, column in enumerate(transitions.T)]
-    shown = moves if len(moves) <= MOST_STATES_SHOWN else [("stay", "", transitions.diagonal())]
-    return [("start", "", start), *shown, *family.table(params.emissions, columns)]
 
 
 def _say_candidates(hmm: FittedHmm) -> None:

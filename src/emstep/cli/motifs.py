@@ -143,6 +143,5 @@ def _say_summary(found: Discovery) -> None:
 
 
 def _row(motif: FoundMotif) -> list[Any]:
-    verdict = "yes" if motif.significant else "no (a repeat)" if motif.repeat else "no"
     counts = [motif.width, motif.n_sites, len(set(motif.sites.sequence.tolist()))]
-    return [motif.name, *counts, scientific(motif.log10_evalue), scientific(motif.log10_p_value or 0.0), verdict]
+    return [motif.name, *counts, scientific(motif.log10_evalue), scientific(motif.log10_p_value or 0.0), motif.verdict]

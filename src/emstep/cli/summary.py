@@ -11,6 +11,7 @@ from emstep.engine import StandardErrors
 from emstep.engine.values import Array
 from emstep.families import Family
 from emstep.families.catalogue import family_fields, parts_of
+from emstep.families.family import Lines
 from emstep.io.names import count_of, listing
 from emstep.io.tables import Table
 from emstep.io.variables import Variables
@@ -23,9 +24,6 @@ if TYPE_CHECKING:
 MOST_LINES = 60
 
 Fitted: TypeAlias = "FittedMixture | FittedHmm"
-
-Lines = list[tuple[str, str, Array]]
-"""As `Family.table` gives them."""
 
 
 def family_text(family: Family) -> str:

@@ -1,6 +1,7 @@
 """Fit any model: choose a start, by a race if need be, and climb to the top."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -27,8 +28,7 @@ def fit(model: Any, data: Any, start: Any = None, **settings: Any) -> Fit:
 
 def solve(model: Any, data: Any, settings: Settings, start: Any = None) -> Fit:
     """`fit`, for callers that already hold their `Settings`."""
-    blas = single_threaded_blas() if hasattr(model, "split") else nullcontext()
-    with Workers(settings.n_jobs) as workers, blas, ProgressBar(settings.progress) as bar:
+    with working(settings, shares_cores=hasattr(model, "split")) as (workers, bar):
         problem = Problem(model, data, workers)
         state = settings.journal.begin() if settings.journal else None
         if state and (resumed := _resume(problem, state, start, settings)):
@@ -45,6 +45,14 @@ def solve(model: Any, data: Any, settings: Settings, start: Any = None) -> Fit:
                 stats = problem.evaluate(result.params).stats
                 result = replace(result, collapsed=problem.hooks.collapsed(result.params, stats))
     return result
+
+
+@contextmanager
+def working(settings: Settings, shares_cores: bool = True) -> Iterator[tuple[Workers, ProgressBar]]:
+    """A job's threads and its bar. BLAS keeps its own threads only if the job leaves the cores to it."""
+    blas = single_threaded_blas() if shares_cores else nullcontext()
+    with Workers(settings.n_jobs) as workers, blas, ProgressBar(settings.progress) as bar:
+        yield workers, bar
 
 
 def _choose_climb(problem: Problem, settings: Settings, bar: ProgressBar) -> tuple[Climb, Starts]:

@@ -35,6 +35,12 @@ def parts_of(family: Family) -> list[tuple[Family, list[int]]]:
     return family.options()["parts"] if isinstance(family, Product) else [(family, list(range(family.n_columns)))]
 
 
+def parts_with(family: Family, params: Any) -> list[tuple[Family, list[int], Any]]:
+    """And each one's parameters."""
+    by_part = params if isinstance(family, Product) else [params]
+    return [(part, columns, own) for (part, columns), own in zip(parts_of(family), by_part, strict=True)]
+
+
 def family_fields(family: Family) -> dict[str, Any]:
     if isinstance(family, Product):
         return {"name": family.name, "parts": [family_fields(part) | {"columns": c} for part, c in parts_of(family)]}

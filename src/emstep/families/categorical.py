@@ -17,6 +17,7 @@ from emstep.families.family import (
     NEGLIGIBLE_COUNT,
     Collect,
     Family,
+    Lines,
     ratio,
     read_probabilities,
     refuse_cells,
@@ -157,7 +158,7 @@ class Categorical(Family):
     def describe(self, params: Any) -> dict[str, Any]:
         return {"categories": self.categories} | self.export(params)
 
-    def table(self, params: Any, columns: list[str]) -> list[tuple[str, str, Array]]:
+    def table(self, params: Any, columns: list[str]) -> Lines:
         labels = [
             f"{column} = {level}" for column, levels in zip(columns, self.categories, strict=True) for level in levels
         ]

@@ -18,6 +18,7 @@ from emstep.families.family import (
     NEGLIGIBLE_COUNT,
     Collect,
     Family,
+    Lines,
     column_moments,
     ratio,
     read_array,
@@ -165,7 +166,7 @@ class Poisson(Family):
     def read(self, name: str, value: Any, k: int) -> Array:
         return read_array(name, value, (k, self.n_columns), 0, LARGEST_COUNT)
 
-    def table(self, params: Any, columns: list[str]) -> list[tuple[str, str, Array]]:
+    def table(self, params: Any, columns: list[str]) -> Lines:
         return table_lines(columns, rate=params.rates)
 
 
@@ -271,7 +272,7 @@ class Binomial(Family):
     def read(self, name: str, value: Any, k: int) -> Array:
         return read_array(name, value, (k, self.n_outcomes), 0, 1)
 
-    def table(self, params: Any, columns: list[str]) -> list[tuple[str, str, Array]]:
+    def table(self, params: Any, columns: list[str]) -> Lines:
         return table_lines(columns, probability=params.probabilities)
 
 

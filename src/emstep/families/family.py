@@ -19,6 +19,10 @@ Collect = Callable[[Array], Any]
 """Turns (groups, k, 8) tiles of weighted responsibilities, zero in the padding, into statistics that add."""
 
 
+Lines = list[tuple[str, str, Array]]
+"""For people to read: a parameter, the column it belongs to, and its value in each component."""
+
+
 class Family(ABC):
     """k distributions of one kind over the rows of a float table in which NaN is a missing cell.
 
@@ -182,8 +186,8 @@ class Family(ABC):
         return self.Params(*(self.read(name, fields[name], k) for name in self.parameter_names))
 
     @abstractmethod
-    def table(self, params: Any, columns: list[str]) -> list[tuple[str, str, Array]]:
-        """Lines for people to read: a parameter, the column it belongs to, and its value in each component."""
+    def table(self, params: Any, columns: list[str]) -> Lines:
+        """`columns` has their names."""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.options().items())})"
@@ -254,5 +258,5 @@ def read_probabilities(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     return array / sums if worst > 1e-12 else array
 
 
-def table_lines(columns: list[str], **matrices: Array) -> list[tuple[str, str, Array]]:
+def table_lines(columns: list[str], **matrices: Array) -> Lines:
     return [(name, columns[j], values) for name, matrix in matrices.items() for j, values in enumerate(matrix.T)]

@@ -10,7 +10,7 @@ from emstep.engine.values import Array
 from emstep.errors import BadColumn, InputError, InvalidParameters
 from emstep.families import conditionals, ellipsoids, gaussian_kernels
 from emstep.families.ellipsoids import AlignedEllipsoids, Cells, Moments, RotatedEllipsoids
-from emstep.families.family import Collect, Family, read_array, refuse_cells, standardized, table_lines
+from emstep.families.family import Collect, Family, Lines, read_array, refuse_cells, standardized, table_lines
 from emstep.families.floors import CONDITION, FLOOR, Floors, variances_of
 from emstep.families.forms import Form
 from emstep.kernels.tiles import all_within, from_tiles, to_tiles
@@ -235,7 +235,7 @@ class Gaussian(Family):
     def describe(self, params: Any) -> dict[str, Any]:
         return params._asdict() | {"covariances": full_matrices(params.covariances)}
 
-    def table(self, params: Any, columns: list[str]) -> list[tuple[str, str, Array]]:
+    def table(self, params: Any, columns: list[str]) -> Lines:
         return table_lines(columns, mean=params.means, variance=variances_of(params.covariances))
 
 

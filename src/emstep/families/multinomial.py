@@ -13,6 +13,7 @@ from emstep.families.family import (
     NEGLIGIBLE_COUNT,
     Collect,
     Family,
+    Lines,
     ratio,
     read_probabilities,
     short_of_zero,
@@ -107,5 +108,5 @@ class Multinomial(Family):
     def read(self, name: str, value: Any, k: int) -> Array:
         return read_probabilities(name, value, (k, self.n_columns))
 
-    def table(self, params: Any, columns: list[str]) -> list[tuple[str, str, Array]]:
+    def table(self, params: Any, columns: list[str]) -> Lines:
         return table_lines(columns, probability=params.probabilities)

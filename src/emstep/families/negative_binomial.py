@@ -18,6 +18,7 @@ from emstep.families.family import (
     NEGLIGIBLE_COUNT,
     Collect,
     Family,
+    Lines,
     column_moments,
     ratio,
     read_array,
@@ -167,7 +168,7 @@ class NegativeBinomial(Family):
         limits = (0, LARGEST_COUNT) if name == "means" else (SMALLEST_SIZE, LARGEST_SIZE)
         return read_array(name, value, (k, self.n_columns), *limits)
 
-    def table(self, params: Any, columns: list[str]) -> list[tuple[str, str, Array]]:
+    def table(self, params: Any, columns: list[str]) -> Lines:
         return table_lines(columns, mean=params.means, size=params.sizes)
 
 

@@ -12,7 +12,7 @@ from emstep.engine import charts
 from emstep.engine.charts import Chart
 from emstep.engine.values import Array
 from emstep.errors import BadCell, BadColumn, InputError
-from emstep.families.family import Collect, Family
+from emstep.families.family import Collect, Family, Lines
 
 
 class Product(Family):
@@ -166,7 +166,7 @@ class Product(Family):
     def options(self) -> dict[str, Any]:
         return {"parts": list(zip(self.families, self.columns, strict=True))}
 
-    def table(self, params: Any, columns: list[str]) -> list[tuple[str, str, Array]]:
+    def table(self, params: Any, columns: list[str]) -> Lines:
         names = [[columns[position] for position in positions] for positions in self.columns]
         return [line for lines in self._each("table", params, names) for line in lines]
 

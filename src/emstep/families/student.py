@@ -13,7 +13,7 @@ from emstep.engine.charts import Chart
 from emstep.engine.values import Array
 from emstep.errors import InvalidParameters
 from emstep.families.ellipsoids import Cells, Moments
-from emstep.families.family import Collect, read_array
+from emstep.families.family import Collect, Lines, read_array
 from emstep.families.gaussian import EMPTY, Gaussian
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
@@ -117,7 +117,7 @@ class StudentT(Gaussian):
             return read_array(name, value, (k,), FEWEST_DEGREES, MOST_DEGREES)
         return super().read(name, value, k)
 
-    def table(self, params: Any, columns: list[str]) -> list[tuple[str, str, Array]]:
+    def table(self, params: Any, columns: list[str]) -> Lines:
         lines = [(name.replace("variance", "scale"), *rest) for name, *rest in super().table(params, columns)]
         return [*lines, ("degrees of freedom", "", params.degrees_of_freedom)]  # type: ignore[list-item]
 

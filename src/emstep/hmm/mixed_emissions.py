@@ -13,7 +13,15 @@ from emstep.engine.charts import Chart
 from emstep.engine.values import Array
 from emstep.errors import InputError, InvalidParameters
 from emstep.families import Family, Gaussian
-from emstep.families.family import NEGLIGIBLE_COUNT, Collect, ratio, read_probabilities, short_of_zero, table_lines
+from emstep.families.family import (
+    NEGLIGIBLE_COUNT,
+    Collect,
+    Lines,
+    ratio,
+    read_probabilities,
+    short_of_zero,
+    table_lines,
+)
 from emstep.families.gaussian import GaussianParams, full_matrices
 from emstep.families.priors import Prior, log_dirichlet
 from emstep.kernels.lanes import WIDTH
@@ -179,7 +187,7 @@ class GaussianMixtures(Family):
     def describe(self, params: Any) -> dict[str, Any]:
         return params._asdict() | {"covariances": np.stack([full_matrices(own) for own in params.covariances])}
 
-    def table(self, params: Any, columns: list[str]) -> list[tuple[str, str, Array]]:
+    def table(self, params: Any, columns: list[str]) -> Lines:
         lines = []
         for part, normals in enumerate(
             zip(params.means.swapaxes(0, 1), params.covariances.swapaxes(0, 1), strict=True)

@@ -12,7 +12,7 @@ from emstep.engine.problem import Remote
 from emstep.engine.values import Array, flatten, map_leaves
 from emstep.errors import InputError
 from emstep.families import Family
-from emstep.families.family import NEGLIGIBLE_COUNT, ratio, short_of_zero
+from emstep.families.family import NEGLIGIBLE_COUNT, Lines, ratio, short_of_zero
 from emstep.families.priors import Prior, Pseudocounts, log_dirichlet
 from emstep.hmm.blocks import Chunk, cut
 from emstep.hmm.chain import Chain
@@ -43,6 +43,13 @@ class HmmParams(NamedTuple):
     def by_name(self, spell: Callable[[Any], Mapping[str, Any]]) -> dict[str, Any]:
         """`spell` is the family's `export`, `describe` or `named`."""
         return {"start": self.start, "transitions": self.transitions, **spell(self.emissions)}
+
+    def lines(self, family: Family, columns: list[str], most_moves: int, first: int = 1) -> Lines:
+        """States count from `first`. Above `most_moves` of them, only the chance of staying is listed."""
+        start, transitions = self.start.round(12), self.transitions.round(12)  # what EM leaves of a zero
+        moves = [("move to", str(state), column) for state, column in enumerate(transitions.T, first)]
+        moves = moves if len(moves) <= most_moves else [("stay", "", transitions.diagonal())]
+        return [("start", "", start), *moves, *family.table(self.emissions, columns)]
 
 
 class Observed(NamedTuple):

@@ -1,4 +1,4 @@
-"""Reading motifs (minimal MEME format, meme.txt, meme.xml, motifs.json) and MEME's background files."""
+"""Reading motifs (minimal MEME format, meme.txt, meme.xml, motifs.json)."""
 
 import os
 import re
@@ -11,31 +11,19 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.io.model_file import read_model
-from emstep.io.opening import opened_text
+from emstep.io.opening import whole_text
 from emstep.io.output import PathLike
-from emstep.motifs.background import Background, background_from_words, check_order
 from emstep.motifs.motif import Motif
 from emstep.sequences import ALPHABETS, DNA, PROTEIN, Alphabet, alphabet_named
 
-LARGEST_FILE = 1 << 28
 ROW_TOLERANCE = 0.03  # files round their probabilities, some to two places
 LEAST_FREQUENCY = 1e-6
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 STARTS_WITH_NUMBER = re.compile(r"[-+]?\.?\d")
 
 
-def _read_text(path: PathLike) -> str:
-    with opened_text(path) as file:
-        text = file.read(LARGEST_FILE)
-    if len(text) == LARGEST_FILE:
-        raise InputError(f"{path} is over the limit of 256 MB for a file of motifs or frequencies")
-    if "\0" in text:
-        raise InputError(f"{path} is not plain text; save it as UTF-8")
-    return text
-
-
 def read_motifs(path: PathLike) -> list[Motif]:
-    text = _read_text(path)
+    text = whole_text(path)
     if text.lstrip().startswith("{"):
         motifs = read_model(path, {"motifs": _from_json})
     elif text.lstrip().startswith("<"):
@@ -204,32 +192,3 @@ class _MemeText:
                 raise InputError(f"expected probabilities that sum to 1, not {line[:60]!r}")
             rows.append(row)
         return rows
-
-
-def read_background(path: PathLike, alphabet: Alphabet, both_strands: bool, order: int | None = None) -> Background:
-    """Lines of a word and its frequency, for all words up to some length. `order` may leave the longer ones out."""
-    tables: dict[int, Array] = {}
-    for number, line in enumerate(_read_text(path).split("\n"), 1):
-        if not (words := line.partition("#")[0].split()):
-            continue
-        codes = tuple(words[0].encode().translate(alphabet.encoding))
-        if (
-            len(words) != 2
-            or max(codes) >= alphabet.size
-            or not re.fullmatch(NUMBER, words[1])
-            or not 0 < float(words[1]) < np.inf
-        ):
-            raise InputError(
-                f"{path}, line {number}: expected a {alphabet.name} word and its frequency, not {line[:60]!r}"
-            )
-        if order is None or len(codes) <= order + 1:
-            if len(codes) not in tables:
-                check_order(len(codes) - 1, alphabet)
-                tables[len(codes)] = np.zeros((alphabet.size,) * len(codes))
-            tables[len(codes)][codes] = float(words[1])
-    lengths = range(1, max(tables, default=1) + 1 if order is None else order + 2)
-    for length in lengths:
-        if length not in tables or not tables[length].all():
-            missing = np.argwhere(tables[length] == 0)[0] if length in tables else np.zeros(length)
-            raise InputError(f"{path} gives no frequency for {alphabet.decode(missing)}")
-    return background_from_words([tables[length] for length in lengths], both_strands, os.fspath(path))

@@ -8,8 +8,9 @@ import numpy as np
 
 from emstep.engine.values import Array
 from emstep.errors import InputError
+from emstep.io.background_file import read_background
 from emstep.io.fasta import read_fasta, stream_fasta
-from emstep.io.motif_files import read_background, read_motifs
+from emstep.io.motif_files import read_motifs
 from emstep.motifs.background import Background, background_from_words
 from emstep.motifs.motif import Motif, allowed_letters
 from emstep.sequences import ALPHABETS, DNA, PROTEIN, Alphabet, Sequences, alphabet_named, from_texts

@@ -15,6 +15,7 @@ from emstep.errors import InputError
 from emstep.io.output import PathLike
 from emstep.scratch import needing_room, scratch_path
 
+LARGEST_TEXT = 1 << 28
 COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ", *(b"BZh%d1AY" % level for level in range(1, 10)))
 
 
@@ -39,6 +40,16 @@ def opened_text(path: PathLike) -> Iterator[IO[str]]:
     source: Any = sys.stdin.buffer if path == "-" else path
     with reading(path), xopen(source, "rt", threads=0, encoding="utf-8-sig", errors="backslashreplace") as file:
         yield file
+
+
+def whole_text(path: PathLike) -> str:
+    with opened_text(path) as file:
+        text = file.read(LARGEST_TEXT)
+    if len(text) == LARGEST_TEXT:
+        raise InputError(f"{path} is over the limit of 256 MB for such a file")
+    if "\0" in text:
+        raise InputError(f"{path} is not plain text; save it as UTF-8")
+    return text
 
 
 def first_bytes(path: PathLike) -> bytes:

@@ -96,11 +96,7 @@ def describe_paths(paths: Sequence[str]) -> str:
 
 
 def letter_tracks(source: str, parts: Sequence[Sequences], order: int) -> Tracks:
-    sequences = parts[0]
-    if len(parts) > 1:
-        names, lengths = [name for part in parts for name in part.names], [part.lengths for part in parts]
-        offsets = np.cumsum(np.concatenate([[0], *lengths]))
-        sequences = Sequences(sequences.alphabet, names, np.concatenate([part.codes for part in parts]), offsets)
+    sequences = Sequences.joined(parts)
     letters = Letters(sequences.alphabet, order)
     variables = Variables(letters.columns, {column: list(letters.alphabet.letters) for column in letters.columns})
     return Tracks(source, letters.series(sequences), sequences.names, variables, letters)

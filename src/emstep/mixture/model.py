@@ -11,7 +11,7 @@ from emstep.engine.charts import Chart
 from emstep.engine.values import Array, flatten, map_leaves
 from emstep.errors import InvalidParameters
 from emstep.families import Family
-from emstep.families.family import NEGLIGIBLE_COUNT, ratio, short_of_zero
+from emstep.families.family import NEGLIGIBLE_COUNT, Lines, ratio, short_of_zero
 from emstep.mixture.posterior import responsibilities
 from emstep.mixture.rows import Block, Rows
 from emstep.mixture.sampling import race_size, representative_rows
@@ -34,6 +34,9 @@ class MixtureParams(NamedTuple):
     def by_name(self, shape: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
         """`shape` is the family's `export` or `describe`."""
         return {"weights": self.weights, **shape(self.components)}
+
+    def lines(self, family: Family, columns: list[str]) -> Lines:
+        return [("weight", "", self.weights), *family.table(self.components, columns)]
 
 
 class MixtureStats(NamedTuple):

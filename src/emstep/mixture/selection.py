@@ -15,10 +15,10 @@ import numpy as np
 
 from emstep.engine import Settings, solve
 from emstep.engine.climb import Climb
+from emstep.engine.fitting import working
 from emstep.engine.problem import Problem
-from emstep.engine.progress import ProgressBar
 from emstep.engine.values import Array
-from emstep.engine.workers import Workers, single_threaded_blas
+from emstep.engine.workers import Workers
 from emstep.errors import InputError
 from emstep.families import Family, Gaussian, Product
 from emstep.families.catalogue import parts_of
@@ -83,7 +83,7 @@ def select(
     values, weights = table[:2]
     families = {name: own.bind(values, weights) for name, own in _variants(family, values, forms).items()}
     rows = Rows.of(table, list(families.values())[-1], largest)
-    with Workers(settings.n_jobs) as workers, single_threaded_blas(), ProgressBar(settings.progress) as bar:
+    with working(settings) as (workers, bar):
         search = Search(families, rows, largest, criterion, settings, workers)
         wanted = [k for k in sorted(set(counts or USUAL_COUNTS)) if k == min(counts or [1]) or k <= len(values)]
         for done, k in enumerate(wanted):

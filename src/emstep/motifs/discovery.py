@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from emstep.engine import Fit, Starts, solve
-from emstep.engine.progress import ProgressBar
-from emstep.engine.workers import Workers, single_threaded_blas
+from emstep.engine.fitting import working
 from emstep.errors import InputError
 from emstep.motifs.background import Background, default_order, estimate_background
 from emstep.motifs.chunks import Chunks, as_sequences, count_letters, count_sequences
@@ -41,11 +40,7 @@ MOST_SET_ASIDE = 5  # repeats, and leftovers of earlier motifs, which are erased
 
 def discover(sequences: Sequences, options: Options, elsewhere: Callable[[Background], Any] | None = None) -> Discovery:
     """If `sequences` is only a sample, `elsewhere` lays out the whole of them (see `placement`)."""
-    with (
-        Workers(options.settings.n_jobs) as workers,
-        single_threaded_blas(),
-        ProgressBar(options.settings.progress) as bar,
-    ):
+    with working(options.settings) as (workers, bar):
         background = _background(sequences, options)
         hunt = Hunt(sequences, options, background, workers, tested=True)
         hunt.whole = elsewhere(background) if elsewhere else hunt
@@ -150,10 +145,10 @@ class Finder:
             self._erase_copies(picker, fit.params)
         else:
             self.known.add(fit.params.matrix)
-            hunt.whole.erase(shape, _joined(everywhere, sites))
+            hunt.whole.erase(shape, Sites.joined([everywhere, sites]))
             if hunt.whole is not hunt:
                 in_sample = hunt.collect(picker).best_first()
-                hunt.erase(shape, _joined(in_sample, self._reported(hunt, shape, fit.params, in_sample)))
+                hunt.erase(shape, Sites.joined([in_sample, self._reported(hunt, shape, fit.params, in_sample)]))
             self._n_erased += everywhere.letters.size
         return motif, is_new
 
@@ -261,10 +256,6 @@ class Finder:
         if model.one_per_sequence:
             return everywhere.take(np.sort(np.unique(everywhere.sequence, return_index=True)[1]))
         return everywhere
-
-
-def _joined(first: Sites, second: Sites) -> Sites:
-    return Sites(*map(np.concatenate, zip(first, second, strict=True)))
 
 
 def _likeness(space: Space, new: Params, old: Params) -> float:

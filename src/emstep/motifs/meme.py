@@ -5,8 +5,7 @@ from math import ceil, inf, log
 from time import monotonic
 
 from emstep.engine import solve
-from emstep.engine.progress import ProgressBar
-from emstep.engine.workers import Workers, single_threaded_blas
+from emstep.engine.fitting import working
 from emstep.errors import InputError
 from emstep.motifs.background import estimate_background
 from emstep.motifs.chunks import Chunks, count_sequences
@@ -53,11 +52,7 @@ def discover_like_meme(sequences: Sequences, options: Options, rules: Rules) -> 
     )
     motifs: list[FoundMotif] = []
     stopped = f"requested number of motifs ({wanted}) found"
-    with (
-        Workers(options.settings.n_jobs) as workers,
-        single_threaded_blas(),
-        ProgressBar(options.settings.progress) as bar,
-    ):
+    with working(options.settings) as (workers, bar):
         hunt = Hunt(sequences, options, background, workers, tested=False, sample_letters=rules.search_letters)
         finder = _Finder(hunt, rules.site_limits(sequences, options.model, hunt.space.widths[0]))
         while len(motifs) < wanted:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from emstep.engine.values import Array
-from emstep.kernels.jit import helper, kernel
+from emstep.kernels.jit import kernel
+from emstep.kernels.lanes import count_bits
 
 FLANK = 32  # bases, which fill one 64-bit word
 LONGEST_PERIOD = 6
@@ -34,12 +35,6 @@ def are_copies(flanked_sites: Array, first: int) -> Array:
     return copies
 
 
-@helper
-def _count_even_bits(bits: int) -> int:
-    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333)
-    return ((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56
-
-
 @kernel
 def _find_copies(bases: Array, known: Array, enough: Array, copies: Array) -> None:
     for k in range(len(copies)):
@@ -48,7 +43,7 @@ def _find_copies(bases: Array, known: Array, enough: Array, copies: Array) -> No
             n_both, same_both = 0, 0
             for side in range(2):
                 compared, differing = known[site, side] & known[other, side], bases[site, side] ^ bases[other, side]
-                n, same = _count_even_bits(compared), _count_even_bits(compared & ~(differing | differing >> 1))
+                n, same = count_bits(compared), count_bits(compared & ~(differing | differing >> 1))
                 copies[k] |= same >= enough[n]
                 n_both, same_both = n_both + n, same_both + same
             if copies[k] or same_both >= enough[n_both]:

@@ -45,6 +45,11 @@ class FoundMotif(Motif):
     fit: Fit = field(repr=False)
     """The last climb, on all the sequences. Its matrix has no spacer rows."""
 
+    @property
+    def verdict(self) -> str:
+        """Whether it is significant, in words."""
+        return "yes" if self.significant else "no (a repeat)" if self.repeat else "no"
+
 
 @dataclass(frozen=True, eq=False)
 class Discovery:

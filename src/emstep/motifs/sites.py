@@ -1,5 +1,6 @@
 """Picking a motif's sites out of the scores of all windows."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,10 @@ class Sites(NamedTuple):
     """Log-odds against the background, the probability of the spacer's length included."""
     letters: Array
     """(sites, columns): codes as the motif reads them, with any flanks asked for."""
+
+    @staticmethod
+    def joined(parts: Sequence["Sites"]) -> "Sites":
+        return parts[0] if len(parts) == 1 else Sites(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, which: Array | slice) -> "Sites":
         return Sites(*(column[which] for column in self))
@@ -69,7 +74,7 @@ class Picker:
                 chunk.codes, chunk.starts, owners, positions, variants, columns, self.shape.reverse, self.size, letters
             )
             parts.append(Sites(chunk.numbers[owners], positions - chunk.starts[owners], variants, scores, letters))
-        return parts[0] if len(parts) == 1 else Sites(*map(np.concatenate, zip(*parts, strict=True)))
+        return Sites.joined(parts)
 
 
 def flanked_letters(sequences: Sequences, shape: Shape, sites: Sites, margin: int) -> Array:

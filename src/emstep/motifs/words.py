@@ -41,23 +41,14 @@ class Pattern(NamedTuple):
 
 def patterns_for(size: int, max_width: int, n_letters: int) -> list[Pattern]:
     if size > 4:
-        halves = [(2, 1), (2, 2)]
-        reaches = [4, 1]
+        n_gaps = {(2, 1): 4, (2, 2): 1}
     else:
-        halves = [(2, 1), (2, 2), (3, 2), (3, 3), (4, 3), (4, 4), (5, 5)]
-        reaches = [
-            max_width < 4,
-            max_width < 6,
-            max_width < 7,
-            LONGEST_SPACER + 1,
-            max_width == 7,
-            3,
-            n_letters > 500_000,
-        ]
+        n_gaps = {(2, 1): max_width < 4, (2, 2): max_width < 6, (3, 2): max_width < 7, (3, 3): LONGEST_SPACER + 1}
+        n_gaps |= {(4, 3): max_width == 7, (4, 4): 3, (5, 5): n_letters > 500_000}
     return [
         Pattern(left, right, gaps)
-        for (left, right), reach in zip(halves, reaches, strict=True)
-        if (gaps := range(min(int(reach), max_width - left - right + 1)))
+        for (left, right), most in n_gaps.items()
+        if (gaps := range(min(int(most), max_width - left - right + 1)))
     ]
 
 
@@ -102,9 +93,8 @@ def conserved_stretches(data: Chunks, letters: Array, both_strands: bool) -> Ite
     words, scores, counts, _ = _scored(tally, length, n_letters, both_strands, palindromes=False)
     eligible = np.flatnonzero((counts >= 3) & (counts <= MOST_TO_EXTEND))
     chosen = eligible[_top(scores[eligible], WORDS_TO_EXTEND)]
-    ranks = np.full(
-        len(tally) + 1, -1, np.int32
-    )  # twice the place in `chosen`, plus the strand; the last is for no word
+    # Twice the place in `chosen`, plus the strand. The last is for no word.
+    ranks = np.full(len(tally) + 1, -1, np.int32)
     if both_strands:
         ranks[_reverse_complements(length)[words[chosen]]] = 2 * np.arange(len(chosen)) + 1
     ranks[words[chosen]] = 2 * np.arange(len(chosen))

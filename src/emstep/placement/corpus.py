@@ -80,7 +80,7 @@ class CorpusOnWorkers(Remote):
             sites = part.corpus.collect(picker)
             return sites._replace(sequence=sites.sequence + part.first)
 
-        return Sites(*map(np.concatenate, zip(*self._each(sites_of), strict=True)))
+        return Sites.joined(self._each(sites_of))
 
     def covered_letters(self, shape: Shape, sites: Sites) -> Array:
         return self._by_site(sites, lambda corpus, own: corpus.covered_letters(shape, own))
@@ -133,5 +133,4 @@ def _joined(parts: Sequence[Sequences]) -> Sequences:
     for part in parts:
         first = len(names)
         names += [f"sequence_{first + n}" if name == f"sequence_{n}" else name for n, name in enumerate(part.names, 1)]
-    offsets = np.concatenate([[0], *(part.lengths for part in parts)]).cumsum()
-    return Sequences(parts[0].alphabet, names, np.concatenate([part.codes for part in parts]), offsets)
+    return replace(Sequences.joined(parts), names=names)

@@ -73,7 +73,7 @@ def unconverged(*fits: Fit | None) -> list[str]:
 
 def _prior_remark(*fits: Fit) -> str:
     dips = any(fit.objective != fit.log_likelihood and (np.diff(fit.trace) < 0).any() for fit in fits)
-    return " It can dip, because with pseudocounts EM raises the log-likelihood plus the log prior." * dips
+    return " It can dip, because under a prior or pseudocounts EM raises the log-likelihood plus the log prior." * dips
 
 
 def _curve(ax: Axes, values: Any, shade: str) -> Any:

@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from emstep.engine import StandardErrors
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.families.family import ratio
+from emstep.families.family import Lines, ratio
 from emstep.io.variables import Source, Variables
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.model import MixtureParams
 from emstep.mixture.selection import Selection
 from emstep.report.climb import choice_panel, climb_section, total, unconverged
-from emstep.report.components import Components, Lines, error_remark, family_words, left_out_text
+from emstep.report.components import Components, error_remark, family_words, left_out_text
 from emstep.report.marks import name_ticks
 from emstep.report.sample import Sample
 from emstep.report.scatter import ellipsoids_of, scatter_panel
@@ -59,9 +59,8 @@ class ClusterView(View):
             chosen = f", the best of {len(self.selection.candidates)} models by {self.selection.criterion.upper()}"
         if mixture.k == 1:
             return f"{subject} are fitted as a single cluster{chosen}."
-        shares = mixture.params.weights
-        sizes = listed(list(map(percent, shares))) if mixture.k <= 6 else _between(shares)
-        text = f"{subject} are fitted as {mixture.k} clusters{chosen}. They hold {sizes} of the rows"
+        shares = self.components.shares_text()
+        text = f"{subject} are fitted as {mixture.k} clusters{chosen}. They hold {shares} of the rows"
         if self.sample is None:
             return text + "."
         sure = np.average(self.probabilities.max(1) >= CONFIDENT, weights=self.sample.weights)
@@ -105,7 +104,7 @@ class ClusterView(View):
         return self.mixture.probabilities(self.sample.values, n_jobs=1)
 
     def _lines(self, params: MixtureParams) -> Lines:
-        return [("weight", "", params.weights), *self.mixture.family.table(params.components, self.variables.columns)]
+        return params.lines(self.mixture.family, self.variables.columns)
 
     def _traits(self) -> list[Trait]:
         values, names = self.sample and self.sample.values, self.variables.columns
@@ -181,7 +180,3 @@ def errors_are_quick(mixture: FittedMixture, sample: Sample) -> bool:
     p = mixture.n_parameters
     seconds = 2 * p * (3e-4 + 1e-9 * len(sample.rows) * (10 * mixture.k + p)) + 5e-5 * p * p
     return sample.whole and mixture.converged and seconds < ERROR_SECONDS
-
-
-def _between(shares: Array) -> str:
-    return f"from {percent(shares.min())} to {percent(shares.max())}"

@@ -1,6 +1,6 @@
 """Figures and tables of a family's components, whether they are clusters or hidden states."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from math import ceil
 from typing import NamedTuple
@@ -12,18 +12,17 @@ from emstep.engine import StandardErrors
 from emstep.engine.values import Array
 from emstep.families import Family
 from emstep.families.catalogue import parts_of
+from emstep.families.family import Lines
 from emstep.report.marks import heat_map, legend_above, probability_texts, rows_height, whole_ticks
 from emstep.report.sample import Sample
 from emstep.report.style import INK, MOST_OUTLINED, PALE, colour, label
-from emstep.report.text import estimate, listed, number, shortened
+from emstep.report.text import estimate, listed, number, percent, shortened
 from emstep.report.traits import Trait, most_telling
 from emstep.report.view import HALF, Panel, Table
 
 MOST_PROFILED = 30
 MOST_COMPONENTS = 30  # in a legend or a table
 MOST_LINES = 120
-
-Lines = Sequence[tuple[str, str, Array]]
 
 
 class Components(NamedTuple):
@@ -35,6 +34,11 @@ class Components(NamedTuple):
     @property
     def names(self) -> list[str]:
         return [str(self.first + c) for c in range(len(self.weights))]
+
+    def shares_text(self) -> str:
+        if len(self.weights) <= 6:
+            return listed(list(map(percent, self.weights)))
+        return f"from {percent(self.weights.min())} to {percent(self.weights.max())}"
 
     def cut_at(self, most: int) -> str:
         """For a caption."""

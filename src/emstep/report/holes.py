@@ -48,10 +48,11 @@ class ImputationView(View):
     def answer(self) -> str:
         columns = counted(len(self.names), "column")
         if self.n_missing is None or self.sample is None:
-            return f"The maximum-likelihood normal of {columns}, from {counted(self.fitted.n_rows, 'row')}."
+            return f"A normal of {columns}, from {counted(self.fitted.n_rows, 'row')}."
         n_holes, table = int(self.n_missing.sum()), f"{counted(self.sample.n_rows, 'row')} of {columns}"
         if not n_holes:
-            return f"No cell is missing in the {table}, so the estimates are their plain mean and covariance."
+            plain = "" if self.fitted.notes else ", so the estimates are their plain mean and covariance"
+            return f"No cell is missing in the {table}{plain}."
         share = percent(n_holes / (self.sample.n_rows * len(self.names)))
         worst = shortened(self.names[int(self.n_missing.argmax())], 40)
         return (
@@ -61,7 +62,7 @@ class ImputationView(View):
         )
 
     def warnings(self) -> Sequence[str]:
-        return unconverged(self.fitted.fit)
+        return [*self.fitted.notes, *unconverged(self.fitted.fit)]
 
     def summary(self, errors: StandardErrors | None = None, remark: str = "") -> Table:
         own = errors.errors["mean"] if errors else np.zeros(len(self.names))
@@ -74,7 +75,8 @@ class ImputationView(View):
             for name, cells in (("Mean of observed", ~self.holes), ("Mean of filled", self.holes)):
                 sums = zip((self.filled * cells).sum(0), cells.sum(0), self.sds, strict=True)
                 columns[name] = [number(whole / n, sd / 10) if n else NONE for whole, n, sd in sums]
-        caption = f"Maximum-likelihood estimates; log-likelihood {total(self.fitted.log_likelihood)}.{remark}"
+        kind = "Shrunk" if self.fitted.notes else "Maximum-likelihood"
+        caption = f"{kind} estimates; log-likelihood {total(self.fitted.log_likelihood)}.{remark}"
         return Table(list(columns), list(zip(*columns.values(), strict=True)), caption)
 
     def sections(self) -> Iterator[Section]:

@@ -8,7 +8,6 @@ from matplotlib.collections import PathCollection
 from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path
 from matplotlib.textpath import TextPath
-from scipy.special import xlogy
 
 from emstep.engine.values import Array
 from emstep.report.style import GREY, INK
@@ -37,7 +36,9 @@ def glyph(letter: str) -> Path:
 
 def letter_heights(matrix: Array) -> Array:
     """In bits: each column's information, shared out by probability."""
-    return matrix * (np.log2(matrix.shape[1]) + xlogy(matrix, matrix).sum(1, keepdims=True) / np.log(2)).clip(0)
+    return matrix * (
+        np.log2(matrix.shape[1]) + (matrix * np.log2(np.maximum(matrix, 1e-300))).sum(1, keepdims=True)
+    ).clip(0)
 
 
 def draw_logo(ax: Axes, matrix: Array, alphabet: Alphabet, spacer: tuple[range, str] | None = None) -> None:

@@ -61,14 +61,13 @@ class MotifView(View):
                 self._coverage(motif),
                 scientific(motif.log10_evalue),
                 NONE if motif.log10_p_value is None else scientific(motif.log10_p_value),
-                _verdict(motif),
+                motif.verdict,
             ]
             for motif in self.motifs
         ]
         tests = list(dict.fromkeys(motif.test for motif in self.motifs if motif.test))
-        caption = f"P-values: {listed(tests)}." * bool(tests) + f" The search stopped because {self.stopped}." * bool(
-            self.stopped
-        )
+        caption = f"P-values: {listed(tests)}." * bool(tests)
+        caption += f" The search stopped because {self.stopped}." * bool(self.stopped)
         return Table(
             ["Motif", "Width", "Sites", "Sequences", "E-value", "p-value", "Significant"], rows, caption.strip()
         )
@@ -121,10 +120,6 @@ class MotifView(View):
         ax.set_ylabel("Sites")
         whole_ticks(ax.xaxis, 5)
         whole_ticks(ax.yaxis, 3)
-
-
-def _verdict(motif: FoundMotif) -> str:
-    return "yes" if motif.significant else "no (a repeat)" if motif.repeat else "no"
 
 
 def _logo(motif: FoundMotif, reverse: bool, ax: Axes) -> None:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from emstep.engine.values import Array
 from emstep.families import Gaussian, StudentT
-from emstep.families.catalogue import parts_of
+from emstep.families.catalogue import parts_with
 from emstep.families.gaussian import GaussianParams, full_matrices
 from emstep.missing.normal import impute
 from emstep.mixture.fitted import FittedMixture
@@ -35,8 +35,7 @@ class Ellipsoids(NamedTuple):
 
 def ellipsoids_of(mixture: FittedMixture, traits: list[Trait]) -> Ellipsoids | None:
     """Of the first part of the family that has two continuous columns among the `traits`."""
-    parts, params = parts_of(mixture.family), mixture.params.components
-    for (part, positions), own in zip(parts, [params] if parts[0][0] is mixture.family else params, strict=True):
+    for part, positions, own in parts_with(mixture.family, mixture.params.components):
         index = {position: j for j, position in enumerate(positions)}
         usable = [trait for trait in traits if trait.position in index]
         if isinstance(part, Gaussian) and len(usable) > 1:

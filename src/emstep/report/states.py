@@ -10,6 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from emstep.engine import StandardErrors
 from emstep.engine.values import Array
+from emstep.families.family import Lines
 from emstep.hmm.chain import stationary_distribution
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.model import HmmParams
@@ -17,11 +18,11 @@ from emstep.io.segments import segments
 from emstep.io.tracks import Tracks
 from emstep.io.variables import Variables
 from emstep.report.climb import choice_panel, climb_section, total, unconverged
-from emstep.report.components import MOST_COMPONENTS, Components, Lines, error_remark, family_words, left_out_text
+from emstep.report.components import MOST_COMPONENTS, Components, error_remark, family_words, left_out_text
 from emstep.report.marks import heat_map, name_ticks, probability_texts, rows_height
 from emstep.report.sample import MOST_CELLS, MOST_ROWS, Sample, some_of
 from emstep.report.style import INK, colour
-from emstep.report.text import counted, listed, number, percent, shortened, titled
+from emstep.report.text import counted, listed, number, shortened, titled
 from emstep.report.track import MOST_UNBINNED, N_BINS, Track
 from emstep.report.traits import most_telling, traits_of
 from emstep.report.view import HALF, Panel, Section, Table, View
@@ -69,14 +70,9 @@ class HmmView(View):
         return n_runs, n_rows, kept
 
     def answer(self) -> str:
-        hmm, shares = self.hmm, self.components.weights
+        hmm, sizes = self.hmm, self.components.shares_text()
         model = counted(hmm.k, "hidden state")
         model += f", the best of {len(hmm.candidates)} models by BIC" * (len(hmm.candidates) > 1)
-        sizes = (
-            listed(list(map(percent, shares)))
-            if hmm.k <= 6
-            else f"from {percent(shares.min())} to {percent(shares.max())}"
-        )
         if self.tracks is None:
             return f"A model with {model}." + f" In the long run they hold {sizes} of the rows." * (hmm.k > 1)
         data = counted(self.tracks.n_rows, self.tracks.unit)
@@ -128,9 +124,7 @@ class HmmView(View):
         return first, first + width
 
     def _lines(self, params: HmmParams) -> Lines:
-        moves = [("move to", name, p) for name, p in zip(self.components.names, params.transitions.T, strict=True)]
-        moves = moves if len(moves) <= MOST_MOVES_LISTED else [("stay", "", params.transitions.diagonal())]
-        return [("start", "", params.start), *moves, *self.hmm.family.table(params.emissions, self.variables.columns)]
+        return params.lines(self.hmm.family, self.variables.columns, MOST_MOVES_LISTED, self.first)
 
     def _transitions(self) -> Panel:
         matrix, names = self.hmm.params.transitions, self.components.names

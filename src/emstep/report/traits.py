@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, xlog1py, xlogy
+import scipy
 
 from emstep.engine.values import Array
 from emstep.families import Binomial, Categorical, Family, Gaussian, Multinomial, NegativeBinomial, Poisson, StudentT
-from emstep.families.catalogue import parts_of
+from emstep.families.catalogue import parts_with
 from emstep.families.floors import variances_of
 from emstep.io.variables import Variables
 
@@ -34,9 +34,8 @@ class Trait(NamedTuple):
 
 
 def traits_of(family: Family, params: Any, variables: Variables, values: Array | None = None) -> list[Trait]:
-    parts = parts_of(family)
     traits: list[Trait] = []
-    for (part, positions), own in zip(parts, [params] if parts[0][0] is family else params, strict=True):
+    for part, positions, own in parts_with(family, params):
         names = [variables.columns[j] for j in positions]
         if isinstance(part, Categorical):
             for name, j, levels, span in zip(names, positions, part.categories, part.spans, strict=True):
@@ -107,21 +106,25 @@ def _normals(means: Array, variances: Array, weights: Array, x: Array) -> Array:
 
 
 def _student(means: Array, scales: Array, degrees: Array, x: Array) -> Array:
-    constants = gammaln((degrees + 1) / 2) - gammaln(degrees / 2) - 0.5 * np.log(np.pi * degrees * scales)
+    constants = (
+        scipy.special.gammaln((degrees + 1) / 2)
+        - scipy.special.gammaln(degrees / 2)
+        - 0.5 * np.log(np.pi * degrees * scales)
+    )
     return np.exp(constants - (degrees + 1) / 2 * np.log1p((x[:, None] - means) ** 2 / (degrees * scales))).T
 
 
 def _poisson(rates: Array, x: Array) -> Array:
-    return np.exp(xlogy(x, rates[:, None]) - rates[:, None] - gammaln(x + 1))
+    return np.exp(scipy.special.xlogy(x, rates[:, None]) - rates[:, None] - scipy.special.gammaln(x + 1))
 
 
 def _binomial(trials: float, p: Array, x: Array) -> Array:
     x, possible = np.minimum(x, trials), x <= trials
-    ways = gammaln(trials + 1) - gammaln(x + 1) - gammaln(trials - x + 1)
-    return possible * np.exp(ways + xlogy(x, p[:, None]) + xlog1py(trials - x, -p[:, None]))
+    ways = scipy.special.gammaln(trials + 1) - scipy.special.gammaln(x + 1) - scipy.special.gammaln(trials - x + 1)
+    return possible * np.exp(ways + scipy.special.xlogy(x, p[:, None]) + scipy.special.xlog1py(trials - x, -p[:, None]))
 
 
 def _negative_binomial(means: Array, sizes: Array, x: Array) -> Array:
     x = x[:, None]
-    ways = gammaln(x + sizes) - gammaln(sizes) - gammaln(x + 1)
-    return np.exp(ways - sizes * np.log1p(means / sizes) + xlogy(x, means / (means + sizes))).T
+    ways = scipy.special.gammaln(x + sizes) - scipy.special.gammaln(sizes) - scipy.special.gammaln(x + 1)
+    return np.exp(ways - sizes * np.log1p(means / sizes) + scipy.special.xlogy(x, means / (means + sizes))).T
