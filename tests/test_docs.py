@@ -1,4 +1,4 @@
-"""Each page's `python` and `bash` blocks run in order in an empty folder. Its links lead somewhere."""
+"""Each page's `python` and `bash` blocks run in order in a folder of sample inputs. Its links lead somewhere."""
 
 import re
 import shlex
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from example_inputs import write_example_inputs
 
 from emstep.cli.main import main
 
@@ -18,16 +19,21 @@ EXAMPLES = {page.name: re.findall(r"^```(python|bash)\n(.*?)^```", page.read_tex
 def run_line(line):
     """In this process, to spare each command its start-up."""
     feed, _, command = line.rpartition(" | ")
+    command, _, target = command.partition(" > ")
     program, *words = shlex.split(command, comments=True)
     assert program == "emstep"
     text = subprocess.run(shlex.split(feed), capture_output=True, check=True).stdout if feed else None
     result = CliRunner().invoke(main, words, input=text, catch_exceptions=False)
     assert result.exit_code == 0, f"{line}\n{result.output}"
+    if target:
+        Path(target).write_text(result.stdout)
 
 
 @pytest.mark.parametrize("name", [name for name, blocks in EXAMPLES.items() if blocks])
 def test_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("webbrowser.open", lambda address: True)
+    write_example_inputs(tmp_path)
     names = {"__name__": "example"}
     for language, code in EXAMPLES[name]:
         if language == "python":

@@ -200,7 +200,8 @@ def test_awkward_tables_end_in_a_result_or_a_message(folder):
 def test_heavy_libraries_stay_unloaded():
     code = (
         "import sys; from emstep.cli.main import main; main('cluster iris.csv -k 2'.split(), standalone_mode=False);"
-        "sys.exit(' '.join({'sklearn', 'pandas', 'matplotlib', 'scipy.stats', 'rich'} & set(sys.modules)) or 0)"
+        "heavy = {'sklearn', 'pandas', 'matplotlib', 'scipy.stats', 'rich', 'duckdb'};"
+        "sys.exit(' '.join(heavy & set(sys.modules)) or 0)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -168,9 +168,6 @@ class Windows(SiteModel):
         background = tabulate(Shape(self.shape.blocks), np.tile(-np.log(params.background), (self.shape.width, 1)))
         return prepared._replace(tables=prepared.tables + background)
 
-    def posterior(self, prepared: Prepared, chunk: Chunk) -> tuple[Array, Array, float]:
-        return super().posterior(prepared, chunk._replace(cumulative=np.zeros_like(chunk.cumulative)))
-
     def weigh(self, prepared: Prepared, scores: Array, chunk: Chunk, ratios: Array) -> float:
         return posteriors.independent(scores, chunk.starts, prepared.priors, prepared.params.rate, ratios)
 
