@@ -13,6 +13,7 @@ from emstep.cli.terminal import note, say_table
 from emstep.engine import Fit, Settings, Step
 from emstep.engine.journal import Journal
 from emstep.engine.values import flatten
+from emstep.io.names import count_of
 from emstep.io.output import Content, PathLike, refuse_overwriting, write_files
 
 Command = Callable[..., None]
@@ -118,4 +119,4 @@ def fit_fields(fit: Fit) -> dict[str, Any]:
 
 def fit_line(fit: Fit) -> str:
     ending = "converged" if fit.converged else "NOT converged (raise --max-iter)"
-    return f"Log-likelihood {fit.log_likelihood:.4f}, {ending} after {fit.n_iter} updates ({fit.starts})."
+    return f"Log-likelihood {fit.log_likelihood:.4f}, {ending} after {count_of(fit.n_iter, 'update')} ({fit.starts})."

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, isfinite, nan
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,34 @@ def numeral_pattern(decimal: str, groupers: str) -> str:
 
 GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+", re.IGNORECASE)
 NUMERAL = {mark: re.compile(numeral_pattern(mark, GROUPERS + other)) for mark, other in OTHER_MARK.items()}
+
+
+CURRENCY = "[$\u20ac\u00a3\u00a5\u20b9]"
+# Without a space, a letter is more often part of a label, such as 1A or 3rd.
+JOINED_UNIT = f"[%\u2030]|{CURRENCY}|\u00b0[CF]?|[kmc]?[gm]|m[lL]|m?s"
+WITH_UNIT = re.compile(
+    rf"([+{MINUS}-]?)({CURRENCY}[{SPACES}]*)?([+{MINUS}-]?[0-9.,](?:[0-9.,{GROUPERS}]*[0-9])?(?:[eE][+-]?[0-9]+)?)"
+    rf"(?(2)|([{SPACES}]*(?:{JOINED_UNIT})|[{SPACES}]+[^\W\d_](?:[^\W\d_]|/){{0,11}}))"
+)
+
+
+class Unit(NamedTuple):
+    """What stands before and after a number, with its spaces."""
+
+    before: str
+    after: str
+
+    @property
+    def key(self) -> str:
+        return (self.before + self.after).strip(SPACES)
+
+
+def split_unit(cell: str) -> tuple[str, Unit | None]:
+    """12% as 12 and its unit. Any other cell comes back as it is."""
+    if match := WITH_UNIT.fullmatch(plain_text(cell)):
+        sign, before, digits, after = match.groups("")
+        return sign + digits, Unit(before, after)
+    return cell, None
 
 
 def quoted(text: str) -> str:
@@ -94,7 +122,8 @@ class CellRules:
         either: dict[str, list[str]] = {".": [], ",": []}
         for cell in cells:
             if "," in cell or "." in cell:
-                cell = cell.strip(SPACES).replace(MINUS, "-")
+                cell = (cell if cell[-1].isdigit() and cell[0].isdigit() else split_unit(cell)[0]).strip(SPACES)
+                cell = cell.replace(MINUS, "-")
                 marks = [mark for mark, numeral in NUMERAL.items() if numeral.fullmatch(cell)]
                 if len(marks) == 2:
                     either["," if "," in cell else "."].append(cell)

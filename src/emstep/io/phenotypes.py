@@ -10,7 +10,7 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.genetics.systems import System
-from emstep.io.cells import factorised, is_numeral, label_key
+from emstep.io.cells import factorised, is_numeral, label_key, split_unit
 from emstep.io.labelled import Labelled
 from emstep.io.tables.kinds import ID_NAME, ROW_NAMES
 
@@ -20,6 +20,7 @@ COUNT_NAME = re.compile(
     r"(?i)n|num|people|persons|individuals|observed|obs|total|cases|(.*[\W_])?(counts?|freq|frequency)|"
     r"(n|no\.?|number|count)[\W_]+(of|obs).*|number"
 )
+NOT_SHARES = "give whole numbers of people, not shares, as the errors depend on them"
 PHENOTYPE_NAME = re.compile(r"(?i).*(pheno|geno|blood|abo\b).*")
 
 Chooser = Callable[[Iterable[str]], System]
@@ -98,10 +99,12 @@ def _complaint(count: Any) -> str | None:
         return f"is negative ({count})"
     if not count <= MOST_PEOPLE:
         return f"is over the limit of {MOST_PEOPLE:,}"
-    return f"is {count}; give whole numbers of people, not shares, as the errors depend on them" if count % 1 else None
+    return f"is {count}; {NOT_SHARES}" if count % 1 else None
 
 
 def _counts(table: Labelled, name: str) -> Array:
+    if _is_share(first := table.text(name)[:1]):
+        raise InputError(f"{table.place(0, name)}: the count is {first[0]}; {NOT_SHARES}")
     values = table.numbers([name])[:, 0]
     for row in np.flatnonzero(~((values >= 0) & (values <= MOST_PEOPLE) & (values == np.floor(values))))[:1]:
         value = float(values[row])
@@ -131,6 +134,10 @@ def _known_share(labels: Sequence[str], choose: Chooser) -> float:
 
 def _is_numeric(top: list[str]) -> bool:
     return 2 * sum(map(is_numeral, top)) > len(top)
+
+
+def _is_share(top: Iterable[str | None]) -> bool:
+    return any((unit := split_unit(cell or "")[1]) and unit.key == "%" for cell in top)
 
 
 def _tops(table: Labelled, names: list[str]) -> dict[str, list[str]]:
@@ -188,6 +195,7 @@ def _count_column(table: Labelled, tops: dict[str, list[str]], column: str, popu
     """A column named as counts are, or the one numeric column of a table that lists each phenotype once."""
     names = [name for name in tops if name != column]
     numeric = [name for name in names if _is_numeric(tops[name]) and not ID_NAME.fullmatch(name)]
+    numeric = numeric or [name for name in names if _is_share(tops[name])]  # to be refused, not taken for one person
     choices = [name for name in names if COUNT_NAME.fullmatch(name)]
     if not choices and not numeric:
         return None

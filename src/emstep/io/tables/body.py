@@ -7,7 +7,7 @@ from itertools import chain
 from math import isfinite
 
 from emstep.errors import InputError
-from emstep.io.cells import SPACES, WORD, label_key, shorten
+from emstep.io.cells import SPACES, WORD, label_key, shorten, split_unit
 from emstep.io.names import count_of
 from emstep.io.tables.layout import Layout, Row, filled, is_hashed, reach
 
@@ -131,7 +131,7 @@ class Body:
             return False
         at = values.index(WORD)
         label = label_key(cells[at]).rstrip(":")
-        if label in TOTALS | SUMMARIES and layout.numeric:
+        if label in TOTALS | SUMMARIES and (layout.numeric or any(split_unit(cell)[1] for cell in cells)):
             if any(label_key(cell) == label for row in above for cell in row.cells[at : at + 1]):
                 return False
             return True if label in TOTALS or at in layout.numeric else None

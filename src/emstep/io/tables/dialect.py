@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TextIO
 
 from emstep.errors import InputError
-from emstep.io.cells import MISSING_AMONG_NUMBERS, is_numeral
+from emstep.io.cells import MISSING_AMONG_NUMBERS, is_numeral, split_unit
 from emstep.io.tables.layout import Row, filled, is_hashed, usual_length
 from emstep.io.tables.options import TableOptions
 
@@ -63,9 +63,10 @@ def choose_delimiter(lines: Sequence[str], options: TableOptions, source: str) -
     ends_evenly = len({len(cells) for cells in splits[best][-3:]} | {usual_length(splits[best])}) == 1
     if shares[best] > 0.5 or (shares[best] > 0 and (ends_evenly or shares[best] >= shares[" "])):
         return ";" if best == "," and _is_one_column(splits[","], lines, options, source) else best
-    # Under a header of one word, 12 345 is one number.
-    grouped = bool(lower) and len(splits[" "][0]) == 1 and all(is_numeral(line) for line in lines[1:] if line.strip())
-    if grouped:
+    # Under a header of one word, 12 345 is one number, and so is 12 kg.
+    below = [split_unit(line) for line in lines[1:] if line.strip()]
+    one_number = len({unit for _, unit in below}) == 1 and all(is_numeral(text) for text, _ in below)
+    if lower and len(splits[" "][0]) == 1 and one_number:
         return ";" if "," in "".join(lines) else ","
     if shares[" "] == 1 or (shares[" "] >= 0.5 and (any(numerals) or len(lower[-1]) > 2)):
         return " "
@@ -92,7 +93,7 @@ def _no_loose_commas(rows: Sequence[Sequence[str]]) -> bool:
 
 def _is_one_column(rows: Sequence[Sequence[str]], raw: Sequence[str], options: TableOptions, source: str) -> bool:
     """Whether the commas of rows such as 3,25 lie inside numbers."""
-    lines = [",".join(cells).strip() for cells in rows]
+    lines = [split_unit(",".join(cells).strip())[0] for cells in rows]
     start = next((i for i, line in enumerate(lines) if is_numeral(line)), len(lines))
     body = [line for line in lines[start:] if line.lower() not in MISSING_AMONG_NUMBERS]
     if not body or sum(map(is_numeral, body)) < 0.9 * len(body) or (start and len(rows[start - 1]) > 1):

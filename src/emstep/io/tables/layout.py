@@ -9,7 +9,7 @@ from math import isfinite, isnan
 from typing import NamedTuple
 
 from emstep.errors import InputError
-from emstep.io.cells import MISSING, SPACES, WORD, CellRules, is_numeral, label_key, plain_text, shorten
+from emstep.io.cells import MISSING, SPACES, WORD, CellRules, is_numeral, label_key, plain_text, shorten, split_unit
 from emstep.io.tables.options import TableOptions
 
 LONGEST_TITLE = 100  # rows
@@ -92,7 +92,8 @@ def find_layout(head: Sequence[Row], options: TableOptions, source: str, rules: 
     numeric = [j for j in top.numeric if j < len(header)]
     units = top.units_row(start + 1) if hashed is None else None
     first_line = (units or first).line + 1
-    unproven = not (numeric or short or hashed or top.recurs(start + 1))
+    measured = any(split_unit(cell)[1] for cells in body[:1] for cell in cells)
+    unproven = not (numeric or measured or short or hashed or top.recurs(start + 1))
     doubtful = unproven or any(is_numeral(header[j]) for j in numeric)
     guessed = options.header is None
     return Layout(header, len(header), first_line, titles, numeric, rules, units, guessed, short, doubtful)
@@ -231,6 +232,11 @@ class _Top:
             return WORD in values
         words, numbers = self.words_and_numbers(values)
         if not words and not numbers:
+            below = self.rows[start + 1].cells
+            if any(
+                unit and unit == split_unit(b)[1] for (_, unit), b in zip(map(split_unit, cells), below, strict=False)
+            ):
+                return False
             return not self.recurs(start) and (WORD in values or len(cells) < self.width)
         shown = {j: values[j] for j in self.numeric if isfinite(values[j])}
         rising = all(a < b for a, b in pairwise(shown.values()))

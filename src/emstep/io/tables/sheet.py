@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from emstep.engine.values import Array
-from emstep.io.cells import CellRules
+from emstep.io.cells import CellRules, Unit
 from emstep.io.tables import store
 from emstep.io.tables.body import Body
 from emstep.io.tables.database import Database
 from emstep.io.tables.layout import Row, filled, is_hashed
 from emstep.io.tables.store import NEXT_CELL, NEXT_ROW, Batch, JoinedBatch, Opener, Store, batch_length, check_width
+from emstep.io.tables.units import read_units
 from emstep.scratch import Spool, row_slices
 
 HEAD_ROWS = 500
@@ -28,6 +29,7 @@ class Sheet:
     lines: Sequence[int] | Array  # where each row stands in the file
     unit: str = "row"
     notes: list[str] = field(default_factory=list)
+    column_units: dict[int, Unit] = field(default_factory=dict)
 
 
 def take_head(rows: Iterator[Row], source: str) -> list[Row]:
@@ -111,8 +113,9 @@ class SheetBuilder:
         self._kept_text.append(self._text.finish())
         kept = Store(self._values.finish(), self._batches)
         lines, notes = self._lines.finish(), body.notes()
-        if _ends_with_sums(kept.values, body.layout.numeric):
+        units = read_units(kept, body.layout.rules)
+        if _ends_with_sums(kept.values, [*body.layout.numeric, *units]):
             kept.drop_last_row()
             notes.append(f"skipped {body.unit} {lines[-1]}, which holds the sums of the rows above it")
             lines = lines[:-1]
-        return Sheet(body.source, kept, body.layout.header, body.layout.rules, lines, body.unit, notes)
+        return Sheet(body.source, kept, body.layout.header, body.layout.rules, lines, body.unit, notes, units)

@@ -51,6 +51,8 @@ class Table:
             self._note("read decimal commas")
         if self._rules.grouped and (cell := self._grouped_cell()):
             self._note(f"read {cell} as {self._rules.number(cell):.0f}; --decimal names the decimal mark")
+        if units := [f"{self.names[j]} ({unit.key})" for j, unit in sheet.column_units.items()]:
+            self._note(f"read as numbers, without the unit: {listing(units)}")
         given = [plain_text(cell) for cell in sheet.header or ()]
         if repeated := [name for name, count in Counter(given).items() if name and count > 1]:
             self._note(f"repeated column names got a suffix, as in {repeated[0]}.1: {listing(repeated)}")
@@ -68,7 +70,13 @@ class Table:
                 self.on_note(text)
 
     def find(self, name: str) -> str:
-        return self._names.find(name)
+        try:
+            return self._names.find(name)
+        except InputError as error:
+            line = self._sheet.lines[0]
+            if line == 1 or label_key(name) not in map(label_key, self._store.top[0]):
+                raise
+            raise InputError(f"{error}. If {self._sheet.unit} {line} is the header, pass --skip {line - 1}") from None
 
     def _at(self, name: str) -> int:
         return self._names.position(name)
@@ -224,4 +232,4 @@ class Table:
         columns = {self._at(name): values for name, values in (filled or {}).items()}
         fills = {j: values for j, values in columns.items() if self._profile.missing[j]}
         worded = self._profile.words + self._profile.doubtful > 0
-        return cells_writer(self._store, self._rules, names, worded, added, fills)
+        return cells_writer(self._store, self._rules, names, worded, added, fills, self._sheet.column_units)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from emstep.io.cells import NEEDS_APOSTROPHE, NUMERAL, CellRules, quoted
+from emstep.io.cells import NEEDS_APOSTROPHE, NUMERAL, CellRules, Unit, quoted
 from emstep.io.tables.database import Database, scannable
 from emstep.io.tables.store import Batch, Store, batch_length, cut, each_batch
 from emstep.scratch import scratch_path
@@ -147,18 +147,23 @@ def cells_writer(
     worded: np.ndarray,
     added: Mapping[str, Any],
     fills: Mapping[int, np.ndarray],
+    units: Mapping[int, Unit],
 ) -> Writer:
     """A store's cells with `added` beside them. `fills` has values for the missing cells of some columns."""
     arrays = _as_arrays(added, len(store.values))
     # A cell that was read as a plain number or a gap needs neither apostrophe nor quotes, which saves most time.
     guarded = worded | rules.grouped | bool(rules.na)
+    guarded[list(units)] = True
 
     def fields_of(spelled: _Columns, rows: slice) -> list[str]:
         def cell(j: int) -> str:
             if j not in fills:
                 return f"cells[{j + 1}]"
             fill = np.where(np.isnan(store.values[rows, j]), fills[j][rows], np.nan)
-            return f"coalesce({spelled.number(fill)}, cells[{j + 1}])"
+            text = spelled.number(fill)
+            if j in units:
+                text = f"{quoted(units[j].before)} || {text} || {quoted(units[j].after)}"
+            return f"coalesce({text}, cells[{j + 1}])"
 
         fields = []
         for guard, group in groupby(range(len(guarded)), guarded.__getitem__):
