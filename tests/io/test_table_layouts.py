@@ -196,7 +196,7 @@ def test_reads(read, content, options, names, values):
         ("400,410,420\n" + "0.5,1.5,2\n2.5,3.5,3\n" * 3, "--header or --no-header"),
         ("é,y\n1,2\n".encode("cp1252"), "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (b"PK\x03\x04 and no more", "not a workbook"),
         (b"PAR1\x15 and no more", "cannot read"),
         (b"\x93NUMPY and no more", "damaged"),
