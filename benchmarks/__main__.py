@@ -3,6 +3,7 @@
 An area is a module here whose `JOBS` maps a name to a function that yields `Row`s.
 """
 
+import compileall
 import os
 import sys
 from importlib import import_module
@@ -17,6 +18,7 @@ AREAS = sorted(
 
 
 def main():
+    compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=1)  # as pip does, which commands' timings depend on
     agreed = True
     for choice in sys.argv[1:] or AREAS:
         area, _, only = choice.partition(":")

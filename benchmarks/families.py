@@ -117,7 +117,7 @@ def imputation():
         code = """x[is.nan(x)] <- NA
             prepared <- Amelia:::amelia.prep(as.data.frame(x), m=1, boot.type="none", p2s=0, incheck=FALSE)
             list(seconds=system.time(Amelia:::emarch(prepared$x, p2s=0))[[3]])"""
-        amelia = run_r("Amelia", code, x=rows)
+        amelia = run_r("Amelia", code, x=rows) if d < 50 else None  # it aborts on the widest
         errors = [np.sqrt(((table - truth)[holes] ** 2).mean()) for table in (filled, other)]
         peers = {"Amelia's EM alone": amelia and amelia["seconds"], "IterativeImputer": theirs}
         answer = "error {:.4f} against {:.4f}".format(*errors)
