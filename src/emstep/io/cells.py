@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, isfinite, nan
@@ -51,6 +52,7 @@ GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+", re.IGNORECASE)
 NUMERAL = {mark: re.compile(numeral_pattern(mark, GROUPERS + other)) for mark, other in OTHER_MARK.items()}
 
 
+SURE_POINT = re.compile(r"-?[0-9]+\.(?:[0-9]{4,}|[0-9]{1,2})")  # most cells, told at a fifth of the cost
 CURRENCY = "[$\u20ac\u00a3\u00a5\u20b9]"
 # Without a space, a letter is more often part of a label, such as 1A or 3rd.
 JOINED_UNIT = f"[%\u2030]|{CURRENCY}|\u00b0[CF]?|[kmc]?[gm]|m[lL]|m?s"
@@ -121,9 +123,10 @@ class CellRules:
         surely_grouped = set()
         either: dict[str, list[str]] = {".": [], ",": []}
         for cell in cells:
-            if "," in cell or "." in cell:
-                cell = (cell if cell[-1].isdigit() and cell[0].isdigit() else split_unit(cell)[0]).strip(SPACES)
-                cell = cell.replace(MINUS, "-")
+            if SURE_POINT.fullmatch(cell):
+                sure["."] += 1
+            elif "," in cell or "." in cell:
+                cell = split_unit(cell)[0].strip(SPACES).replace(MINUS, "-")
                 marks = [mark for mark, numeral in NUMERAL.items() if numeral.fullmatch(cell)]
                 if len(marks) == 2:
                     either["," if "," in cell else "."].append(cell)
@@ -184,6 +187,9 @@ class CellRules:
         return DOUBTFUL if is_numeral(cell) else WORD
 
     def numbers(self, cells: Sequence[str]) -> np.ndarray:
+        if self.decimal == "." and not "".join(cells).strip(self._plain):
+            with suppress(ValueError):
+                return self.without_codes(np.fromiter(map(float, cells), float, len(cells)))
         distinct = dict.fromkeys(cells)
         if 2 * len(distinct) > len(cells):
             return np.fromiter(map(self.number, cells), float, len(cells))

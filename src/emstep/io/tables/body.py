@@ -9,7 +9,7 @@ from math import isfinite
 from emstep.errors import InputError
 from emstep.io.cells import SPACES, WORD, label_key, shorten, split_unit
 from emstep.io.names import count_of
-from emstep.io.tables.layout import Layout, Row, filled, is_hashed, reach
+from emstep.io.tables.layout import Layout, Row, filled, is_blank, is_hashed, reach
 
 LONGEST_FOOTER = 20  # rows
 TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
@@ -85,7 +85,7 @@ class Body:
         # In a single column, "" is how CSV writers mark a missing value.
         if cells == [""] and self.layout.width == 1 and self.unit == "line":
             return False
-        return not filled(cells) and not ("" in self.layout.rules.na and len(cells) >= self.layout.width)
+        return is_blank(cells) and not ("" in self.layout.rules.na and len(cells) >= self.layout.width)
 
     def _reason_to_skip(self, cells: Sequence[str]) -> str | None:
         layout = self.layout

@@ -8,7 +8,7 @@ from typing import TextIO
 
 from emstep.errors import InputError
 from emstep.io.cells import MISSING_AMONG_NUMBERS, is_numeral, split_unit
-from emstep.io.tables.layout import Row, filled, is_hashed, usual_length
+from emstep.io.tables.layout import Row, is_blank, is_hashed, usual_length
 from emstep.io.tables.options import TableOptions
 
 LONGEST_LINE = 1 << 24
@@ -76,7 +76,7 @@ def choose_delimiter(lines: Sequence[str], options: TableOptions, source: str) -
 def _split(lines: Sequence[str], delimiter: str) -> list[list[str]]:
     rows: list[list[str]] = []
     with suppress(InputError):  # the sample may end inside quotes
-        rows.extend(cells for _, cells in split_rows(lines, delimiter, "") if filled(cells))
+        rows.extend(cells for _, cells in split_rows(lines, delimiter, "") if not is_blank(cells))
     return [cells for cells in rows if not is_hashed(cells)] or rows
 
 

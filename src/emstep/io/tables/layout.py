@@ -38,6 +38,10 @@ def filled(cells: Sequence[str]) -> int:
     return sum(1 for cell in cells if cell.strip(SPACES))
 
 
+def is_blank(cells: Sequence[str]) -> bool:
+    return not "".join(cells).strip(SPACES)
+
+
 def reach(cells: Sequence[str]) -> int:
     """The number of cells up to the last one that is filled."""
     count = len(cells)
@@ -59,7 +63,7 @@ def is_hashed(cells: Sequence[str]) -> bool:
 
 
 def find_layout(head: Sequence[Row], options: TableOptions, source: str, rules: CellRules) -> Layout:
-    rows = [row for row in head if filled(row.cells)]
+    rows = [row for row in head if not is_blank(row.cells)]
     if not rows:
         raise InputError(f"{source} is empty" + (f" after --skip {options.skip}" if options.skip else ""))
     plain = [row for row in rows if not is_hashed(row.cells)] or rows
@@ -123,7 +127,7 @@ class _Top:
         self.numeric = [j for j, column in enumerate(columns) if _mostly_numbers(column)]
 
     def read(self, cells: Sequence[str]) -> list[float]:
-        return [self.rules.number(cell) for cell in [*cells, *[""] * (self.width - len(cells))][: self.width]]
+        return list(map(self.rules.number, [*cells, *[""] * (self.width - len(cells))][: self.width]))
 
     def words_and_numbers(self, values: Sequence[float]) -> tuple[int, int]:
         """How many of each stand in the numeric columns."""

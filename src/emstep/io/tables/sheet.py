@@ -10,7 +10,7 @@ from emstep.io.cells import CellRules, Unit
 from emstep.io.tables import store
 from emstep.io.tables.body import Body
 from emstep.io.tables.database import Database
-from emstep.io.tables.layout import Row, filled, is_hashed
+from emstep.io.tables.layout import Row, is_blank, is_hashed
 from emstep.io.tables.store import NEXT_CELL, NEXT_ROW, Batch, JoinedBatch, Opener, Store, batch_length, check_width
 from emstep.io.tables.units import read_units
 from emstep.scratch import Spool, row_slices
@@ -38,7 +38,7 @@ def take_head(rows: Iterator[Row], source: str) -> list[Row]:
     for row in rows:
         check_width(len(row.cells), source)
         head.append(row)
-        if filled(row.cells) and not is_hashed(row.cells):
+        if not is_blank(row.cells) and not is_hashed(row.cells):
             count, cells = count + 1, cells + len(row.cells)
         if count >= HEAD_ROWS or (cells >= HEAD_CELLS and count >= 8) or len(head) >= LONGEST_HEAD:
             break
