@@ -41,15 +41,8 @@ def test_iterates_are_scikit_learns(form, d, ridge):
         emstep.GaussianMixture(3, accelerate=False, **options).fit(values),
         mixture.GaussianMixture(3, **options).fit(values),
     )
-    for name in (
-        "weights_",
-        "means_",
-        "covariances_",
-        "precisions_",
-        "precisions_cholesky_",
-        "lower_bounds_",
-        "n_iter_",
-    ):
+    trace = ["lower_bounds_"] * hasattr(theirs, "lower_bounds_")  # which scikit-learn 1.6 lacks
+    for name in ("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_", "n_iter_", *trace):
         np.testing.assert_allclose(
             getattr(ours, name), getattr(theirs, name), rtol=0, atol=1e-8, strict=True, err_msg=name
         )
