@@ -63,14 +63,14 @@ def test_units_are_taken_off(saved, spelling, layout):
 @pytest.mark.parametrize("row", [3, 290])
 def test_one_other_cell_keeps_a_column_text(saved, odd, row):
     cells = [odd if i == row else f"{v} kg" for i, v in enumerate(VALUES)]
-    table = read_table(saved(["a,b", *(f"{cell},{v}%" for cell, v in zip(cells, VALUES, strict=True))]))
+    table = read_table(saved(["a,b", *(f"{cell},{v} kg" for cell, v in zip(cells, VALUES, strict=True))]))
     assert [table.kind("a"), table.kind("b")] == ["text", "number"]
     assert table.text("a").tolist() == cells
 
 
 def test_labels_are_not_units(saved):
-    table = read_table(saved(["well,floor,x", *(f"{i}A,{i}th,{i % 7}.5" for i in range(4, 20))]))
-    assert [table.kind(name) for name in table.names] == ["text", "text", "number"]
+    table = read_table(saved(["well,floor,decade", *(f"{i}A,{i}th,{i}0s" for i in range(4, 20))]))
+    assert [table.kind(name) for name in table.names] == ["text"] * 3
 
 
 def test_filled_cells_get_the_unit(saved, tmp_path):
@@ -97,3 +97,8 @@ def test_percentages_are_not_counts_of_people(saved, name):
     result = CliRunner().invoke(main, ["alleles", str(path)])
     assert result.exit_code == 2
     assert "not shares" in result.stderr
+
+
+def test_one_column_with_a_gap(saved):
+    table = read_table(saved(["weight", "5.5 kg", "NA", "6.5 kg", "7 kg"]))
+    assert_array_equal(table.numbers(["weight"])[:, 0], [5.5, np.nan, 6.5, 7])

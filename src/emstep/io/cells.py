@@ -54,8 +54,8 @@ NUMERAL = {mark: re.compile(numeral_pattern(mark, GROUPERS + other)) for mark, o
 
 SURE_POINT = re.compile(r"-?[0-9]+\.(?:[0-9]{4,}|[0-9]{1,2})")  # most cells, told at a fifth of the cost
 CURRENCY = "[$\u20ac\u00a3\u00a5\u20b9]"
-# Without a space, a letter is more often part of a label, such as 1A or 3rd.
-JOINED_UNIT = f"[%\u2030]|{CURRENCY}|\u00b0[CF]?|[kmc]?[gm]|m[lL]|m?s"
+# Without a space, a letter is more often part of a label, such as 1A, 3rd or 1990s.
+JOINED_UNIT = f"[%\u2030]|{CURRENCY}|\u00b0[CF]?|[kmc]?[gm]|m[lLs]"
 WITH_UNIT = re.compile(
     rf"([+{MINUS}-]?)({CURRENCY}[{SPACES}]*)?([+{MINUS}-]?[0-9.,](?:[0-9.,{GROUPERS}]*[0-9])?(?:[eE][+-]?[0-9]+)?)"
     rf"(?(2)|([{SPACES}]*(?:{JOINED_UNIT})|[{SPACES}]+[^\W\d_](?:[^\W\d_]|/){{0,11}}))"

@@ -64,7 +64,7 @@ def choose_delimiter(lines: Sequence[str], options: TableOptions, source: str) -
     if shares[best] > 0.5 or (shares[best] > 0 and (ends_evenly or shares[best] >= shares[" "])):
         return ";" if best == "," and _is_one_column(splits[","], lines, options, source) else best
     # Under a header of one word, 12 345 is one number, and so is 12 kg.
-    below = [split_unit(line) for line in lines[1:] if line.strip()]
+    below = [split_unit(line) for line in lines[1:] if line.strip().lower() not in MISSING_AMONG_NUMBERS]
     one_number = len({unit for _, unit in below}) == 1 and all(is_numeral(text) for text, _ in below)
     if lower and len(splits[" "][0]) == 1 and one_number:
         return ";" if "," in "".join(lines) else ","

@@ -236,10 +236,7 @@ class _Top:
             return WORD in values
         words, numbers = self.words_and_numbers(values)
         if not words and not numbers:
-            below = self.rows[start + 1].cells
-            if any(
-                unit and unit == split_unit(b)[1] for (_, unit), b in zip(map(split_unit, cells), below, strict=False)
-            ):
+            if self._has_units_of_next(start):
                 return False
             return not self.recurs(start) and (WORD in values or len(cells) < self.width)
         shown = {j: values[j] for j in self.numeric if isfinite(values[j])}
@@ -247,6 +244,10 @@ class _Top:
         if words:  # with numbers beside the words, they are years or wavelengths, or else the word is a stray
             return words > numbers or (rising and (numbers > 3 or all(v.is_integer() for v in shown.values())))
         return bool(shown) and rising and self._numbers_are_names(start, shown, source)
+
+    def _has_units_of_next(self, i: int) -> bool:
+        upper, lower = ([split_unit(cell)[1] for cell in row.cells] for row in self.rows[i : i + 2])
+        return any(unit and unit == below for unit, below in zip(upper, lower, strict=False))
 
     def _numbers_are_names(self, start: int, shown: dict[int, float], source: str) -> bool:
         """Whether rising numbers in a first row are years, wavelengths or pandas' 0, 1, 2 rather than data."""
