@@ -26,18 +26,18 @@ def timed_steps(rows, means, steps=7):
     return float(np.median(np.diff(times))), fitted.means_
 
 
+def _beside(job, ours, name, theirs):
+    """Two results of `timed_steps`."""
+    return Row(job, ours[0], {name: theirs[0]}, agrees=np.allclose(ours[1], theirs[1], 1e-9))
+
+
 def streaming():
     for n, d, k in [(8_000_000, 2, 4), (4_000_000, 8, 8), (2_000_000, 16, 16)]:
         rows, centres = simulate(n, d, k, 2)
         with tempfile.TemporaryDirectory() as folder:
             np.save(path := Path(folder, "rows.npy"), rows)
-            (there, a), (here, b) = (timed_steps(x, centres) for x in (np.load(path, mmap_mode="r"), rows))
-        yield Row(
-            f"Iteration from a mapped file, {n:,} x {d}, k {k}",
-            there,
-            {"in memory": here},
-            agrees=np.allclose(a, b, 1e-9),
-        )
+            there, here = (timed_steps(x, centres) for x in (np.load(path, mmap_mode="r"), rows))
+        yield _beside(f"Iteration from a mapped file, {n:,} x {d}, k {k}", there, "in memory", here)
 
 
 def workers():
@@ -53,13 +53,8 @@ def workers():
             ):
                 rows = da.random.default_rng(0).standard_normal((n, d), chunks=(n // 16, d))
                 results.append(timed_steps(rows, np.random.default_rng(0).standard_normal((k, d)) / 2, 5))
-        (one, a), (two, b) = results
-        yield Row(
-            f"Iteration on two Dask workers, {n:,} x {d}, k {k}",
-            two,
-            {"one worker": one},
-            agrees=np.allclose(a, b, 1e-9),
-        )
+        one, two = results
+        yield _beside(f"Iteration on two Dask workers, {n:,} x {d}, k {k}", two, "one worker", one)
 
 
 def gpu():

@@ -3,6 +3,7 @@
 import gzip
 
 import numpy as np
+from planting import random_texts
 
 
 def _fasta(texts):
@@ -26,7 +27,7 @@ def write_example_inputs(folder):
     rng = np.random.default_rng(0)
 
     def dna(n, letters="ACGT"):
-        return "".join(rng.choice(list(letters), n))
+        return random_texts(rng, 1, n, letters)[0]
 
     genome = _fasta([dna(2000, "AAATTTCG") + dna(1000, "ATCCCGGG")])
     peaks = _fasta(dna(i % 40) + "TGACGTCATC" + dna(40 - i % 40) for i in range(60))

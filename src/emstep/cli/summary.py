@@ -41,13 +41,6 @@ def notes_of(fitted: Fitted, errors: StandardErrors | None) -> list[str]:
     return [text for text in (*fitted.notes, errors and errors.note) if text]
 
 
-def left_out_lines(left_out: Mapping[str, str]) -> list[str]:
-    return [
-        f"Left out ({reason}): {listing([name for name, why in left_out.items() if why == reason], 30)}"
-        for reason in dict.fromkeys(left_out.values())
-    ]
-
-
 def say_columns(family: Family, variables: Variables) -> None:
     for part, positions in parts_of(family):
         say(f"Columns used ({part.name}): {listing([variables.columns[j] for j in positions], 30)}")
@@ -61,8 +54,9 @@ def say_data(table: Table, family: Family, variables: Variables, n_missing: int)
 
 def say_left_out(left_out: Mapping[str, str], fitting: Fitting) -> None:
     """On stderr, if stdout holds JSON."""
-    for line in left_out_lines(left_out):
-        (note if fitting.as_json else say)(line)
+    for reason in dict.fromkeys(left_out.values()):
+        names = [name for name, why in left_out.items() if why == reason]
+        (note if fitting.as_json else say)(f"Left out ({reason}): {listing(names, 30)}")
 
 
 def model_fields(

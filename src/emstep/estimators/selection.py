@@ -11,7 +11,7 @@ from emstep.estimators.loading import mixture_estimator
 from emstep.estimators.mixture import Mixture, MixtureEstimator
 from emstep.families import Family
 from emstep.io.mixture_file import StoredMixture
-from emstep.mixture.selection import select
+from emstep.mixture.selection import USUAL_COUNTS, select
 
 
 def select_mixture(
@@ -31,7 +31,8 @@ def select_mixture(
     tuples that `pandas.DataFrame` takes.
     """
     counts, forms = _listed(n_components), _listed(covariance_type)
-    family, variables, source, table = open_rows(Mixture(), as_family(family), X, sample_weight, max(counts or [9]))
+    largest = max(counts or USUAL_COUNTS)
+    family, variables, source, table = open_rows(Mixture(), as_family(family), X, sample_weight, largest)
     settings = Settings(seed=as_seed(random_state), n_jobs=n_jobs)
     with variables.placed(source):
         selection = select(family, table, None, counts, forms, criterion, None, settings)

@@ -86,7 +86,7 @@ def _dependent(params: MixtureParams, columns: Array) -> Array:
     return columns[np.linalg.norm(vectors[:, eigenvalues < DEPENDENT], axis=1) > 1e-3]
 
 
-def _has_ridge(normal: FittedMixture) -> bool:
+def has_ridge(normal: FittedMixture) -> bool:
     """A model file keeps the notes, but not the prior."""
     return any(note.startswith(RIDGE_NOTE.partition(":")[0]) for note in normal.notes)
 
@@ -115,7 +115,7 @@ def draws(normal: FittedMixture, values: Array, n_draws: int, settings: Settings
     rng = np.random.default_rng(settings.seed)
     start = normal.family.export(normal.params.components)
     tol, refit = DRAW_TOL / len(values), replace(settings, callback=None, journal=None)
-    family = RidgeGaussian() if _has_ridge(normal) else Gaussian()
+    family = RidgeGaussian() if has_ridge(normal) else Gaussian()
     lowest = np.fmin.reduce(values)
     constant = lowest == np.fmax.reduce(values)
     for _ in range(n_draws):
@@ -128,7 +128,7 @@ def draws(normal: FittedMixture, values: Array, n_draws: int, settings: Settings
 
 
 def errors(normal: FittedMixture, values: Array | Table, n_jobs: int | None) -> StandardErrors:
-    if _has_ridge(normal):
+    if has_ridge(normal):
         unknown = {name: np.full_like(value, np.nan) for name, value in by_name(normal.params).items()}
         return StandardErrors(
             unknown, "No standard errors: they need a maximum of the likelihood. Use multiple imputation."

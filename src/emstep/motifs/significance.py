@@ -17,7 +17,7 @@ from emstep.motifs.models import ZeroOrOne
 from emstep.motifs.repeats import FLANK, are_copies, in_tandem_repeats
 from emstep.motifs.search import Candidate
 from emstep.motifs.shuffle import shuffled
-from emstep.motifs.sites import Picker, flanked_letters
+from emstep.motifs.sites import Picker
 from emstep.sequences import Sequences
 
 LEVEL = 0.01
@@ -81,7 +81,7 @@ class Judge:
         if not self.alphabet.nucleic:
             return hunt.distinct[first_tested:], None
         sites = picker.collect(hunt.distinct)
-        flanked = flanked_letters(hunt.sequences, picker.shape, sites, FLANK)
+        flanked = hunt.flanked_letters(picker.shape, sites, FLANK)
         n_tested = np.isin(sites.sequence, np.concatenate([c.numbers for c in hunt.distinct[first_tested:]])).sum()
         first = max(len(flanked) - max(n_tested, FEWEST_EXAMINED), 0)
         copies, tandem = are_copies(flanked, first), np.zeros(flanked[first:].shape, bool)
@@ -98,7 +98,7 @@ class Judge:
 
     def is_plainly_copies(self, picker: Picker) -> bool:
         """A quick look at the sample, for a candidate that is not worth a test."""
-        flanked = flanked_letters(self.hunt.sequences, picker.shape, picker.collect(self.hunt.sample), FLANK)
+        flanked = self.hunt.flanked_letters(picker.shape, picker.collect(self.hunt.sample), FLANK)
         copies = are_copies(flanked, max(len(flanked) - FEWEST_EXAMINED, 0))
         return bool(copies.sum() > PLAIN_SHARE * len(copies))
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from emstep.genetics.alleles import AlleleEstimate
 from emstep.report.climb import climb_section, climbs_section, race, unconverged
+from emstep.report.components import MOST_LINES
 from emstep.report.marks import dots, intervals, legend_above, name_ticks, rows_height
 from emstep.report.style import BLUE, GREY, PALE, colour, marker
 from emstep.report.text import NONE, counted, listed, number, percent, shortened, titled
@@ -18,7 +19,6 @@ from emstep.report.view import HALF, Panel, Section, Table, View
 MOST_ALLELES = 24
 MOST_POPULATIONS = 8
 MOST_BARS = 16
-MOST_LINES = 120
 LEVEL = 0.05
 
 

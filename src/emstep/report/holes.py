@@ -51,7 +51,7 @@ class ImputationView(View):
             return f"A normal of {columns}, from {counted(self.fitted.n_rows, 'row')}."
         n_holes, table = int(self.n_missing.sum()), f"{counted(self.sample.n_rows, 'row')} of {columns}"
         if not n_holes:
-            plain = "" if self.fitted.notes else ", so the estimates are their plain mean and covariance"
+            plain = "" if normal.has_ridge(self.fitted) else ", so the estimates are their plain mean and covariance"
             return f"No cell is missing in the {table}{plain}."
         share = percent(n_holes / (self.sample.n_rows * len(self.names)))
         worst = shortened(self.names[int(self.n_missing.argmax())], 40)
@@ -75,7 +75,7 @@ class ImputationView(View):
             for name, cells in (("Mean of observed", ~self.holes), ("Mean of filled", self.holes)):
                 sums = zip((self.filled * cells).sum(0), cells.sum(0), self.sds, strict=True)
                 columns[name] = [number(whole / n, sd / 10) if n else NONE for whole, n, sd in sums]
-        kind = "Shrunk" if self.fitted.notes else "Maximum-likelihood"
+        kind = "Shrunk" if normal.has_ridge(self.fitted) else "Maximum-likelihood"
         caption = f"{kind} estimates; log-likelihood {total(self.fitted.log_likelihood)}.{remark}"
         return Table(list(columns), list(zip(*columns.values(), strict=True)), caption)
 

@@ -7,9 +7,9 @@ from itertools import chain
 from math import isfinite
 
 from emstep.errors import InputError
-from emstep.io.cells import SPACES, WORD, label_key, shorten, split_unit
+from emstep.io.cells import SPACES, WORD, label_key, shorten
 from emstep.io.names import count_of
-from emstep.io.tables.layout import Layout, Row, filled, is_blank, is_hashed, reach
+from emstep.io.tables.layout import Layout, Row, filled, has_unit, is_blank, is_hashed, reach
 
 LONGEST_FOOTER = 20  # rows
 TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
@@ -131,7 +131,7 @@ class Body:
             return False
         at = values.index(WORD)
         label = label_key(cells[at]).rstrip(":")
-        if label in TOTALS | SUMMARIES and (layout.numeric or any(split_unit(cell)[1] for cell in cells)):
+        if label in TOTALS | SUMMARIES and (layout.numeric or has_unit(cells)):
             if any(label_key(cell) == label for row in above for cell in row.cells[at : at + 1]):
                 return False
             return True if label in TOTALS or at in layout.numeric else None

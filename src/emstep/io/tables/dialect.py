@@ -63,10 +63,7 @@ def choose_delimiter(lines: Sequence[str], options: TableOptions, source: str) -
     ends_evenly = len({len(cells) for cells in splits[best][-3:]} | {usual_length(splits[best])}) == 1
     if shares[best] > 0.5 or (shares[best] > 0 and (ends_evenly or shares[best] >= shares[" "])):
         return ";" if best == "," and _is_one_column(splits[","], lines, options, source) else best
-    # Under a header of one word, 12 345 is one number, and so is 12 kg.
-    below = [split_unit(line) for line in lines[1:] if line.strip().lower() not in MISSING_AMONG_NUMBERS]
-    one_number = len({unit for _, unit in below}) == 1 and all(is_numeral(text) for text, _ in below)
-    if lower and len(splits[" "][0]) == 1 and one_number:
+    if lower and len(splits[" "][0]) == 1 and _are_single_numbers(lines[1:]):  # under a header of one word
         return ";" if "," in "".join(lines) else ","
     if shares[" "] == 1 or (shares[" "] >= 0.5 and (any(numerals) or len(lower[-1]) > 2)):
         return " "
@@ -84,6 +81,12 @@ def _share_of_one_length(rows: Sequence[Sequence[str]]) -> float:
     """The share of rows that have the usual length, or 0 if that is one cell."""
     usual = usual_length(rows)
     return sum(len(cells) == usual for cells in rows) / len(rows) if usual > 1 else 0.0
+
+
+def _are_single_numbers(lines: Sequence[str]) -> bool:
+    """12 345 is one number, and so is 12 kg."""
+    cells = [split_unit(line) for line in lines if line.strip().lower() not in MISSING_AMONG_NUMBERS]
+    return len({unit for _, unit in cells}) == 1 and all(is_numeral(text) for text, _ in cells)
 
 
 def _no_loose_commas(rows: Sequence[Sequence[str]]) -> bool:

@@ -42,6 +42,10 @@ def is_blank(cells: Sequence[str]) -> bool:
     return not "".join(cells).strip(SPACES)
 
 
+def has_unit(cells: Sequence[str]) -> bool:
+    return any(split_unit(cell)[1] for cell in cells)
+
+
 def reach(cells: Sequence[str]) -> int:
     """The number of cells up to the last one that is filled."""
     count = len(cells)
@@ -96,8 +100,7 @@ def find_layout(head: Sequence[Row], options: TableOptions, source: str, rules: 
     numeric = [j for j in top.numeric if j < len(header)]
     units = top.units_row(start + 1) if hashed is None else None
     first_line = (units or first).line + 1
-    measured = any(split_unit(cell)[1] for cells in body[:1] for cell in cells)
-    unproven = not (numeric or measured or short or hashed or top.recurs(start + 1))
+    unproven = not (numeric or any(map(has_unit, body[:1])) or short or hashed or top.recurs(start + 1))
     doubtful = unproven or any(is_numeral(header[j]) for j in numeric)
     guessed = options.header is None
     return Layout(header, len(header), first_line, titles, numeric, rules, units, guessed, short, doubtful)
