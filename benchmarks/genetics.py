@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.harness import SHARED_DATA, Row, best_time, run_r
 from emstep import haplotype_frequencies
-from emstep.api.genetics import read_genotypes
+from emstep.genetics.api import read_genotypes
 
 HLA = [60, 45, 110, 55, 22]  # alleles at A, C, B, DRB1 and DQB1
 HAPLO_EM = """

@@ -19,8 +19,8 @@ import numpy as np
 from hmmlearn import hmm as hmmlearn
 
 from benchmarks.harness import SHARED_DATA, Row, best_time
-from emstep.estimators import hmmlearn_shaped as ours
-from emstep.io.fasta import read_fasta
+from emstep.data.fasta import read_fasta
+from emstep.hmm.hmmlearn import classes as ours
 
 os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)

@@ -13,11 +13,11 @@ from click.testing import CliRunner
 
 import emstep
 from benchmarks.harness import SHARED_DATA, Row, best_time
-from emstep.cli.main import main
-from emstep.io.fasta import read_fasta
+from emstep.data.fasta import read_fasta
+from emstep.data.sequences import DNA, Sequences
 from emstep.motifs.shuffle import shuffled
 from emstep.motifs.similarity import Catalogue
-from emstep.sequences import DNA, Sequences
+from emstep.program import main
 
 DATA = SHARED_DATA / "motifs"
 PEAK_OPTIONS = {"min_width": 6, "max_width": 20, "n_jobs": 1}

@@ -16,7 +16,7 @@ MOST_SECONDS, MOST_BYTES = 2.0, 2_000_000
 TIMED = """
 import sys
 from time import perf_counter
-from emstep.cli import reporting
+from emstep.shell import reporting
 
 def timed(*arguments, write=reporting.write_report, **options):
     assert "matplotlib" not in sys.modules
@@ -25,7 +25,7 @@ def timed(*arguments, write=reporting.write_report, **options):
     print(perf_counter() - began)
 
 reporting.write_report = timed
-from emstep.cli.main import main
+from emstep.program import main
 main()
 """
 
@@ -42,7 +42,7 @@ def measure(job, write, *arguments):
 
 def table(n_columns, k, stay=1, missing=0.0):
     def write(path):
-        from emstep.io.tables import columns_writer
+        from emstep.data.tables import columns_writer
 
         rng = np.random.default_rng(0)
         groups = rng.integers(k, size=N_ROWS // stay).repeat(stay)

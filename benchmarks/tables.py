@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import Row, best_time
-from emstep.io.tables import choose_columns, read_table
+from emstep.data.tables import choose_columns, read_table
 
 
 def _save(folder, name, n_rows, n_columns=10):

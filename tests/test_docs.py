@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 from example_inputs import write_example_inputs
 
-from emstep.cli.main import main
+from emstep.program import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,4 +1,4 @@
-from emstep.cli.main import run
+from emstep.program import run
 
 if __name__ == "__main__":
     run()

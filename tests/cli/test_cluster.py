@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from sklearn import datasets
 
 import emstep
-from emstep.cli.main import main
+from emstep.program import main
 
 
 @pytest.fixture(autouse=True)
@@ -199,7 +199,7 @@ def test_awkward_tables_end_in_a_result_or_a_message(folder):
 
 def test_heavy_libraries_stay_unloaded():
     code = (
-        "import sys; from emstep.cli.main import main; main('cluster iris.csv -k 2'.split(), standalone_mode=False);"
+        "import sys; from emstep.program import main; main('cluster iris.csv -k 2'.split(), standalone_mode=False);"
         "heavy = {'sklearn', 'pandas', 'matplotlib', 'scipy.stats', 'rich', 'duckdb'};"
         "sys.exit(' '.join(heavy & set(sys.modules)) or 0)"
     )

@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from emstep.cli.main import main
+from emstep.program import main
 
 
 class Program:

@@ -6,8 +6,8 @@ import pytest
 from scipy import optimize, stats
 
 from emstep import InputError, allele_frequencies
-from emstep.api.genetics import BUILDERS
-from emstep.io.model_file import read_model
+from emstep.genetics.api import BUILDERS
+from emstep.shell.model_file import read_model
 
 WORKED = {"A": 16, "B": 2, "AB": 1, "O": 11}
 MNS = {

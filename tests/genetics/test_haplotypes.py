@@ -10,12 +10,12 @@ from genetics import oracles
 from kit import shared_file
 
 from emstep import InputError, haplotype_frequencies
-from emstep.api.genetics import BUILDERS
 from emstep.engine import Settings
 from emstep.genetics import candidates, model, search
+from emstep.genetics.api import BUILDERS
 from emstep.genetics.genotypes import ABSENT
 from emstep.genetics.haplotypes import estimate_haplotypes
-from emstep.io.model_file import read_model
+from emstep.shell.model_file import read_model
 
 
 def estimate(calls, phase_sets=None, start=None, **settings):

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from kit import ModelKit
 
-from emstep.api.genetics import BUILDERS
 from emstep.genetics import model
 from emstep.genetics.alleles import describe
+from emstep.genetics.api import BUILDERS
+from emstep.genetics.formats.model_file import ALLELES, allele_fields
 from emstep.genetics.model import GeneCounting, Groups, Pairs
 from emstep.genetics.systems import choose_system
-from emstep.io.genetics_file import ALLELES, allele_fields
-from emstep.io.model_file import model_text, read_model
+from emstep.shell.model_file import model_text, read_model
 
 TRUTH = np.array([0.3, 0.1, 0.6])
 ABO = choose_system([], "abo")

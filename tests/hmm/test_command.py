@@ -14,9 +14,9 @@ from click.testing import CliRunner
 from kit import shared_file
 
 import emstep
-from emstep.cli.main import main
 from emstep.hmm import blocks
-from emstep.io import segments
+from emstep.hmm.formats import segments
+from emstep.program import main
 
 QUICK = "-k", 2, "--starts", 2
 

@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import emstep
 from emstep import hmm as ours
-from emstep.estimators.base import FitWarning
-from emstep.estimators.hmmlearn_shaped import ConvergenceMonitor
+from emstep.hmm.hmmlearn.classes import ConvergenceMonitor
+from emstep.shell.estimator import FitWarning
 
 theirs = pytest.importorskip("hmmlearn.hmm")
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

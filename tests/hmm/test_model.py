@@ -14,19 +14,19 @@ from scipy import optimize, stats
 
 import emstep
 from emstep import HMM, InputError, families
+from emstep.data.sequences import DNA, from_texts
+from emstep.data.variables import Variables
 from emstep.engine import Settings
 from emstep.engine.values import flatten
 from emstep.hmm import blocks, inference
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.fitting import fit_hmm, restore_params
+from emstep.hmm.formats.model_file import KIND, StoredHmm, emissions_from, hmm_from, hmm_text
 from emstep.hmm.letters import Letters
 from emstep.hmm.mixed_emissions import GaussianMixtures
 from emstep.hmm.model import HmmModel, Observed, Priors
 from emstep.hmm.series import Series, offsets_of
-from emstep.io.hmm_file import KIND, StoredHmm, emissions_from, hmm_from, hmm_text
-from emstep.io.model_file import read_model
-from emstep.io.variables import Variables
-from emstep.sequences import DNA, from_texts
+from emstep.shell.model_file import read_model
 
 CHAIN = {"start": [0.3, 0.7], "transitions": [[0.9, 0.1], [0.2, 0.8]]}
 NORMALS = {"means": [[0, 0], [2, 1]], "covariances": [[[1, 0.5], [0.5, 1]], [[1, 0], [0, 0.5]]]}

@@ -9,10 +9,10 @@ from Bio import SeqIO
 from Bio.Seq import Seq
 from Bio.SeqRecord import SeqRecord
 
+from emstep.data import fasta
+from emstep.data.fasta import read_fasta, stream_fasta
+from emstep.data.sequences import DNA, PROTEIN, RNA, from_texts
 from emstep.errors import InputError
-from emstep.io import fasta
-from emstep.io.fasta import read_fasta, stream_fasta
-from emstep.sequences import DNA, PROTEIN, RNA, from_texts
 
 CLEAN = ">one first\nACGTNACG\n>two\nTTGACA\n"
 
@@ -89,7 +89,7 @@ def test_bad_files_are_named(tmp_path, content, message):
 
 
 def test_standard_input_may_be_compressed():
-    code = "from emstep.io.fasta import read_fasta; print(read_fasta('-').text(1))"
+    code = "from emstep.data.fasta import read_fasta; print(read_fasta('-').text(1))"
     done = subprocess.run([sys.executable, "-c", code], input=gzip.compress(CLEAN.encode()), capture_output=True)
     assert done.stdout.split() == [b"TTGACA"]
 

@@ -15,15 +15,15 @@ import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 
-from emstep import scratch
-from emstep.cli import predict
-from emstep.cli.main import main
+from emstep import predict_command as predict
+from emstep.data import scratch
+from emstep.data.scratch import is_mapped
+from emstep.data.tables import TableOptions, choose_columns, delimited, read_table, store
+from emstep.data.tables import labels as table_labels
+from emstep.data.tables.sheet import SheetBuilder
 from emstep.errors import InputError
-from emstep.io.family_choice import FamilyChoice, choose_family
-from emstep.io.tables import TableOptions, choose_columns, delimited, read_table, store
-from emstep.io.tables import labels as table_labels
-from emstep.io.tables.sheet import SheetBuilder
-from emstep.scratch import is_mapped
+from emstep.latent.family_choice import FamilyChoice, choose_family
+from emstep.program import main
 
 N = 240
 
@@ -281,7 +281,7 @@ def test_named_scratch_files_are_removed(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_stopped_run_leaves_no_temporary_file(tmp_path, name):
     heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # a background job ignores it
-    command = [sys.executable, "-c", f"{heed}; from emstep.io.tables import read_table; read_table('-')"]
+    command = [sys.executable, "-c", f"{heed}; from emstep.data.tables import read_table; read_table('-')"]
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment) as child:
         child.stdin.write(b"1,2\n" * 1_000_000)  # more than a pipe holds, so the copy is under way

@@ -9,8 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 import emstep
-from emstep.cli.main import main
 from emstep.engine import fitting
+from emstep.program import main
 
 
 @pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("format_*/*.json")), ids=lambda path: path.stem)

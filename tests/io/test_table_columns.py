@@ -6,12 +6,12 @@ import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_array_equal
 
-from emstep.cli.table_options import columns_option, open_table, table_options
+from emstep.data.cells import CellRules
+from emstep.data.tables import choose_columns, read_table
+from emstep.data.tables.database import Database, fetch_numbers
+from emstep.data.tables.store import NEXT_CELL, JoinedBatch
 from emstep.errors import InputError
-from emstep.io.cells import CellRules
-from emstep.io.tables import choose_columns, read_table
-from emstep.io.tables.database import Database, fetch_numbers
-from emstep.io.tables.store import NEXT_CELL, JoinedBatch
+from emstep.shell.table_options import columns_option, open_table, table_options
 
 
 @pytest.fixture

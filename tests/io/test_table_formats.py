@@ -8,8 +8,8 @@ import openpyxl
 import pytest
 from numpy.testing import assert_array_equal
 
+from emstep.data.tables import TableOptions, choose_columns, read_table
 from emstep.errors import InputError
-from emstep.io.tables import TableOptions, choose_columns, read_table
 
 
 def workbook(path, **sheets):

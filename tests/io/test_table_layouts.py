@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from emstep.data.tables import TableOptions, choose_columns, delimited, read_table
 from emstep.errors import InputError
-from emstep.io.tables import TableOptions, choose_columns, delimited, read_table
 
 NAN = np.nan
 ROWS = [[1.5, -2.25, 30], [0.125, 4.75, 10], [7.5, NAN, 20], [2.5, 8.125, 70], [-3.5, 0.5, 40], [9.25, 6.5, 5]]

@@ -7,10 +7,10 @@ import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_array_equal
 
-from emstep import scratch
-from emstep.cli.main import main
+from emstep.data import scratch
+from emstep.data.tables import delimited, read_table, store
 from emstep.errors import InputError
-from emstep.io.tables import delimited, read_table, store
+from emstep.program import main
 
 VALUES = np.random.default_rng(0).normal(0, 900, 300).round(2)
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from emstep.io.output import write_files
-from emstep.io.tables import TableOptions, columns_writer, read_table
+from emstep.data.output import write_files
+from emstep.data.tables import TableOptions, columns_writer, read_table
 
 FORMULAS = ["=1+1", "+A1", "-1+1", "@SUM(A1)", '=HYPERLINK("x","y")', "+/-"]
 TEXTS = [*FORMULAS, "'=1", "it's", "a,b", "a;b", 'say "hi"', "two\nlines", "# note", "é", "+", "-", "-1.5", "0101"]

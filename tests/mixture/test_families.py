@@ -7,13 +7,13 @@ from mixture_cases import CASES, log_densities, log_likelihood, simulate
 
 import emstep
 from emstep import families
+from emstep.data.dataset import Rows, encode_block
+from emstep.data.variables import Variables
 from emstep.engine.values import flatten
 from emstep.families.forms import UPDATES
-from emstep.io.mixture_file import StoredMixture, mixture_text
-from emstep.io.variables import Variables
 from emstep.mixture.fitting import describe_fit, fit_mixture
 from emstep.mixture.model import MixtureModel
-from emstep.mixture.rows import Rows, encode_block
+from emstep.mixture.model_file import StoredMixture, mixture_text
 
 
 def problem(family, values, weights=None, n_blocks=1):

@@ -13,7 +13,7 @@ from sklearn import datasets
 from sklearn.metrics import adjusted_rand_score
 
 import emstep
-from emstep.estimators.base import FitWarning
+from emstep.shell.estimator import FitWarning
 
 IRIS = datasets.load_iris().data
 
@@ -157,7 +157,7 @@ def test_report_model_choice_leaves_out_spikes(criterion):
     assert not best.candidates_[-1].usable
 
 
-@pytest.mark.filterwarnings("ignore::emstep.estimators.base.FitWarning")
+@pytest.mark.filterwarnings("ignore::emstep.shell.estimator.FitWarning")
 @pytest.mark.parametrize("seed", range(5))
 def test_report_an_unlucky_start_is_dropped(seed):
     values = np.random.default_rng(seed).standard_normal((20, 2)) + np.repeat([0, 3], [18, 2])[:, None]

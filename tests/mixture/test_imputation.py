@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
 
 import emstep
-from emstep.estimators.base import FitWarning
+from emstep.shell.estimator import FitWarning
 
 
 def table(n, seed=0, missing=0.25):

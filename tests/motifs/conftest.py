@@ -1,7 +1,7 @@
 import pytest
 from click.testing import CliRunner
 
-from emstep.cli.main import main
+from emstep.program import main
 
 
 @pytest.fixture

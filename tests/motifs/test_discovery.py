@@ -18,9 +18,9 @@ from planting import (
 )
 
 from emstep import InputError, discover_motifs
-from emstep.io.fasta import read_fasta
+from emstep.data.fasta import read_fasta
+from emstep.data.sequences import from_texts
 from emstep.motifs.shuffle import shuffled
-from emstep.sequences import from_texts
 
 WORD = "GAGCTAAGGA"
 

@@ -12,9 +12,9 @@ from kit import shared_file
 from planting import AMINO_ACIDS, holds, planted, random_texts, reverse_complement, save_fasta, simple_case
 
 from emstep import InputError
-from emstep.io.background_file import read_background
-from emstep.io.motif_files import read_motifs
-from emstep.sequences import DNA
+from emstep.data.sequences import DNA
+from emstep.motifs.formats.background import read_background
+from emstep.motifs.formats.reading import read_motifs
 
 WORD = "GAGCTAAGGA"
 CLEAN = """MEME version 4

@@ -11,7 +11,8 @@ from kit import shared_file
 from planting import AMINO_ACIDS, random_texts, reverse_complement
 from scipy import stats
 
-from emstep.io.fasta import read_fasta
+from emstep.data.fasta import read_fasta
+from emstep.data.sequences import DNA, PROTEIN, from_texts
 from emstep.motifs.background import estimate_background, plain_background
 from emstep.motifs.chunks import lay_out
 from emstep.motifs.evalue import EValues, log_product_p
@@ -20,7 +21,6 @@ from emstep.motifs.repeats import are_copies, in_tandem_repeats
 from emstep.motifs.shuffle import shuffled
 from emstep.motifs.significance import log_permutation_bound
 from emstep.motifs.substrings import MOST_POSITIONS, Substrings
-from emstep.sequences import DNA, PROTEIN, from_texts
 
 LETTERS = np.array([0.35, 0.15, 0.2, 0.3])
 

@@ -9,11 +9,11 @@ from planting import AMINO_ACIDS, random_texts, reverse_complement, save_fasta, 
 from scipy import stats
 
 from emstep import InputError, discover_motifs, scan_motifs
-from emstep.io import motif_inputs
+from emstep.data.sequences import DNA
 from emstep.motifs import scan, sieve
+from emstep.motifs.formats import inputs as motif_inputs
 from emstep.motifs.motif import Motif
 from emstep.motifs.pvalues import ScoreTable
-from emstep.sequences import DNA
 
 LETTERS = [0.3, 0.2, 0.2, 0.3]
 

@@ -9,13 +9,13 @@ from kit import ModelKit
 from planting import AMINO_ACIDS, planted, random_texts
 
 import emstep
+from emstep.data.output import to_json
+from emstep.data.sequences import DNA, from_texts
 from emstep.engine.values import flatten
-from emstep.io.output import to_json
 from emstep.motifs.background import estimate_background, plain_background
 from emstep.motifs.chunks import as_sequences, lay_out
 from emstep.motifs.models import AnyNumber, ExactlyOne, Params, Windows, ZeroOrOne
 from emstep.motifs.shape import Shape
-from emstep.sequences import DNA, from_texts
 
 UNIFORM = plain_background(np.ones(4), "")
 

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from emstep.cli.main import main
+from emstep.program import main
 
 matplotlib.use("agg")
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import emstep
-from emstep.io.tables import read_table
+from emstep.data.tables import read_table
 
 AWKWARD = ["<script>alert(1)</script>", "$x$", "[red]", "=1+1"]
 FIGURES = {
@@ -118,7 +118,7 @@ def test_a_report_that_fails_loses_no_result(run, monkeypatch):
     def fail(panel):
         raise RuntimeError("no ink")
 
-    monkeypatch.setattr("emstep.report.page._image", fail)
+    monkeypatch.setattr("emstep.shell.report.page._image", fail)
     result = run("cluster points.csv -k 2 -o out")
     assert "no report (RuntimeError: no ink)" in result.stderr
     assert sorted(path.name for path in Path("out").iterdir()) == ["clusters.csv", "model.json"]
@@ -135,7 +135,7 @@ def test_a_report_never_replaces_an_input(run):
 def test_matplotlib_is_imported_only_for_a_report(run):
     script = """
 import sys
-from emstep.cli.main import main
+from emstep.program import main
 for line in sys.argv[1:]:
     main(line.split(), standalone_mode=False)
     print("matplotlib" in sys.modules, file=sys.stderr)

@@ -14,12 +14,13 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import emstep
 from emstep import families
-from emstep.io.variables import Variables
-from emstep.report import logos, scatter
-from emstep.report.sample import Sample
-from emstep.report.text import estimate, number, percent
-from emstep.report.traits import traits_of
-from emstep.sequences import DNA
+from emstep.data.sequences import DNA
+from emstep.data.variables import Variables
+from emstep.mixture import scatter
+from emstep.motifs import logos
+from emstep.shell.report.sample import Sample
+from emstep.shell.report.text import estimate, number, percent
+from emstep.shell.report.traits import traits_of
 
 IRIS = datasets.load_iris(as_frame=True)
 

@@ -11,9 +11,9 @@ import pytest
 from click.testing import CliRunner
 from distributed import LocalCluster
 
-from emstep.cli.main import main
-from emstep.cli.scaling import LOOPBACK
-from emstep.io import checkpoint
+from emstep.program import main
+from emstep.shell import checkpoint
+from emstep.shell.scaling import LOOPBACK
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +61,7 @@ def test_the_state_of_another_fit_is_not_resumed(folder, other):
 
 def test_a_killed_process_resumes_and_leaves_no_damaged_output(folder):
     line = "cluster rows.npy -k 3 --starts 1 --tol 0 --max-iter 3000 --json"
-    code = "from emstep.io import checkpoint as c; c.INTERVAL = 0.05; from emstep.cli.main import main; main()"
+    code = "from emstep.shell import checkpoint as c; c.INTERVAL = 0.05; from emstep.program import main; main()"
     with subprocess.Popen(
         [sys.executable, "-c", code, *line.split(), "--checkpoint", "state.json", "-o", "out"]
     ) as process:

@@ -17,13 +17,14 @@ from mixture_cases import CASES, simulate
 
 import emstep
 from emstep import families
-from emstep.cli.scaling import LOOPBACK
+from emstep.data import pool
+from emstep.data.dask.workers import OnWorkers
 from emstep.engine import Settings
 from emstep.engine.values import flatten
-from emstep.mixture import pool
+from emstep.mixture import device
 from emstep.mixture.fitting import fit_mixture
-from emstep.placement import corpus, device
-from emstep.placement.workers import OnWorkers
+from emstep.motifs import dask_corpus as corpus
+from emstep.shell.scaling import LOOPBACK
 
 
 @pytest.fixture(scope="module")

@@ -1,15 +1,33 @@
-"""Hidden Markov models: the recursions, Baum-Welch as a model for the engine, and its starts."""
+"""Hidden Markov models. `from emstep import hmm` stands in for `from hmmlearn import hmm`."""
 
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-__all__ = ["GMMHMM", "CategoricalHMM", "GaussianHMM", "MultinomialHMM", "PoissonHMM"]
-_HOMES = dict.fromkeys([*__all__, "ConvergenceMonitor"], "estimators.hmmlearn_shaped")
-_HOMES["GaussianMixtures"] = "hmm.mixed_emissions"
+from emstep.registry import Job
 
+JOB = Job(
+    __name__,
+    names={
+        "HMM": "estimator.HMM",
+        "CategoricalHMM": "hmmlearn.classes.CategoricalHMM",
+        "GMMHMM": "hmmlearn.classes.GMMHMM",
+        "GaussianHMM": "hmmlearn.classes.GaussianHMM",
+        "MultinomialHMM": "hmmlearn.classes.MultinomialHMM",
+        "PoissonHMM": "hmmlearn.classes.PoissonHMM",
+    },
+    own_names={
+        "ConvergenceMonitor": "hmmlearn.classes.ConvergenceMonitor",
+        "GaussianMixtures": "mixed_emissions.GaussianMixtures",
+    },
+    commands={"hmm": "commands.group.command"},
+    loaders={"hmm": "estimator.load_hmm"},
+)
+__all__ = ["GMMHMM", "HMM", "CategoricalHMM", "GaussianHMM", "MultinomialHMM", "PoissonHMM"]
+__getattr__ = JOB.attribute
 
-def __getattr__(name: str) -> Any:
-    """So that `from emstep import hmm` can stand in for `from hmmlearn import hmm`."""
-    if name not in _HOMES:
-        raise AttributeError(f"module 'emstep.hmm' has no attribute {name!r}")
-    return getattr(import_module(f"emstep.{_HOMES[name]}"), name)
+if TYPE_CHECKING:
+    from emstep.hmm.estimator import HMM as HMM
+    from emstep.hmm.hmmlearn.classes import GMMHMM as GMMHMM
+    from emstep.hmm.hmmlearn.classes import CategoricalHMM as CategoricalHMM
+    from emstep.hmm.hmmlearn.classes import GaussianHMM as GaussianHMM
+    from emstep.hmm.hmmlearn.classes import MultinomialHMM as MultinomialHMM
+    from emstep.hmm.hmmlearn.classes import PoissonHMM as PoissonHMM

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from emstep.data.sequences import Alphabet, Sequences
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Categorical
 from emstep.hmm.series import SLAB, Series
 from emstep.kernels.jit import kernel
-from emstep.sequences import Alphabet, Sequences
 
 
 @dataclass(frozen=True)

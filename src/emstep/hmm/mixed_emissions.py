@@ -26,8 +26,8 @@ from emstep.families.gaussian import GaussianParams, full_matrices
 from emstep.families.priors import Prior, log_dirichlet
 from emstep.kernels.lanes import WIDTH
 from emstep.kernels.tiles import column_totals, empty_tiles
-from emstep.mixture.posterior import normalise
-from emstep.mixture.starts import Starter
+from emstep.latent.posterior import normalise
+from emstep.latent.starts import Starter
 
 MOST_PARTS = 1000
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from emstep.data.dataset import row_keys
 from emstep.engine.values import Array
 from emstep.errors import BadCell, InputError
-from emstep.mixture.rows import row_keys
 
 SLAB = 1 << 20  # rows handled at once, so that no temporary is the size of a chromosome
 MOST_KEYS = 1 << 22

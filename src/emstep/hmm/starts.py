@@ -17,8 +17,8 @@ from emstep.hmm.mixed_emissions import GaussianMixtures
 from emstep.hmm.series import Series
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
-from emstep.mixture.partitions import UNASSIGNED, Partitioner
-from emstep.mixture.starts import Starter
+from emstep.latent.partitions import UNASSIGNED, Partitioner
+from emstep.latent.starts import Starter
 
 MOST_WINDOWS = 2048
 GOLDEN = 0.618034  # multiples of it, less their whole part, fill the unit interval evenly

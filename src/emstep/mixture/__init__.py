@@ -1,1 +1,22 @@
-"""Finite mixtures of any family: the model, its starts, and the choice of k and covariance form."""
+"""Clustering with finite mixtures."""
+
+from typing import TYPE_CHECKING
+
+from emstep.registry import Job
+
+JOB = Job(
+    __name__,
+    names={
+        "GaussianMixture": "scikit_learn.GaussianMixture",
+        "Mixture": "estimator.Mixture",
+        "select_mixture": "select_estimator.select_mixture",
+    },
+    commands={"cluster": "command.command"},
+    loaders={"mixture": "loading.load_mixture"},
+)
+__getattr__ = JOB.attribute
+
+if TYPE_CHECKING:
+    from emstep.mixture.estimator import Mixture as Mixture
+    from emstep.mixture.scikit_learn import GaussianMixture as GaussianMixture
+    from emstep.mixture.select_estimator import select_mixture as select_mixture

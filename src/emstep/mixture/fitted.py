@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from emstep.data.dataset import Blocks, Rows, Table, usable_rows
+from emstep.data.scratch import array_beside
+from emstep.data.streaming import as_table
 from emstep.engine import Fit, StandardErrors, standard_errors
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.errors import BadRow, InputError
 from emstep.families import Family
 from emstep.kernels.tiles import from_tiles
+from emstep.latent.posterior import SMALLEST, normalise
 from emstep.mixture.model import MixtureModel, MixtureParams
-from emstep.mixture.posterior import SMALLEST, normalise
-from emstep.mixture.rows import Blocks, Rows, Table, usable_rows
-from emstep.mixture.streaming import as_table
-from emstep.scratch import array_beside
 
 NOT_IDENTIFIED = "Not identified"
 

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from emstep.data.dataset import Rows, Table, usable_rows
+from emstep.data.streaming import as_table
 from emstep.engine import Fit, Settings, solve
 from emstep.engine.values import Array
 from emstep.errors import InputError
@@ -11,8 +13,6 @@ from emstep.families import Binomial, Family
 from emstep.families.given import name_set, read_given
 from emstep.mixture.fitted import NOT_IDENTIFIED, FittedMixture
 from emstep.mixture.model import MixtureModel, MixtureParams
-from emstep.mixture.rows import Rows, Table, usable_rows
-from emstep.mixture.streaming import as_table
 
 MOST_PARAMETERS = 50_000_000
 DEFAULT_SETTINGS = Settings()

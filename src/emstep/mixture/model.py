@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from emstep.data.dataset import Block, Rows
 from emstep.engine import charts
 from emstep.engine.charts import Chart
 from emstep.engine.values import Array, flatten, map_leaves
 from emstep.errors import InvalidParameters
 from emstep.families import Family
 from emstep.families.family import NEGLIGIBLE_COUNT, Lines, ratio, short_of_zero
-from emstep.mixture.posterior import responsibilities
-from emstep.mixture.rows import Block, Rows
-from emstep.mixture.sampling import race_size, representative_rows
-from emstep.mixture.starts import Start, Starter
+from emstep.latent.posterior import responsibilities
+from emstep.latent.starts import Start, Starter
+from emstep.latent.subsample import race_size, representative_rows
 
 N_STARTS = 16
 N_MOVES = 8

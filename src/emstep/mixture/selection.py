@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from emstep.data.dataset import Rows, Table, usable_rows
+from emstep.data.streaming import as_table
 from emstep.engine import Settings, solve
 from emstep.engine.climb import Climb
 from emstep.engine.fitting import working
@@ -26,8 +28,6 @@ from emstep.families.forms import UPDATES, Form
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import DEFAULT_SETTINGS, describe_fit, fit_rows
 from emstep.mixture.model import MixtureModel, MixtureParams
-from emstep.mixture.rows import Rows, Table, usable_rows
-from emstep.mixture.streaming import as_table
 
 USUAL_COUNTS = range(1, 10)
 MOST_UNASKED = 40  # the search goes past the usual counts while the largest is the best

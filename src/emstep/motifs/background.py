@@ -7,10 +7,10 @@ from math import inf
 
 import numpy as np
 
+from emstep.data.sequences import BLOCK, Alphabet, Sequences
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.kernels.jit import kernel
-from emstep.sequences import BLOCK, Alphabet, Sequences
 
 LARGEST_TABLE = 1 << 21  # entries: order 8 for DNA and 3 for protein
 SHRINKAGE = 20.0  # a context seen this often is trusted as much as the next shorter one

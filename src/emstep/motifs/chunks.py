@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emstep.data.sequences import Alphabet, Sequences
 from emstep.engine.values import Array
 from emstep.kernels.jit import kernel
 from emstep.kernels.lanes import WIDTH
 from emstep.motifs.background import Background
-from emstep.sequences import Alphabet, Sequences
 
 CHUNK_LETTERS = 28_000  # the scores of both strands then stay in a 512 kB cache
 OVERRUN = 2 * WIDTH  # kernels read this far past the last sequence

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from emstep.data.sequences import Sequences
 from emstep.engine.values import Array
 from emstep.motifs.background import Background
 from emstep.motifs.chunks import Chunk, erased, lay_out, under
 from emstep.motifs.shape import Shape
 from emstep.motifs.sites import Picker, Sites, flanked_letters
-from emstep.sequences import Sequences
 
 
 class Corpus:

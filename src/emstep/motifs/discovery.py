@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from emstep.data.sequences import Sequences
 from emstep.engine import Fit, Starts, solve
 from emstep.engine.fitting import working
 from emstep.errors import InputError
@@ -27,7 +28,6 @@ from emstep.motifs.significance import PLAIN_SHARE, Judge, Verdict
 from emstep.motifs.similarity import Catalogue
 from emstep.motifs.sites import Picker, Sites
 from emstep.motifs.space import Space, Start
-from emstep.sequences import Sequences
 
 MOST_BY_DEFAULT = 10
 PATIENCE = 2  # motifs in a row that are not significant

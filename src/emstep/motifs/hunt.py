@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from emstep.data.sequences import Sequences
 from emstep.engine import Fit
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
@@ -25,7 +26,6 @@ from emstep.motifs.results import FoundMotif, Spacer
 from emstep.motifs.shape import Shape
 from emstep.motifs.sites import Sites, letter_counts
 from emstep.motifs.space import Space, Start
-from emstep.sequences import Sequences
 
 SAMPLE_LETTERS = 80_000, 600_000
 """Starts race on a tenth of the letters, within these limits. The winner is then fitted to all of them."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from math import ceil, inf, log
 from time import monotonic
 
+from emstep.data.sequences import Sequences
 from emstep.engine import solve
 from emstep.engine.fitting import working
 from emstep.errors import InputError
@@ -16,7 +17,6 @@ from emstep.motifs.results import Discovery, FoundMotif
 from emstep.motifs.search import SAME_MOTIF, Candidate, Search
 from emstep.motifs.seeds import choose_starts
 from emstep.motifs.sites import letter_counts
-from emstep.sequences import Sequences
 
 SITES_PER_SEQUENCE = 5  # the default limit for anr
 SIGNIFICANT_EVALUE = 0.05

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from emstep.data.sequences import Alphabet
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.sequences import Alphabet
 
 WIDEST = 5000
 # IUPAC's letters for sets of bases, indexed by A = 1, C = 2, G = 4, T = 8.

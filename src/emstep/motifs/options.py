@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 
+from emstep.data.sequences import Alphabet, Sequences
 from emstep.engine import Settings
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.motifs.background import Background
 from emstep.motifs.models import MODELS
 from emstep.motifs.motif import WIDEST
-from emstep.sequences import Alphabet, Sequences
 
 NARROWEST = 3
 MOST_MOTIFS = 1000

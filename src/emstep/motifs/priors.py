@@ -5,9 +5,9 @@ from math import exp, inf, lgamma, log
 
 import numpy as np
 
+from emstep.data.sequences import PROTEIN, Alphabet
 from emstep.engine.values import Array
 from emstep.kernels.jit import kernel
-from emstep.sequences import PROTEIN, Alphabet
 
 SEED_MATCH = 0.5  # the probability of a seed's own base (Bailey & Elkan 1995)
 

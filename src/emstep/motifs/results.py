@@ -6,11 +6,11 @@ from math import floor
 
 import numpy as np
 
+from emstep.data.sequences import Sequences
 from emstep.engine import Fit
 from emstep.engine.values import Array
 from emstep.motifs.background import Background
 from emstep.motifs.motif import Hits, Motif
-from emstep.sequences import Sequences
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from emstep.data.sequences import Sequences
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.errors import InputError
@@ -13,7 +14,6 @@ from emstep.motifs.motif import Hits, Motif, spell_rows
 from emstep.motifs.options import default_strands
 from emstep.motifs.pvalues import ScoreTable
 from emstep.motifs.sieve import Sieve, packed_words
-from emstep.sequences import Sequences
 
 THRESHOLD = 1e-4
 PSEUDOCOUNT = 0.1

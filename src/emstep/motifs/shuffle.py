@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from emstep.data.sequences import Sequences
 from emstep.engine.values import Array
 from emstep.kernels.jit import helper, kernel
-from emstep.sequences import Sequences
 
 
 def shuffled(sequences: Sequences, n_copies: int, rng: np.random.Generator) -> Sequences:

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from emstep.data.sequences import Sequences
 from emstep.engine.values import Array
 from emstep.motifs.chunks import Chunks, as_sequences, erased, lay_out
 from emstep.motifs.hunt import Hunt
@@ -18,7 +19,6 @@ from emstep.motifs.repeats import FLANK, are_copies, in_tandem_repeats
 from emstep.motifs.search import Candidate
 from emstep.motifs.shuffle import shuffled
 from emstep.motifs.sites import Picker
-from emstep.sequences import Sequences
 
 LEVEL = 0.01
 REPEAT_LEVEL = 1e-8  # masking misses the more distant copies of a repeat

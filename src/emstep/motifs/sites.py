@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emstep.data.sequences import Sequences
 from emstep.engine.values import Array
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
 from emstep.motifs.chunks import Chunk, Chunks
 from emstep.motifs.shape import Shape
 from emstep.motifs.windows import score_windows, tabulate
-from emstep.sequences import Sequences
 
 
 class Sites(NamedTuple):

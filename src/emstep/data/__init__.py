@@ -1,0 +1,1 @@
+"""Data sets wherever they lie, and the files that they are read from and written to."""

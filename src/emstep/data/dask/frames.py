@@ -1,0 +1,99 @@
+"""Dask arrays and frames as the data of an estimator."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from emstep.data.dask.partitions import blocks_on_workers
+from emstep.data.dask.workers import compute, import_dask, task
+from emstep.data.dataset import Table, check_weights
+from emstep.data.frames import ArraySource
+from emstep.data.pool import draw_rows, pool_share, scaled
+from emstep.data.variables import Variables
+from emstep.engine.values import Array
+from emstep.errors import BadData, InputError
+
+
+class DaskTable:
+    def __init__(
+        self, parts: Sequence[Any], width: int, lengths: Sequence[int] | None = None, weights: Any = None
+    ) -> None:
+        """`parts` has a task for each partition, which yields an array or a data frame."""
+        self.parts, self.width = parts, width
+        self.lengths = list(lengths or compute([task(len, part) for part in parts]))
+        if not sum(self.lengths):
+            raise BadData("there is nothing to fit: the data have 0 rows")
+        self.weights = [None] * len(self.parts) if weights is None else self._aligned(weights)
+
+    @staticmethod
+    def of(data: Any, weights: Any = None) -> "DaskTable":
+        import_dask()
+        if getattr(data, "ndim", 1) != 2:
+            raise InputError("expected a Dask array or data frame with rows and columns")
+        if hasattr(data, "columns"):
+            return DaskTable(data.to_delayed(), data.shape[1], None, weights)
+        lengths = None if np.isnan(data.shape[0]) else data.chunks[0]
+        return DaskTable(list(data.rechunk({1: -1}).to_delayed().ravel()), data.shape[1], lengths, weights)
+
+    def _aligned(self, weights: Any) -> list[Any]:
+        import dask.array
+
+        weights = (
+            weights.to_dask_array(lengths=True) if hasattr(weights, "to_dask_array") else dask.array.asarray(weights)
+        )
+        if weights.shape != (sum(self.lengths),):
+            raise InputError(f"there must be one weight per row: {sum(self.lengths)}, not shape {weights.shape}")
+        return list(weights.astype(float).rechunk((tuple(self.lengths),)).to_delayed())
+
+    def pool(self, k: int, every_value: bool) -> tuple[Any, Array, Array]:
+        """A bounded sample in the partitions' own type, its weights, and its rows' positions in the whole."""
+        share, firsts = pool_share(sum(self.lengths), self.width, k), np.cumsum([0, *self.lengths])
+        parts = zip(self.parts, self.weights, firsts.tolist(), strict=False)
+        drawn = compute([task(_draw, part, weights, first, share, every_value) for part, weights, first in parts])
+        samples, weights, positions, totals = zip(*drawn, strict=True)
+        if is_frame := hasattr(samples[0], "iloc"):
+            import pandas as pd
+        sample = pd.concat(samples) if is_frame else np.concatenate(samples)
+        return sample, scaled(np.concatenate(weights), sum(totals)), np.concatenate(positions)
+
+    def table(self, variables: Variables, values: Array, weights: Array, positions: Array) -> Table:
+        matrices = [task(_matrix, variables, part) for part in self.parts]
+        return Table(
+            values, weights, sum(self.lengths), blocks_on_workers(matrices, self.weights, self.lengths), positions
+        )
+
+    def by_row(self, function: Callable[[Array], Array], variables: Variables, like: Array) -> Any:
+        """A lazy Dask array of `function` on each partition. `like` is its result for some rows."""
+        import dask.array
+
+        parts = [
+            (task(function, task(_matrix, variables, part)), n)
+            for part, n in zip(self.parts, self.lengths, strict=True)
+            if n
+        ]
+        return dask.array.concatenate(
+            [dask.array.from_delayed(part, (n, *like.shape[1:]), like.dtype) for part, n in parts]
+        )
+
+    def head(self) -> Any:
+        first = next(part for part, n in zip(self.parts, self.lengths, strict=True) if n)
+        return compute([task(_rows, first, [0])])[0]
+
+
+def _rows(part: Any, positions: Sequence[int] | Array) -> Any:
+    return part.iloc[positions] if hasattr(part, "iloc") else part[positions]
+
+
+def _draw(
+    part: Any, weights: Array | None, first: int, share: float, every_value: bool
+) -> tuple[Any, Array, Array, float]:
+    if weights is not None:
+        check_weights(weights, len(part), first_row=first)
+    columns = (np.asarray(part.iloc[:, j]) for j in range(part.shape[1])) if hasattr(part, "iloc") else part.T
+    rows, own = draw_rows(columns, len(part), weights, share, every_value, seed=first)
+    return _rows(part, rows), own, first + rows, len(part) if weights is None else weights.sum()
+
+
+def _matrix(variables: Variables, part: Any) -> Array:
+    return variables.read(ArraySource(part, variables.columns))

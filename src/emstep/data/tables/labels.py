@@ -1,0 +1,82 @@
+"""Columns of text as their distinct cells and a code for each row."""
+
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from emstep.data.scratch import row_slices, scratch_array
+from emstep.data.tables.store import Store, each_batch
+from emstep.engine.values import Array
+
+MOST_LABELS = 100_000  # a column with more is free text, unless it is asked for by name
+COLUMN_BLOCKS = 16
+
+
+class Coded(NamedTuple):
+    """Columns that were read together share their cells, so a column need not hold every one."""
+
+    cells: list[str]
+    numbers: Array
+    """Each cell as a float."""
+    codes: Array
+    """Each row's cell."""
+
+    def counts(self) -> Array:
+        parts = (np.bincount(self.codes[rows], minlength=len(self.cells)) for rows in row_slices(self.codes))
+        return sum(parts, np.zeros(len(self.cells), np.int64))
+
+
+class TooManyLabels(Exception):
+    pass
+
+
+class Coder:
+    """A pass over the text is costly, so one pass codes all the columns that are likely to be asked for next."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._repeating: dict[int, Coded] = {}
+        self._latest: dict[int, Coded] = {}  # of the other columns, whose cells take room
+
+    def column(self, j: int, most: float = inf) -> Coded:
+        if found := self._repeating.get(j) or self._latest.get(j):
+            return found
+        top, width = self._store.top, self._store.values.shape[1]
+        repeats = [2 * len(set(cells)) <= len(top) for cells in zip(*top, strict=True)]
+        if repeats[j]:
+            kept, group = self._repeating, [i for i in range(width) if repeats[i] and i not in self._repeating]
+        else:
+            size = -(-width // COLUMN_BLOCKS)
+            self._latest = {}
+            kept, group = self._latest, [i for i in range(width) if i // size == j // size and not repeats[i]]
+        while j not in kept:
+            try:
+                kept |= self._code(group, most if len(group) == 1 else MOST_LABELS)
+            except TooManyLabels:
+                if len(group) == 1:
+                    raise
+                half = len(group) // 2
+                group = group[:half] if j in group[:half] else group[half:]
+        return kept[j]
+
+    def _code(self, group: list[int], most: float) -> dict[int, Coded]:
+        store = self._store
+        index: dict[str, int] = {}
+        numbers: list[float] = []
+        codes = scratch_array((len(group) * len(store.values),), np.int32).reshape(len(group), -1)
+
+        def merge(batch: tuple[slice, tuple[list[str], Array]]) -> None:
+            rows, (cells, own) = batch
+            shared = np.array([index.setdefault(cell, len(index)) for cell in cells], np.int32)
+            if len(index) > most:
+                raise TooManyLabels
+            if len(index) > len(numbers):
+                values = np.empty(len(cells))
+                values[own] = store.values[rows][:, group]
+                numbers.extend(values[shared >= len(numbers)].tolist())
+            codes[:, rows] = shared[own.T]
+
+        each_batch(store.batches, lambda batch: (batch.rows, batch.coded(group)), merge)
+        cells, values = list(index), np.array(numbers)
+        return {j: Coded(cells, values, own) for j, own in zip(group, codes, strict=True)}

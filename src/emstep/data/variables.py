@@ -1,0 +1,195 @@
+"""From named columns to the matrix that a family reads, and back from its complaints to places in the file."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from emstep.data.cells import label_key
+from emstep.data.scratch import first_row, row_slices, scratch_array
+from emstep.engine.values import Array
+from emstep.errors import BadCell, BadColumn, BadData, BadRow, InputError
+from emstep.families import Bernoulli, Categorical, Family, Product
+from emstep.families.catalogue import parts_of
+
+if TYPE_CHECKING:
+    from emstep.data.tables import Table
+
+YES = {"1", "yes", "y", "true", "t", "present", "positive", "pos", "+", "success", "heads", "head", "h"}
+NO = {"0", "no", "n", "false", "f", "absent", "negative", "neg", "-", "failure", "tails", "tail"}
+
+
+class Source(Protocol):
+    """A table from a file, or an array or data frame."""
+
+    source: str
+    n_rows: int
+
+    def find(self, name: str) -> str: ...
+    def place(self, row: int, column: str | None = None) -> str: ...
+    def numbers(self, names: Sequence[str]) -> Array: ...
+    def labels(self, name: str) -> tuple[list[Any], Array]: ...
+
+
+@dataclass(frozen=True)
+class Variables:
+    """The columns of a model, in order."""
+
+    columns: list[str]
+    labels: dict[str, list[Any]] = field(default_factory=dict)
+    """For each column that is read as labels, those that the codes 0, 1, 2, ... stand for."""
+
+    def read(self, source: Source) -> Array:
+        names = [source.find(column) for column in self.columns]
+        if not self.labels:
+            return source.numbers(names)
+        plain = [j for j, column in enumerate(self.columns) if column not in self.labels]
+        coded = [j for j, column in enumerate(self.columns) if column in self.labels]
+        numbers = source.numbers([names[j] for j in plain]) if plain else np.empty((source.n_rows, 0))
+        # Gathered by column first, so that a large matrix is written once and in order.
+        codes = scratch_array((len(coded) * source.n_rows,), np.int32).reshape(len(coded), -1)
+        for j, own in zip(coded, codes, strict=True):
+            _recode(source, names[j], self.labels[self.columns[j]], own)
+        values = scratch_array((source.n_rows, len(names)))
+        for rows in row_slices(values):
+            values[rows, plain] = numbers[rows]
+            values[rows, coded] = np.where(codes[:, rows] < 0, np.nan, codes[:, rows]).T
+        return values
+
+    def matched(self, table: "Table", named: bool) -> "Variables":
+        """A stored model's columns in another table: by position only where one side has no names."""
+        if named == table.has_header and (named or set(self.columns) <= set(table.names)):
+            return self
+        if len(table.names) != len(self.columns):
+            nameless = "the model" if table.has_header else table.source
+            raise InputError(
+                f"{nameless} has no column names to match, so {table.source} must have exactly the model's "
+                f"{len(self.columns)} columns, in order; it has {len(table.names)}"
+            )
+        renamed = dict(zip(self.columns, table.names, strict=True))
+        return Variables(table.names, {renamed[name]: labels for name, labels in self.labels.items()})
+
+    def decode(self, values: Array) -> Array:
+        """The inverse of `read`, for a matrix with no missing cell."""
+        if not self.labels:
+            return values
+        worded = any(isinstance(label, str) for labels in self.labels.values() for label in labels)
+        decoded = values.astype(object if worded else float)
+        for j, column in enumerate(self.columns):
+            if column in self.labels:
+                decoded[:, j] = np.array(self.labels[column], object)[values[:, j].astype(int)]
+        return decoded
+
+    @contextmanager
+    def placed(self, source: Source) -> Iterator[None]:
+        """Restate errors about a position in the matrix with the file, line and column name."""
+        try:
+            yield
+        except BadCell as error:
+            raise InputError(f"{source.place(error.row, self.columns[error.column])}: {error.problem}") from None
+        except BadData as error:
+            raise InputError(f"{source.source}: {error}") from None
+        except BadRow as error:
+            raise InputError(f"{source.place(error.row)}: {error.problem}") from None
+        except BadColumn as error:
+            raise InputError(f"{source.source}: {error.named(self.columns)}") from None
+
+    @staticmethod
+    def from_fields(fields: Mapping[str, Any]) -> "Variables":
+        columns, labels = fields["columns"], fields.get("labels", {})
+        if not (isinstance(columns, list) and columns and all(isinstance(name, str) for name in columns)):
+            raise InputError("columns must be a list of names")
+        return Variables(columns, {name: list(levels) for name, levels in labels.items()})
+
+    def fields(self) -> dict[str, Any]:
+        return {"columns": self.columns} | ({"labels": self.labels} if self.labels else {})
+
+
+def adapt(family: Family, source: Source, columns: Sequence[str]) -> tuple[Family, Variables]:
+    """Learn the labels of categorical and yes/no columns. A product's parts may give their columns by name."""
+    columns = list(columns)
+    if isinstance(family, Product):
+        parts = []
+        labels: dict[str, list[Any]] = {}
+        for part, own in parts_of(family):
+            positions = [_position(source, columns, column) for column in own]
+            part, variables = adapt(part, source, [columns[position] for position in positions])
+            parts.append((part, positions))
+            labels |= variables.labels
+        return Product(parts), Variables(columns, labels)
+    if isinstance(family, Categorical):
+        categories = family.categories or [source.labels(column)[0] for column in columns]
+        if len(categories) != len(columns):
+            raise InputError(f"there are categories for {len(categories)} columns, not {len(columns)}")
+        if empty := [column for column, levels in zip(columns, categories, strict=True) if not levels]:
+            raise InputError(f"{source.source}: column {empty[0]!r} has no values")
+        return family.with_categories(categories), Variables(columns, dict(zip(columns, categories, strict=True)))
+    if isinstance(family, Bernoulli):
+        worded = [column for column in columns if not holds_numbers(source, column)]
+        return family, Variables(columns, {column: _no_and_yes(source, column) for column in worded})
+    return family, Variables(columns)
+
+
+def holds_numbers(source: Source, name: str) -> bool:
+    if hasattr(source, "holds_numbers"):  # a table knows without copying the column
+        return source.holds_numbers(name)
+    try:
+        source.numbers([name])
+    except ValueError:
+        return False
+    return True
+
+
+def _position(source: Source, columns: list[str], column: Any) -> int:
+    if isinstance(column, str) and source.find(column) in columns:
+        return columns.index(source.find(column))
+    if isinstance(column, str) or not 0 <= column < len(columns):
+        raise InputError(f"{column!r} is not one of the {len(columns)} columns in use")
+    return int(column)
+
+
+def _no_and_yes(source: Source, column: str) -> list[Any]:
+    levels, codes = source.labels(column)
+    keys = [_key(level) for level in levels]
+    if len(levels) > 2:
+        counts = sum(np.bincount(codes[rows] + 1, minlength=len(levels) + 1) for rows in row_slices(codes))
+        rarest = int(np.asarray(counts)[1:].argmin())
+        row = first_row(lambda part: part == rarest, codes) or 0
+        raise InputError(
+            f"{source.place(row, column)}: {levels[rarest]!r} is one of {len(levels)} "
+            "different answers, and a bernoulli column has two. Correct it, or use the categorical family"
+        )
+    if len(levels) == 1:
+        return ["no", levels[0]] if keys[0] in YES else [levels[0], "yes"]
+    heads_and_tails = keys == ["h", "t"]
+    return levels[::-1] if heads_and_tails or (levels and keys[0] in YES and keys[1] in NO) else levels
+
+
+def _key(label: Any) -> str:
+    """What a label is recognised by in another file: 2, 2.0 and "2" are one, as are "Yes" and "yes "."""
+    try:
+        return repr(float(str(label))).removesuffix(".0")
+    except ValueError:
+        return label_key(str(label))
+
+
+def _recode(source: Source, name: str, known: list[Any], out: Array) -> None:
+    """Each row's position among the `known` labels, -1 where missing."""
+    levels, codes = source.labels(name)
+    if levels == known:
+        out[:] = codes
+        return
+    exact = {str(label): code for code, label in enumerate(known)}
+    loose = {_key(label): code for code, label in enumerate(known)}
+    recode = [exact.get(str(level), loose.get(_key(level), -1)) for level in levels]
+    if -1 in recode:
+        row = first_row(np.equal([*recode, 0], -1).take, codes) or 0
+        listed = ", ".join(map(repr, known[:10])) + (", ..." if len(known) > 10 else "")
+        raise InputError(
+            f"{source.place(row, name)}: {levels[codes[row]]!r} is not among the model's labels ({listed})"
+        )
+    positions = np.array([*recode, -1])
+    for rows in row_slices(codes):
+        out[rows] = positions[codes[rows]]

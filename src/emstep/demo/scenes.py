@@ -1,0 +1,96 @@
+"""What the demo's script draws: charts made of marks, one set of marks for each EM step."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.path import Path
+from matplotlib.ticker import MaxNLocator
+
+from emstep.engine import Step
+from emstep.motifs.logos import glyph
+from emstep.shell.report.page import render
+from emstep.shell.report.style import INK, PALE
+from emstep.shell.report.text import MINUS, number
+
+Mark = dict[str, Any]
+Ticks = Iterable[tuple[float, str]]
+
+
+class Lesson(NamedTuple):
+    key: str
+    title: str
+    story: str
+    steps: Sequence[Step]
+    """The start and each update. Frame t shows the E-step at step t, and the M-step that leads to step t + 1."""
+    parameters: Mapping[str, Any]
+    """Each one's value at each step."""
+    charts: list[dict[str, Any]]
+
+
+def mark(shape: str, colour: Any = INK, **fields: Any) -> Mark:
+    """A "line", "dots", "bars" (from `base` to `y`), "text" or "glyphs". Single values stand for all points."""
+    return {"shape": shape, "colour": colour, **{name: np.asarray(value).tolist() for name, value in fields.items()}}
+
+
+def axis(name: str, low: float, high: float, ticks: Ticks | None = None, whole: bool = False) -> dict[str, Any]:
+    if ticks is None:
+        places = np.array(MaxNLocator(8, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high))
+        spacing = places[1] - places[0]
+        ticks = [(x, number(round(x / spacing) * spacing, spacing)) for x in places if low <= x <= high]
+    return {"name": name, "range": [float(low), float(high)], "ticks": [[float(x), text] for x, text in ticks]}
+
+
+def chart(
+    title: str,
+    caption: str,
+    axes: tuple[dict[str, Any], dict[str, Any]],
+    frames: Iterable[list[Mark]],
+    key: Mapping[str, str] | None = None,
+) -> dict[str, Any]:
+    """`key` says what each colour stands for."""
+    legend = list((key or {}).items())
+    return {"title": title, "caption": caption, "x": axes[0], "y": axes[1], "frames": list(frames), "key": legend}
+
+
+def demo_page(lessons: Sequence[Lesson], command: str, seed: int) -> str:
+    outlines = {letter: _outline(glyph(letter)) for letter in "ACGT"}
+    data = {"lessons": list(map(_document, lessons)), "glyphs": outlines}
+    return render("demo.html.j2", lessons=lessons, data=data, command=command, seed=seed)
+
+
+def _document(lesson: Lesson) -> dict[str, Any]:
+    columns = {**lesson.parameters, "log-likelihood": [step.log_likelihood for step in lesson.steps]}
+    table = [[name, [f"{x:z.6f}".replace("-", MINUS) for x in values]] for name, values in columns.items()]
+    charts = [*_rounded(lesson.charts), _likelihood_chart(lesson.steps)]
+    return {"key": lesson.key, "steps": len(lesson.steps) - 1, "table": table, "charts": charts}
+
+
+def _likelihood_chart(steps: Sequence[Step]) -> dict[str, Any]:
+    x, y = np.arange(len(steps)), np.array([step.log_likelihood for step in steps])
+    margin = max(0.06 * np.ptp(y), 0.01)
+    axes = (
+        axis("Step", -0.03 * x[-1], 1.03 * x[-1], whole=True),
+        axis("Log-likelihood", y.min() - margin, y.max() + margin),
+    )
+    frames = [
+        [mark("line", PALE, x=x, y=y), mark("line", x=x[: t + 1], y=y[: t + 1]), mark("dots", x=[t], y=y[t], size=5)]
+        for t in x[1:]
+    ]
+    return chart("The likelihood climbs", "No step ever lowers it.", axes, frames)
+
+
+def _rounded(value: Any) -> Any:
+    """Seven digits are more than a screen shows, and halve the page."""
+    if isinstance(value, dict):
+        return {name: _rounded(part) for name, part in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_rounded(part) for part in value]
+    return float(f"{value:.7g}") if isinstance(value, float) else value
+
+
+def _outline(path: Path) -> str:
+    """As SVG path data."""
+    verbs = {Path.MOVETO: "M", Path.LINETO: "L", Path.CURVE3: "Q", Path.CURVE4: "C"}
+    segments = path.iter_segments(simplify=False)
+    return "".join(verbs[code] + " ".join(f"{x:.3f}" for x in xs) if code in verbs else "Z" for xs, code in segments)

@@ -1,0 +1,1 @@
+"""The files that this job reads and writes."""

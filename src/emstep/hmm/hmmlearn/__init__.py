@@ -1,0 +1,1 @@
+"""The classes with hmmlearn's interface."""

@@ -1,0 +1,245 @@
+"""hmmlearn's ways: parameters as attributes, letters that choose among them, priors as concentrations, a monitor."""
+
+import sys
+import warnings
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from emstep.data.frames import ArraySource, as_seed
+from emstep.data.variables import Variables
+from emstep.engine import Settings, Step
+from emstep.engine.values import Array
+from emstep.errors import InputError
+from emstep.families import Family
+from emstep.families.catalogue import family_fields
+from emstep.families.given import name_set
+from emstep.families.priors import Prior
+from emstep.hmm.estimator_base import HmmEstimator
+from emstep.hmm.fitted import FittedHmm
+from emstep.hmm.fitting import check_states, fit_hmm, restore_params
+from emstep.hmm.formats.model_file import StoredHmm, emissions_from
+from emstep.hmm.model import Priors
+from emstep.hmm.series import Series, offsets_of
+
+N_ITER = Settings.max_iter
+DEFINING = ("n_components", "covariance_type", "min_covar", "n_mix", "n_trials")
+
+
+class ConvergenceMonitor:
+    """`history` has the log-likelihood before each update. A subclass that overrides `converged` can stop a fit."""
+
+    def __init__(self, tol: float | None, n_iter: int, verbose: bool) -> None:
+        self.tol, self.n_iter, self.verbose = tol, n_iter, verbose
+        self._reset()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(iter={self.iter}, converged={self.converged}, tol={self.tol})"
+
+    def _reset(self) -> None:
+        self.history: deque[float] = deque()
+        self.iter, self._tolerance_met = 0, False
+
+    def report(self, log_prob: float) -> None:
+        if self.verbose:
+            gain = log_prob - self.history[-1] if self.history else np.nan
+            print(f"{self.iter + 1:>10d} {log_prob:>16.8f} {gain:>+16.8f}", file=sys.stderr)
+        self.history.append(log_prob)
+        self.iter += 1
+
+    @property
+    def converged(self) -> bool:
+        return self._tolerance_met
+
+
+class HmmlearnBase(HmmEstimator):
+    LETTERS: ClassVar[dict[str, tuple[str, str]]] = {"s": ("startprob_", "start"), "t": ("transmat_", "transitions")}
+    """For each letter of `params`, the attribute and emstep's name for the parameter."""
+
+    n_components: int
+    n_features: Any
+    startprob_prior: Any
+    transmat_prior: Any
+    n_iter: int
+    tol: float | None
+    verbose: bool
+    params: str
+    init_params: str
+    implementation: str
+    fixed: Iterable[str]
+    n_init: int | None
+    accelerate: bool
+
+    def _take(self, arguments: dict[str, Any]) -> None:
+        self.__dict__.update({name: value for name, value in arguments.items() if name not in ("self", "__class__")})
+
+    @abstractmethod
+    def _family(self, series: Series | None) -> Family:
+        """For fitting `series`; or for the attributes as they stand."""
+
+    @abstractmethod
+    def _prior(self, family: Any, n_columns: int) -> Prior: ...
+
+    @abstractmethod
+    def _n_columns(self) -> int:
+        """Judged by the attributes."""
+
+    def _options_of(self, family: Family) -> dict[str, Any]:
+        """The constructor's arguments that a saved family stands for."""
+        return {}
+
+    def _get(self, attribute: str) -> Any:
+        return getattr(self, attribute, None)
+
+    def _set(self, attribute: str, value: Any) -> None:
+        setattr(self, attribute, value)
+
+    @property
+    def monitor_(self) -> Any:
+        return self.__dict__.setdefault("_monitor", ConvergenceMonitor(self.tol, self.n_iter, self.verbose))
+
+    @monitor_.setter
+    def monitor_(self, monitor: Any) -> None:
+        self._monitor = monitor
+
+    def fit(self, X: Any, lengths: Any = None) -> Self:
+        check_states(self.n_components)
+        if self.implementation not in ("log", "scaling"):
+            raise InputError(f"implementation must be 'log' or 'scaling' (they are alike), not {self.implementation!r}")
+        source = ArraySource(X)
+        series, variables = self._series(X, source, lengths), Variables(source.names)
+        start, fixed = self._start_and_fixed()
+        family, k, settings = self._family(series), self.n_components, self._settings()
+        chain = self._pseudocounts("startprob_prior", (k,)), self._pseudocounts("transmat_prior", (k, k))
+        priors = Priors(*chain, self._prior(family, series.values.shape[1]))
+        with variables.placed(source):
+            if unset := fixed - start.keys():
+                first = fit_hmm(family, k, series, start=start, settings=replace(settings, max_iter=0, n_init=1))
+                start |= {n: v for n, v in first.params.by_name(first.family.export).items() if n in unset}
+            settings = replace(settings, callback=self._listener())
+            per_row = None if self.tol is None else settings.tol / len(series)
+            hmm = fit_hmm(family, k, series, start=start, fixed=fixed, priors=priors, tol=per_row, settings=settings)
+        self._finish_monitor(hmm, heard=settings.callback is not None)
+        self._keep(StoredHmm(hmm, variables, source.named))
+        self._adopt_fit(hmm, settings)
+        return self
+
+    def _start_and_fixed(self) -> tuple[dict[str, Any], set[str]]:
+        names = {
+            alias: name for attribute, name in self.LETTERS.values() for alias in (name, attribute, attribute[:-1])
+        }
+        held = sorted(name_set(self.fixed))
+        if unknown := [name for name in held if name not in names]:
+            known = ", ".join(attribute[:-1] for attribute, _ in self.LETTERS.values())
+            raise InputError(f"this model has no parameter {unknown[0]!r}; it has {known}")
+        start, fixed = {}, {names[name] for name in held}
+        for letter, (attribute, name) in self.LETTERS.items():
+            if (value := self._get(attribute)) is None:
+                continue
+            if letter not in self.init_params or name in fixed:
+                start[name] = value
+            elif value is not getattr(self, "_learned", {}).get(attribute):
+                message = f"{attribute} was set, but fit overwrites it because init_params has {letter!r} in it"
+                warnings.warn(message, stacklevel=3)
+        return start, fixed | {name for letter, (_, name) in self.LETTERS.items() if letter not in self.params}
+
+    def _settings(self) -> Settings:
+        tol = Settings.tol if self.tol is None else max(self.tol, 0)
+        seed = as_seed(self.random_state)
+        return Settings(tol, self.n_iter, self.accelerate, self.n_init, seed=seed, n_jobs=self.n_jobs)
+
+    def _pseudocounts(self, name: str, shape: tuple[int, ...]) -> Array:
+        concentrations = self._spread(name, shape)
+        if concentrations.min() < 1:
+            raise InputError(
+                f"{name} holds Dirichlet concentrations, each 1 plus a pseudocount; below 1 the fit has no maximum. "
+                "To give starting values, set the attribute and leave its letter out of init_params"
+            )
+        return concentrations - 1
+
+    def _spread(self, name: str, shape: tuple[int, ...], least: float = -np.inf) -> Array:
+        try:
+            values = np.broadcast_to(np.asarray(getattr(self, name), float), shape)
+        except (TypeError, ValueError):
+            raise InputError(f"{name} must be a number, or an array that fits the shape {shape}") from None
+        if not (np.isfinite(values) & (values >= least)).all():
+            raise InputError(f"{name} must be finite" + (f" and at least {least:g}" if least > -np.inf else ""))
+        return values
+
+    def _listener(self) -> Callable[[Step], bool] | None:
+        monitor, before = self.monitor_, []
+        if type(monitor) is ConvergenceMonitor:
+            monitor.tol, monitor.n_iter, monitor.verbose = self.tol, self.n_iter, self.verbose
+        monitor._reset()
+
+        def listen(step: Step) -> bool:
+            before.append(step.log_likelihood)
+            if step.iteration:
+                monitor.report(before[-2])
+            return bool(step.iteration and monitor.converged)
+
+        return listen if self.verbose or type(monitor) is not ConvergenceMonitor else None
+
+    def _finish_monitor(self, hmm: FittedHmm, heard: bool) -> None:
+        assert hmm.fit is not None
+        for log_likelihood in () if heard else hmm.fit.trace[:-1].tolist():
+            self.monitor_.report(log_likelihood)
+        self.monitor_._tolerance_met = hmm.converged
+
+    def _keep(self, stored: StoredHmm) -> None:
+        values = stored.hmm.params.by_name(stored.hmm.family.export)
+        for attribute, name in self.LETTERS.values():
+            self._set(attribute, np.array(values[name]))
+        self._learned = {attribute: self._get(attribute) for attribute, _ in self.LETTERS.values()}
+        self._columns = stored.variables.columns if stored.named else None
+        self.n_features = stored.hmm.family.n_columns
+        self.__dict__.pop("_cached", None)
+        self._as_fitted = self._fingerprint()
+
+    def restore(self, stored: StoredHmm) -> Self:
+        self.set_params(**self._options_of(stored.hmm.family))
+        self._keep(stored)
+        self._set_result(stored.hmm)
+        self._stored()
+        return self
+
+    def _fingerprint(self) -> list[Any]:
+        """Of all that defines the model. Users replace attributes, and also edit them in place."""
+        names = [*DEFINING, *(attribute for attribute, _ in self.LETTERS.values())]
+        arrays = (np.asarray(value) for value in map(self._get, names) if value is not None)
+        return [(array.shape, array.dtype, array.tobytes()) for array in arrays]
+
+    def _stored(self) -> StoredHmm:
+        """Checking the attributes costs more than scoring a short sequence, so it is done only after a change."""
+        fingerprint, cached = self._fingerprint(), getattr(self, "_cached", None)
+        if cached is None or cached[0] != fingerprint:
+            self._cached = cached = fingerprint, self._assemble(fingerprint == getattr(self, "_as_fitted", None))
+        return cached[1]
+
+    def _assemble(self, as_fitted: bool) -> StoredHmm:
+        values = {name: self._get(attribute) for attribute, name in self.LETTERS.values()}
+        if unset := [attribute for attribute, name in self.LETTERS.values() if values[name] is None]:
+            raise NotFittedError(f"This {type(self).__name__} has no {unset[0]}: call fit, or set it")
+        d, k = self._n_columns(), self.n_components
+        family = emissions_from(family_fields(self._family(None)), d)
+        params, n_parameters = restore_params(family, k, values), k * k - 1 + family.n_parameters(k)
+        fitted = self.result_ if as_fitted else FittedHmm(family, params)
+        hmm = replace(fitted, family=family, params=params, n_parameters=n_parameters)
+        columns = getattr(self, "_columns", None)
+        named = columns is not None and len(columns) == d
+        return StoredHmm(hmm, Variables(list(columns or ()) if named else [f"V{j + 1}" for j in range(d)]), named)
+
+    def _read(self, stored: StoredHmm, X: Any, lengths: Any) -> tuple[Series, AbstractContextManager[None]]:
+        source = ArraySource(X)
+        if source.named and stored.named and source.names != stored.variables.columns:
+            raise InputError(f"X has the columns {source.names}, but the model's are {stored.variables.columns}")
+        return self._series(X, source, lengths), Variables(source.names).placed(source)
+
+    def _series(self, X: Any, source: ArraySource, lengths: Any) -> Series:
+        return Series(source.numbers(source.names), offsets_of(lengths, source.n_rows))

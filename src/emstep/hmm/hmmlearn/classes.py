@@ -1,0 +1,11 @@
+"""The classes with hmmlearn's interface. docs/from-hmmlearn.md lists where they differ."""
+
+from emstep.hmm.hmmlearn.base import ConvergenceMonitor, HmmlearnBase
+from emstep.hmm.hmmlearn.discrete import CategoricalHMM, MultinomialHMM, PoissonHMM
+from emstep.hmm.hmmlearn.gaussian import GMMHMM, GaussianHMM
+
+__all__ = ["GMMHMM", "CategoricalHMM", "ConvergenceMonitor", "GaussianHMM", "MultinomialHMM", "PoissonHMM"]
+
+CLASSES: dict[str, type[HmmlearnBase]] = {
+    kind.__name__: kind for kind in (CategoricalHMM, GaussianHMM, GMMHMM, MultinomialHMM, PoissonHMM)
+}

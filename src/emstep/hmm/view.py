@@ -1,0 +1,168 @@
+"""A fitted hidden Markov model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
+from emstep.data.variables import Variables
+from emstep.engine import StandardErrors
+from emstep.engine.values import Array
+from emstep.families.family import Lines
+from emstep.hmm.chain import stationary_distribution
+from emstep.hmm.fitted import FittedHmm
+from emstep.hmm.formats.segments import segments
+from emstep.hmm.formats.tracks import Tracks
+from emstep.hmm.model import HmmParams
+from emstep.hmm.track_figure import MOST_UNBINNED, N_BINS, Track
+from emstep.shell.report.climb import choice_panel, climb_section, total, unconverged
+from emstep.shell.report.components import MOST_COMPONENTS, Components, error_remark, family_words, left_out_text
+from emstep.shell.report.marks import heat_map, name_ticks, probability_texts, rows_height
+from emstep.shell.report.sample import MOST_CELLS, MOST_ROWS, Sample, some_of
+from emstep.shell.report.style import INK, colour
+from emstep.shell.report.text import counted, listed, number, shortened, titled
+from emstep.shell.report.traits import most_telling, traits_of
+from emstep.shell.report.view import HALF, Panel, Section, Table, View
+
+MOST_RUNS = 200_000  # kept for the quantiles of their lengths
+MOST_DOTS = 20
+CLOSE_UP_RUNS = 60
+MOST_MOVES_LISTED = 10
+
+
+@dataclass
+class HmmView(View):
+    hmm: FittedHmm
+    variables: Variables
+    tracks: Tracks | None = None
+    path: Array | None = None
+    step: int = 1
+    """Bases in a row."""
+    errors: StandardErrors | None = None
+    left_out: Mapping[str, str] | None = None
+    first: int = 1
+
+    def __post_init__(self) -> None:
+        self.title = titled("Hidden states", self.tracks.source if self.tracks else None)
+        if self.path is None:
+            shares = stationary_distribution(self.hmm.params.transitions)
+        else:
+            shares = self.runs[1] / len(self.path)
+        self.components = Components("state", shares, self.first)
+
+    @cached_property
+    def runs(self) -> tuple[int, Array, Array]:
+        """How many segments there are, each state's number of rows, and the state and length of some segments."""
+        assert self.tracks is not None
+        assert self.path is not None
+        n_runs, n_rows, kept = 0, np.zeros(self.hmm.k), np.empty((0, 2), np.int64)
+        rng, chance = np.random.default_rng(0), 1.0
+        for runs in segments(self.path, self.tracks.series.offsets):
+            pairs = np.column_stack([runs[:, 3] - 1, runs[:, 2] - runs[:, 1]])
+            n_runs += len(pairs)
+            n_rows += np.bincount(pairs[:, 0], pairs[:, 1], self.hmm.k)
+            kept = np.concatenate([kept, pairs[rng.random(len(pairs)) < chance]])
+            while len(kept) > MOST_RUNS:
+                kept, chance = kept[rng.random(len(kept)) < 0.5], chance / 2
+        return n_runs, n_rows, kept
+
+    def answer(self) -> str:
+        hmm, sizes = self.hmm, self.components.shares_text()
+        model = counted(hmm.k, "hidden state")
+        model += f", the best of {len(hmm.candidates)} models by BIC" * (len(hmm.candidates) > 1)
+        if self.tracks is None:
+            return f"A model with {model}." + f" In the long run they hold {sizes} of the rows." * (hmm.k > 1)
+        data = counted(self.tracks.n_rows, self.tracks.unit)
+        data += f" in {len(self.tracks.names):,} sequences" * (len(self.tracks.names) > 1)
+        path = f" The likeliest path has {counted(self.runs[0], 'segment')}, and the states hold {sizes} of it."
+        return f"The {data} are fitted with {model}." + path * (hmm.k > 1)
+
+    def warnings(self) -> Sequence[str]:
+        return [*self.hmm.notes, *unconverged(self.hmm.fit)]
+
+    def summary(self, remark: str = "") -> Table:
+        hmm, errors = self.hmm, self._lines(self.errors.errors) if self.errors else None
+        caption = f"Emissions: {family_words(hmm.family)}."
+        if hmm.n_rows:
+            caption += f" Log-likelihood {total(hmm.log_likelihood)}, BIC {total(hmm.bic)}."
+        return self.components.table(self._lines(hmm.params), errors, caption + remark)
+
+    def sections(self) -> Iterator[Section]:
+        hmm, components, sample = self.hmm, self.components, self._sample()
+        traits = traits_of(hmm.family, hmm.params.emissions, self.variables, sample and sample.values)
+        closing = components.histograms(traits, sample, 1)
+        if self.tracks is not None and self.path is not None:
+            signal = next(iter(most_telling([trait for trait in traits if trait.density], components.weights, 1)), None)
+            track, n = Track(self.tracks, self.path, components, signal, self.step), len(self.path)
+            panels = [track.panel("track", 0, n)]
+            if n > MOST_UNBINNED and self.runs[0] > N_BINS / 4:
+                width = max(CLOSE_UP_RUNS * n // self.runs[0], 200)
+                panels.append(track.panel("close_up", *self._busy_stretch(width)))
+            used = "" if self.tracks.letters else listed([shortened(name, 40) for name in self.variables.columns], 12)
+            yield Section("The states", panels, text=used and f"Columns used: {used}.{left_out_text(self.left_out)}")
+            closing.append(self._lengths(track.unit))
+        panels = [self._transitions(), components.profile("emissions", traits, spreads=len(traits) <= 5), *closing]
+        yield Section("The model", panels, [self.summary(error_remark(self.errors))])
+        yield climb_section(hmm.fit, choice_panel(hmm.candidates, "bic", "state"))
+
+    def _sample(self) -> Sample | None:
+        if self.tracks is None:
+            return None
+        series = self.tracks.series
+        rows = some_of(len(series), min(MOST_ROWS, MOST_CELLS // series.values.shape[1]))
+        values = series.values[rows if series.codes is None else series.codes[rows]]
+        return Sample(rows, np.asarray(values, float), None, len(series))
+
+    def _busy_stretch(self, width: int) -> tuple[int, int]:
+        """Of some evenly spaced stretches, the first with the most states in it."""
+        assert self.path is not None
+        starts = np.linspace(0, len(self.path) - width, 30).astype(int)
+        first = int(max(starts, key=lambda start: np.count_nonzero(np.bincount(self.path[start : start + width]))))  # type: ignore[index]
+        return first, first + width
+
+    def _lines(self, params: HmmParams) -> Lines:
+        return params.lines(self.hmm.family, self.variables.columns, MOST_MOVES_LISTED, self.first)
+
+    def _transitions(self) -> Panel:
+        matrix, names = self.hmm.params.transitions, self.components.names
+
+        def draw(ax: Axes) -> None:
+            heat_map(ax, matrix, names, names, "Probability", probability_texts(matrix) if len(names) < 12 else None)
+            ax.set(xlabel="To state", ylabel="From state")
+
+        return Panel("transitions", "The probability of each move between one position and the next.", draw)
+
+    def _lengths(self, unit: str) -> Panel:
+        states, lengths = self.runs[2].T * [[1], [self.step]]
+        names = self.components.names[:MOST_COMPONENTS]
+
+        def draw(ax: Axes) -> None:
+            for state in range(len(names)):
+                own, shade = lengths[states == state], colour(state)
+                if len(own) > MOST_DOTS:
+                    low, lower, middle, upper, high = np.quantile(own, [0.05, 0.25, 0.5, 0.75, 0.95])
+                    bar = float(np.clip(110 / len(names), 4, 16))
+                    ax.hlines([state] * 2, [low, lower], [high, upper], color=shade, lw=[1.3, bar])
+                    ax.plot(middle, state, "|", color=INK, ms=bar, mew=1.5)
+                else:
+                    ax.plot(
+                        own, state + 0.2 * np.sin(2.4 * np.arange(len(own))), "o", color=shade, ms=7, mew=0, alpha=0.75
+                    )
+            ax.set(xscale="log", xlabel=f"Length of a segment ({unit})", ylabel="State", ylim=(len(names) - 0.5, -0.5))
+            low, high = ax.get_xlim()
+            ax.set_xlim(low / 1.5, high * 1.5)
+            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 60 * low else (1,)))
+            ax.xaxis.set_minor_locator(NullLocator())
+            ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: number(x)))
+            name_ticks(ax.yaxis, names)
+
+        caption = (
+            "How long the path stays in each state. A bar holds the middle half of the segments and a line 90%; where "
+            "they are few, each is a dot."
+        )
+        return Panel(
+            "lengths", caption + self.components.cut_at(MOST_COMPONENTS), draw, (HALF, rows_height(len(names)))
+        )

@@ -1,0 +1,188 @@
+"""A normal fitted to a table with holes, and the values that fill them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.patches import Patch
+
+from emstep.engine import StandardErrors
+from emstep.engine.values import Array
+from emstep.imputation import normal
+from emstep.mixture.fitted import FittedMixture
+from emstep.mixture.view import errors_are_quick
+from emstep.shell.report.climb import climb_section, total, unconverged
+from emstep.shell.report.components import MOST_LINES, error_remark, left_out_text
+from emstep.shell.report.marks import dots, heat_map, legend_above, name_ticks, rows_height
+from emstep.shell.report.sample import Sample, some_of
+from emstep.shell.report.style import BLUE, ORANGE, PALE, label
+from emstep.shell.report.text import MINUS, NONE, counted, estimate, number, percent, shortened, titled
+from emstep.shell.report.view import HALF, Panel, Section, Table, View
+
+MOST_PATTERNS = 16
+MOST_COLUMNS = 30
+MOST_STRIPS = 10
+MOST_PER_STRIP = 400
+MOST_POINTS = 3000
+
+
+@dataclass
+class ImputationView(View):
+    fitted: FittedMixture
+    names: Sequence[str]
+    sample: Sample | None = None
+    n_missing: Array | None = None
+    """By column, in the whole table."""
+    errors: StandardErrors | None = None
+    source: str | None = None
+    left_out: Mapping[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        self.title = titled("Missing values", self.source)
+        self.mean, covariance = normal.by_name(self.fitted.params).values()
+        self.covariance, self.sds = covariance, np.sqrt(covariance.diagonal())
+
+    def answer(self) -> str:
+        columns = counted(len(self.names), "column")
+        if self.n_missing is None or self.sample is None:
+            return f"A normal of {columns}, from {counted(self.fitted.n_rows, 'row')}."
+        n_holes, table = int(self.n_missing.sum()), f"{counted(self.sample.n_rows, 'row')} of {columns}"
+        if not n_holes:
+            plain = "" if normal.has_ridge(self.fitted) else ", so the estimates are their plain mean and covariance"
+            return f"No cell is missing in the {table}{plain}."
+        share = percent(n_holes / (self.sample.n_rows * len(self.names)))
+        worst = shortened(self.names[int(self.n_missing.argmax())], 40)
+        return (
+            f"The {table} have {counted(n_holes, 'missing cell')} ({share}), most of all in "
+            f"{worst}. Each is filled with its expected value given the "
+            "rest of its row, assuming that the columns are jointly normal and that cells are missing at random."
+        )
+
+    def warnings(self) -> Sequence[str]:
+        return [*self.fitted.notes, *unconverged(self.fitted.fit)]
+
+    def summary(self, errors: StandardErrors | None = None, remark: str = "") -> Table:
+        own = errors.errors["mean"] if errors else np.zeros(len(self.names))
+        columns = {"Column": [shortened(name, 60) for name in self.names]}
+        if self.n_missing is not None:
+            columns["Missing"] = [f"{n:,}" for n in self.n_missing]
+        columns["Mean"] = list(map(estimate, self.mean, own, self.sds / 10))
+        columns["SD"] = list(map(number, self.sds))
+        if self.sample is not None and self.sample.whole and self.holes.any():
+            for name, cells in (("Mean of observed", ~self.holes), ("Mean of filled", self.holes)):
+                sums = zip((self.filled * cells).sum(0), cells.sum(0), self.sds, strict=True)
+                columns[name] = [number(whole / n, sd / 10) if n else NONE for whole, n, sd in sums]
+        kind = "Shrunk" if normal.has_ridge(self.fitted) else "Maximum-likelihood"
+        caption = f"{kind} estimates; log-likelihood {total(self.fitted.log_likelihood)}.{remark}"
+        return Table(list(columns), list(zip(*columns.values(), strict=True)), caption)
+
+    def sections(self) -> Iterator[Section]:
+        if self.sample is not None and self.holes.any():
+            holed = np.argsort(-self.holes.sum(0), stable=True)[: self.holes.any(0).sum()]
+            panels = [self._patterns(holed), self._strips(np.sort(holed[:MOST_STRIPS]))]
+            panels += [self._against_partner(j) for j in holed[: 2 * (len(self.names) > 1)]]
+            yield Section("The holes and what fills them", panels)
+        tables = []
+        if self.source is not None:  # only the page has tables, and errors take time
+            errors, sample = self.errors, self.sample
+            if errors is None and sample and errors_are_quick(self.fitted, sample):
+                errors = normal.errors(self.fitted, sample.values, n_jobs=1)
+            table = self.summary(errors, error_remark(errors) + left_out_text(self.left_out))
+            tables.append(table.cut(MOST_LINES))
+        yield Section("Estimates", list(filter(None, [self._correlations()])), tables)
+        yield climb_section(self.fitted.fit)
+
+    @cached_property
+    def holes(self) -> Array:
+        assert self.sample is not None
+        return np.isnan(self.sample.values)
+
+    @cached_property
+    def filled(self) -> Array:
+        assert self.sample is not None
+        return normal.impute(self.fitted, self.sample.values)
+
+    def _patterns(self, holed: Array) -> Panel:
+        assert self.sample is not None
+        columns = np.arange(len(self.names)) if len(self.names) <= MOST_COLUMNS else np.sort(holed[:MOST_COLUMNS])
+        holes, whole = self.holes[:, columns], self.sample.whole
+        _, examples, counts = np.unique(holes @ (1 << np.arange(len(columns))), return_index=True, return_counts=True)
+        order = np.argsort(-counts, stable=True)[:MOST_PATTERNS]
+
+        def draw(ax: Axes) -> None:
+            edges = np.arange(len(columns) + 1) - 0.5, np.arange(len(order) + 1) - 0.5
+            colours = ListedColormap([PALE, ORANGE])
+            ax.pcolormesh(*edges, holes[examples[order]], cmap=colours, vmin=0, vmax=1, edgecolors="white", lw=1)
+            name_ticks(ax.yaxis, [f"{n:,}" if whole else percent(n / len(holes)) for n in counts[order]])
+            name_ticks(ax.xaxis, [self.names[j] for j in columns.tolist()], room=52, longest=18)
+            ax.set(ylim=(len(order) - 0.5, -0.5), ylabel="Rows with this pattern", frame_on=False)
+            legend_above(ax, [Patch(color=PALE), Patch(color=ORANGE)], ["observed", "missing"])
+
+        caption = "Each pattern of holes, commonest first."
+        if len(order) < len(counts):
+            covered = percent(counts[order].sum() / len(holes))
+            caption = f"The {len(order)} commonest of {len(counts):,} patterns of holes, which cover {covered} of rows."
+        caption += f" The {len(columns)} columns with most holes are shown." * (len(columns) < len(self.names))
+        return Panel("pattern", caption + self.sample.remark(), draw, (HALF, rows_height(len(order), 1.2)))
+
+    def _strips(self, columns: Array) -> Panel:
+        def draw(ax: Axes) -> None:
+            rng, scores = np.random.default_rng(0), (self.filled - self.mean) / self.sds
+            handles = []
+            for cells, shift, shade in ((~self.holes, -0.19, BLUE), (self.holes, 0.19, ORANGE)):
+                strips = [scores[cells[:, j], j] for j in columns]
+                strips = [strip[some_of(len(strip), MOST_PER_STRIP)] for strip in strips]
+                y = np.arange(len(strips)).repeat(list(map(len, strips))) + shift
+                n_points = min(len(scores), 2 * MOST_PER_STRIP) * len(columns)
+                dots(
+                    ax,
+                    np.concatenate(strips),
+                    y + rng.uniform(-0.13, 0.13, len(y)),
+                    n_points if shade == BLUE else len(y),
+                    color=shade,
+                )
+                handles.append(Patch(color=shade))
+            name_ticks(ax.yaxis, [self.names[j] for j in columns], longest=20)
+            ax.set(ylim=(len(columns) - 0.5, -0.5), xlabel="Standard deviations from the mean")
+            legend_above(ax, handles, ["observed", "filled"])
+
+        caption = (
+            "Filled against observed values, in the columns with most holes. Expected values vary less than real "
+            "ones; for inference, draw multiple imputations."
+        )
+        caption += f" Up to {MOST_PER_STRIP} of each are shown." * (len(self.holes) > MOST_PER_STRIP)
+        return Panel("filled", caption, draw, (HALF, rows_height(len(columns), 1.8)))
+
+    def _against_partner(self, column: int) -> Panel:
+        assert self.sample is not None
+        holes = self.holes[:, column]
+        usefulness = np.abs(self.covariance[column]) / self.sds * (~self.holes[holes]).mean(0)
+        usefulness[column] = -1
+        partner = int(usefulness.argmax())
+
+        def draw(ax: Axes) -> None:
+            drawn = some_of(len(holes), MOST_POINTS)
+            drawn = drawn[~self.holes[drawn, partner]]
+            filled = {"color": ORANGE, "marker": "D", "alpha": 0.9, "mec": "white", "mew": 0.3}
+            for rows, look in ((drawn[~holes[drawn]], {"color": BLUE}), (drawn[holes[drawn]], filled)):
+                dots(ax, self.filled[rows, partner], self.filled[rows, column], len(rows), **look)
+            ax.locator_params(nbins=6)
+            ax.set(xlabel=label(self.names[partner]), ylabel=label(self.names[column]))
+            legend_above(ax, [Patch(color=BLUE), Patch(color=ORANGE)], ["observed", "filled"])
+
+        caption = f"Values of {shortened(self.names[column], 40)}, against the column that says most about its holes."
+        return Panel("scatter", caption + self.sample.remark(MOST_POINTS), draw)
+
+    def _correlations(self) -> Panel | None:
+        shown = slice(MOST_COLUMNS)
+        matrix, names = self.covariance[shown, shown] / np.outer(self.sds[shown], self.sds[shown]), self.names[shown]
+        texts = [[f"{r:z.2f}".replace("-", MINUS) for r in row] for row in matrix]
+        draw = partial(heat_map, shades=matrix, rows=names, columns=names, scale="r", texts=texts, limits=(-1, 1))
+        cut = f" of the first {MOST_COLUMNS} columns" * (len(self.names) > MOST_COLUMNS)
+        panel = Panel(
+            "correlation", f"The estimated correlations{cut}.", draw, (HALF, min(rows_height(len(names), 2), 4.6))
+        )
+        return panel if len(self.names) > 1 else None

@@ -1,0 +1,1 @@
+"""What mixtures and hidden Markov models share: starts, latent priors and the search among models."""

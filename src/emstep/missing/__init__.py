@@ -1,1 +1,0 @@
-"""Imputation under a multivariate normal model."""

@@ -1,0 +1,71 @@
+"""An estimator's rows, wherever they are: in memory, mapped from disk, on Dask workers or on a GPU."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emstep.data.dask.frames import DaskTable
+from emstep.data.dask.workers import is_dask
+from emstep.data.dataset import Table, check_weights
+from emstep.data.frames import ArraySource, as_weights, known_columns, learn_columns
+from emstep.data.streaming import as_table
+from emstep.data.variables import Variables
+from emstep.engine.values import Array
+from emstep.families import Family, Gaussian
+from emstep.mixture import device
+
+
+class Opened(NamedTuple):
+    family: Family
+    variables: Variables
+    source: ArraySource
+    table: Table
+
+
+def open_rows(
+    estimator: Any, family: Family, X: Any, sample_weight: Any, k: int, known: Variables | None = None
+) -> Opened:
+    """Learns the columns for `estimator`, unless they are `known` from its fit."""
+    k = k if isinstance(k, int) else 1  # checked with the other options
+
+    def columns_of(rows: Any) -> tuple[Family, Variables, ArraySource]:
+        if known is None:
+            return learn_columns(estimator, family, rows)
+        return family, known, known_columns(estimator, known, rows)
+
+    if is_dask(X):
+        parts = DaskTable.of(X, sample_weight)
+        pool, weights, positions = parts.pool(k, every_value=not isinstance(family, Gaussian))
+        adapted, variables, source = columns_of(pool)
+        table = parts.table(variables, variables.read(source), weights, positions)
+    elif device.is_on_gpu(X):
+        table = device.on_device(X, as_weights(at_hand(sample_weight)), k)
+        adapted, variables, source = columns_of(table.values)
+    else:
+        adapted, variables, source = columns_of(X)
+        table = as_table(adapted, variables.read(source), as_weights(sample_weight), k)
+    return Opened(adapted, variables, source, table)
+
+
+def by_row(estimator: Any, variables: Variables, function: Callable[[Array], Any], X: Any) -> Any:
+    """`function` of the rows. For Dask data the result is a lazy Dask array."""
+    if is_dask(X):
+        parts = DaskTable.of(X)
+        return parts.by_row(function, variables, like=by_row(estimator, variables, function, parts.head()))
+    source = known_columns(estimator, variables, at_hand(X))
+    with variables.placed(source):
+        return function(variables.read(source))
+
+
+def at_hand(array: Any) -> Any:
+    return device.to_host(array) if device.is_on_gpu(array) else array
+
+
+def weighted_total(per_row: Any, sample_weight: Any) -> tuple[float, float]:
+    """The sum over rows, and their number."""
+    if sample_weight is None:
+        return float(per_row.sum()), len(per_row)
+    per_row, weights = np.asarray(per_row), np.asarray(at_hand(sample_weight), float)
+    check_weights(weights, len(per_row))
+    return float(weights[weights > 0] @ per_row[weights > 0]), float(weights.sum())

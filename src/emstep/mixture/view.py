@@ -1,0 +1,182 @@
+"""A fitted mixture."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from emstep.data.variables import Source, Variables
+from emstep.engine import StandardErrors
+from emstep.engine.values import Array
+from emstep.errors import InputError
+from emstep.families.family import Lines, ratio
+from emstep.mixture.fitted import FittedMixture
+from emstep.mixture.model import MixtureParams
+from emstep.mixture.scatter import ellipsoids_of, scatter_panel
+from emstep.mixture.selection import Selection
+from emstep.shell.report.climb import choice_panel, climb_section, total, unconverged
+from emstep.shell.report.components import Components, error_remark, family_words, left_out_text
+from emstep.shell.report.marks import name_ticks
+from emstep.shell.report.sample import Sample
+from emstep.shell.report.style import colour
+from emstep.shell.report.text import counted, listed, number, percent, shortened, titled
+from emstep.shell.report.traits import Trait, most_telling, traits_of
+from emstep.shell.report.view import Panel, Section, Table, View
+
+CONFIDENT = 0.9
+MOST_DOUBTFUL = 10
+MOST_BARS = 60
+MOST_CELLS_SHOWN = 6
+ERROR_SECONDS = 0.4  # by a formula and not a clock, so that the page repeats
+
+
+@dataclass
+class ClusterView(View):
+    mixture: FittedMixture
+    variables: Variables
+    sample: Sample | None = None
+    selection: Selection | None = None
+    errors: StandardErrors | None = None
+    source: Source | None = None
+    left_out: Mapping[str, str] | None = None
+    columns: Sequence[str | int] | None = None
+    """Those to draw, if not all."""
+    first: int = 1
+
+    def __post_init__(self) -> None:
+        self.title = titled("Clusters", self.source.source if self.source else None)
+        self.components = Components("cluster", self.mixture.params.weights, self.first)
+
+    def answer(self) -> str:
+        mixture, n_columns = self.mixture, len(self.variables.columns)
+        rows = f"{counted(mixture.n_rows, 'row')} of {counted(n_columns, 'column')}"
+        subject = f"The {rows}" if mixture.n_rows > 1 else "The rows"
+        chosen = ""
+        if self.selection and len(self.selection.candidates) > 1:
+            chosen = f", the best of {len(self.selection.candidates)} models by {self.selection.criterion.upper()}"
+        if mixture.k == 1:
+            return f"{subject} are fitted as a single cluster{chosen}."
+        shares = self.components.shares_text()
+        text = f"{subject} are fitted as {mixture.k} clusters{chosen}. They hold {shares} of the rows"
+        if self.sample is None:
+            return text + "."
+        sure = np.average(self.probabilities.max(1) >= CONFIDENT, weights=self.sample.weights)
+        about = "" if self.sample.whole else "about "
+        return f"{text}, and {about}{percent(sure)} belong to one with probability {CONFIDENT} or more."
+
+    def warnings(self) -> Sequence[str]:
+        return [*self.mixture.notes, *unconverged(self.mixture.fit)]
+
+    def summary(self, errors: StandardErrors | None = None, remark: str = "") -> Table:
+        mixture = self.mixture
+        caption = f"Family: {family_words(mixture.family)}."
+        if mixture.n_rows > 1:
+            caption += f" Log-likelihood {total(mixture.log_likelihood)}, BIC {total(mixture.bic)}."
+        caption += f" Held fixed: {listed(sorted(mixture.fixed))}." * bool(mixture.fixed)
+        return self.components.table(
+            self._lines(mixture.params), self._lines(errors.errors) if errors else None, caption + remark
+        )
+
+    def sections(self) -> Iterator[Section]:
+        traits, components = self._traits(), self.components
+        panels = []
+        if shapes := ellipsoids_of(self.mixture, traits):
+            panels.append(scatter_panel(shapes, components, self.sample, lambda: self.probabilities.argmax(1)))
+        if (len(traits) > 2 and self.mixture.k > 1) or any(trait.density is None for trait in traits):
+            panels.append(components.profile("profile", traits))
+        sizes = [self._sizes()] if self.mixture.k > 1 else []
+        panels += components.histograms(traits, self.sample, 2 - len(panels + sizes) % 2 if panels else 2) + sizes
+        used = listed([shortened(name, 40) for name in self.variables.columns], 12)
+        yield Section("The clusters", panels, text=f"Columns used: {used}.{left_out_text(self.left_out)}")
+        if self.source is not None:  # only the page has tables, and errors take time
+            yield Section("Parameters", tables=[self._parameters()])
+            yield self._doubtful(traits)
+        selection = self.selection
+        chosen = choice_panel(selection.candidates, selection.criterion, "cluster") if selection else None
+        yield climb_section(self.mixture.fit, chosen)
+
+    @cached_property
+    def probabilities(self) -> Array:
+        assert self.sample is not None
+        return self.mixture.probabilities(self.sample.values, n_jobs=1)
+
+    def _lines(self, params: MixtureParams) -> Lines:
+        return params.lines(self.mixture.family, self.variables.columns)
+
+    def _traits(self) -> list[Trait]:
+        values, names = self.sample and self.sample.values, self.variables.columns
+        traits = traits_of(self.mixture.family, self.mixture.params.components, self.variables, values)
+        if self.columns is None:
+            return traits
+        wanted = [self.columns] if isinstance(self.columns, (str, int)) else list(self.columns)
+        chosen = [[t for t in traits if column in (t.position, names[t.position])] for column in dict.fromkeys(wanted)]
+        if not chosen or not all(chosen):
+            raise InputError(f"columns must be names or positions among {listed(names, 12)}, not {self.columns!r}")
+        return [trait for own in chosen for trait in own]
+
+    def _sizes(self) -> Panel:
+        weights, names = self.components.weights[:MOST_BARS], self.components.names[:MOST_BARS]
+
+        def draw(ax: Axes) -> None:
+            places, shades, sure = np.arange(len(names)), [colour(c) for c in range(len(names))], np.ones(len(names))
+            if self.sample is not None:
+                shares = self.probabilities[:, :MOST_BARS]
+                confident, whole = (
+                    np.average(p, 0, self.sample.weights) for p in (shares * (shares >= CONFIDENT), shares)
+                )
+                sure = ratio(confident, whole, sure)
+            bars = ax.bar(places, 100 * weights, 0.7, color=shades, alpha=0.35)
+            ax.bar(places, 100 * weights * sure, 0.7, color=shades)
+            if len(names) <= 10:
+                ax.bar_label(bars, list(map(percent, weights)), size=9, padding=2)
+            name_ticks(ax.xaxis, names, room=60)
+            ax.set(xlabel="Cluster", ylabel="Share of the rows (%)", ymargin=0.1)
+
+        solid = f" The solid part comes from rows that belong to it with probability {CONFIDENT} or more."
+        return Panel(
+            "sizes",
+            f"The size of each cluster.{self.components.cut_at(MOST_BARS)}" + solid * (self.sample is not None),
+            draw,
+        )
+
+    def _parameters(self) -> Table:
+        errors, mixture, sample = self.errors, self.mixture, self.sample
+        if errors is None and sample and errors_are_quick(mixture, sample):
+            with suppress(InputError):
+                errors = mixture.standard_errors(sample.values, sample.weights, n_jobs=1)
+        return self.summary(errors, error_remark(errors))
+
+    def _doubtful(self, traits: list[Trait]) -> Section:
+        sample, title = self.sample, "The least certain rows"
+        if sample is None or self.source is None or self.mixture.k == 1:
+            return Section(title)
+        certainty = self.probabilities.max(1)
+        distinct = np.unique(certainty, return_index=True)[1]
+        doubtful = [i for i in distinct[:MOST_DOUBTFUL] if certainty[i] < 0.995]
+        if not doubtful:
+            return Section(title, text=f"Every row has one cluster with probability 0.995 or more.{sample.remark()}")
+        telling = most_telling(traits, self.components.weights, MOST_CELLS_SHOWN)
+        positions = list(dict.fromkeys(trait.position for trait in telling))
+        names, rows = [self.variables.columns[j] for j in positions], []
+        for i in doubtful:
+            row = [self.source.place(int(sample.rows[i])).rpartition(", ")[2]]
+            for c in np.argsort(-self.probabilities[i], stable=True)[:2]:
+                row += [self.components.names[c], f"{self.probabilities[i, c]:.3f}"]
+            rows.append(row + [self._cell(*pair) for pair in zip(names, sample.values[i, positions], strict=True)])
+        header = ["Row", "Cluster", "Probability", "Or", "Probability", *(shortened(name, 24) for name in names)]
+        caption = f"The distinct rows whose cluster is most in doubt, with their second choice.{sample.remark()}"
+        return Section(title, tables=[Table(header, rows, caption)])
+
+    def _cell(self, column: str, value: float) -> str:
+        labels = self.variables.labels.get(column)
+        return shortened(labels[int(value)], 24) if labels and value == value else number(value, digits=7)
+
+
+def errors_are_quick(mixture: FittedMixture, sample: Sample) -> bool:
+    """They take two E-steps for each parameter, and under a constrained covariance a small sum for each pair."""
+    p = mixture.n_parameters
+    seconds = 2 * p * (3e-4 + 1e-9 * len(sample.rows) * (10 * mixture.k + p)) + 5e-5 * p * p
+    return sample.whole and mixture.converged and seconds < ERROR_SECONDS

@@ -1,0 +1,120 @@
+"""The several forms in which users give sequences, motifs, backgrounds and starts, in Python and at the shell."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from emstep.data.fasta import read_fasta, stream_fasta
+from emstep.data.sequences import ALPHABETS, DNA, PROTEIN, Alphabet, Sequences, alphabet_named, from_texts
+from emstep.engine.values import Array
+from emstep.errors import InputError
+from emstep.motifs.background import Background, background_from_words
+from emstep.motifs.formats.background import read_background
+from emstep.motifs.formats.reading import read_motifs
+from emstep.motifs.motif import Motif, allowed_letters
+
+BATCH = 1 << 24  # letters scanned at a time, or one whole record if it is longer
+CONSENSUS_WEIGHT = 0.7
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, (str, os.PathLike))
+
+
+def to_sequences(given: Any, alphabet: Alphabet | str | None = None) -> Sequences:
+    if _is_path(given):
+        return read_fasta(given, alphabet)
+    if isinstance(given, Sequences):
+        if alphabet is not None and alphabet_named(alphabet).size != given.alphabet.size:
+            raise InputError(f"expected {alphabet_named(alphabet).name} sequences, not {given.alphabet.name}")
+        return given
+    if hasattr(given, "reverse_complement"):  # one Biopython sequence, which would be taken letter by letter
+        given = [given]
+    if not isinstance(given, Iterable):
+        raise InputError(f"expected a FASTA path, strings or Biopython records, not {type(given).__name__}")
+    return from_texts(given, alphabet)
+
+
+def to_batches(given: Any, alphabet: Alphabet) -> Iterable[Sequences]:
+    return stream_fasta(given, alphabet, BATCH) if _is_path(given) else [to_sequences(given, alphabet)]
+
+
+def to_motifs(given: Any) -> list[Motif]:
+    """From a path, motifs of emstep or Biopython, (width, letters) matrices, or a mapping from names to these."""
+    if _is_path(given):
+        return read_motifs(given)
+    if isinstance(given, Motif) or hasattr(given, "counts") or getattr(given, "ndim", 0) == 2:
+        given = [given]
+    if not isinstance(given, Iterable):
+        raise InputError(f"expected a motif file, motifs or matrices, not {type(given).__name__}")
+    if isinstance(given, Mapping):
+        return [_to_motif(motif, str(name), rename=True) for name, motif in given.items()]
+    return [_to_motif(motif, f"motif_{n}", rename=False) for n, motif in enumerate(given, 1)]
+
+
+def _to_motif(given: Any, name: str, rename: bool) -> Motif:
+    if isinstance(given, Motif):
+        return (
+            Motif(name, given.alphabet, given.matrix, given.n_sites, given.alt_name, given.background)
+            if rename
+            else given
+        )
+    if hasattr(given, "counts"):
+        alphabet = next((each for each in ALPHABETS.values() if set(each.letters) == set(given.alphabet)), None)
+        if alphabet is None:
+            raise InputError(f"motif {name}: the alphabet {given.alphabet!r} is not DNA, RNA or protein")
+        counts = np.array([given.counts[letter] for letter in alphabet.letters], float).T
+        n_sites = float(counts.sum(1).mean())
+        name = name if rename else given.name or name
+        return Motif(name, alphabet, counts / counts.sum(1, keepdims=True), n_sites if n_sites > 1.01 else 20)
+    try:
+        matrix = np.array(given, float, ndmin=2)
+    except (TypeError, ValueError):
+        raise InputError(f"motif {name} is {type(given).__name__}, not a motif or a matrix") from None
+    totals = matrix.sum(1, keepdims=True)
+    if (np.abs(totals - 1) <= 0.01).all():
+        matrix /= totals
+    return Motif(name, PROTEIN if matrix.shape[1] == PROTEIN.size else DNA, matrix)
+
+
+def to_background(given: Any, alphabet: Alphabet, both_strands: bool, order: int | None = None) -> Background | None:
+    """From "uniform", a background file, or letter frequencies as a mapping or in the alphabet's order."""
+    if given is None:
+        return None
+    if isinstance(given, str) and given.strip("-").lower() == "uniform":
+        return background_from_words([np.ones(alphabet.size)], both_strands, "equal frequencies")
+    if _is_path(given):
+        return read_background(given, alphabet, both_strands, order)
+    try:
+        letters = np.array(
+            [given[letter] for letter in alphabet.letters] if isinstance(given, Mapping) else given, float
+        )
+    except (KeyError, TypeError, ValueError):
+        letters = np.zeros(0)
+    if letters.shape != (alphabet.size,) or not (np.isfinite(letters) & (letters > 1e-9)).all():
+        raise InputError(f"the background must give a positive frequency to each of {alphabet.letters}")
+    return background_from_words([letters], both_strands, "the frequencies given")
+
+
+def to_starts(given: Any, alphabet: Alphabet) -> list[list[Array]]:
+    """From a consensus (a dash parts two blocks), a motif file, motifs or matrices, or a list of these."""
+    if given is None:
+        return []
+    if isinstance(given, (list, tuple)) and all(map(_is_path, given)):
+        return [start for each in given for start in to_starts(each, alphabet)]
+    if isinstance(given, str) and not os.path.isfile(given):
+        if "/" in given or ("." in given and given[-1].islower()):
+            raise InputError(f"cannot read {given}: there is no such file")
+        blocks = [allowed_letters(block, alphabet) for block in given.split("-")]
+        return [
+            [CONSENSUS_WEIGHT * b / b.sum(1, keepdims=True) + (1 - CONSENSUS_WEIGHT) / alphabet.size for b in blocks]
+        ]
+    starts = []
+    for motif in to_motifs(given):
+        if motif.alphabet.size != alphabet.size:
+            raise InputError(f"motif {motif.name} is {motif.alphabet.name}, but the sequences are {alphabet.name}")
+        matrix = motif.matrix + 1e-3 * (motif.matrix == 0)  # EM could never raise a zero
+        starts.append([matrix / matrix.sum(1, keepdims=True)])
+    return starts

@@ -1,0 +1,157 @@
+"""meme.txt and meme.xml, laid out as their readers expect. Both list every site, at any size of input."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from math import log, log2
+from typing import Any, NamedTuple
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from emstep import __version__
+from emstep.engine.values import Array
+from emstep.motifs.diagrams import DIAGRAM_THRESHOLD, Diagram, diagrams
+from emstep.motifs.formats.writing import letter_line, probability_block
+from emstep.motifs.motif import allowed_letters
+from emstep.motifs.results import Discovery, FoundMotif, scientific
+
+FORMAT_VERSION = "5.4.1"  # readers choose their parser by it
+FLANK = 10
+ZERO_SCORE = 1e-4  # stands for a probability of 0 in a log-odds matrix
+
+
+class Site(NamedTuple):
+    sequence: int
+    name: str
+    start: int
+    reverse: bool
+    p_value: float
+    before: str
+    letters: str
+    after: str
+
+
+@cache
+def _template(name: str) -> Template:
+    options: dict[str, Any] = {"undefined": StrictUndefined, "trim_blocks": True, "keep_trailing_newline": True}
+    return Environment(loader=PackageLoader("emstep.motifs.formats"), autoescape="xml" in name, **options).get_template(
+        name
+    )
+
+
+@dataclass
+class MemeReport:
+    found: Discovery
+    source: str
+    command: str
+    settings: dict[str, Any]
+    """The values of meme.xml's model elements that depend on the flags."""
+
+    def text(self) -> str:
+        return self._render("meme.txt.j2")
+
+    def xml(self) -> str:
+        return self._render("meme.xml.j2")
+
+    def _render(self, template: str) -> str:
+        helpers = {
+            "letter_line": letter_line,
+            "probability_block": probability_block,
+            "scientific": scientific,
+            "zip": zip,
+        }
+        versions = {"format_version": FORMAT_VERSION, "version": __version__, "threshold": DIAGRAM_THRESHOLD}
+        sequences = self.found.sequences
+        text = _template(template).render(
+            report=self,
+            found=self.found,
+            alphabet=sequences.alphabet,
+            lengths=sequences.lengths.tolist(),
+            **helpers,
+            **versions,
+        )
+        return text.translate(dict.fromkeys({*range(32), 0xFFFE, 0xFFFF} - {9, 10}, "?"))  # which XML cannot hold
+
+    @cached_property
+    def frequencies(self) -> Array:
+        sequences = self.found.sequences
+        counts = np.bincount(sequences.codes, minlength=sequences.alphabet.size + 1)[:-1]
+        counts = counts + counts[::-1] if self.found.both_strands else counts
+        return counts / counts.sum()
+
+    @property
+    def ambiguity_letters(self) -> dict[str, tuple[str, str]]:
+        """Each one's letters and its other spellings."""
+        alphabet = self.found.sequences.alphabet
+        symbols, aliases = ("NVHDBMRWSYK", {"N": "X."}) if alphabet.nucleic else ("XBZJ", {"X": "*."})
+        sets = zip(symbols, allowed_letters(symbols, alphabet), strict=True)
+        return {symbol: (alphabet.decode(np.flatnonzero(row)), aliases.get(symbol, "")) for symbol, row in sets}
+
+    @cached_property
+    def diagrams(self) -> list[Diagram]:
+        return diagrams(self.found)
+
+    def sites(self, motif: FoundMotif) -> list[Site]:
+        sequences, sites = self.found.sequences, []
+        for index, hit in zip(motif.sites.sequence.tolist(), motif.sites, strict=True):
+            codes, reverse = sequences[index], hit.strand == "-"
+            flanks = [codes[max(hit.start - 1 - FLANK, 0) : hit.start - 1], codes[hit.stop : hit.stop + FLANK]]
+            if reverse:
+                flanks = [np.where(flank < 4, 3 - flank, flank)[::-1] for flank in flanks[::-1]]
+            before, after = map(sequences.alphabet.decode, flanks)
+            sites.append(
+                Site(index, hit.sequence_name, hit.start, reverse, hit.p_value, before, hit.matched_sequence, after)
+            )
+        return sites
+
+    def layout(self, length: int, blocks: list[tuple[int, int, bool, str]]) -> str:
+        """Such as 57_[+1]_29, from each block's start, motif number, strand and note."""
+        parts, end = [], 0
+        for start, number, reverse, note in blocks:
+            strand = "+-"[reverse] * self.found.both_strands
+            parts += [str(start - 1 - end), f"[{strand}{number}{note}]"]
+            end = start - 1 + self.found[number - 1].width
+        return "_".join(part for part in [*parts, str(length - end)] if part != "0") or "0"
+
+    def site_layouts(self, motif: FoundMotif, number: int) -> list[tuple[str, float, str]]:
+        """Name, best p-value and layout of each sequence that has a site."""
+        grouped: dict[int, list[Site]] = {}
+        for site in self.sites(motif):
+            grouped.setdefault(site.sequence, []).append(site)
+        lengths = self.found.sequences.lengths
+        return [
+            (
+                sites[0].name,
+                sites[0].p_value,
+                self.layout(lengths[i], sorted((s.start, number, s.reverse, "") for s in sites)),
+            )
+            for i, sites in grouped.items()
+        ]
+
+    def combined_layout(self, length: int, diagram: Diagram) -> str:
+        return self.layout(length, [(b.start, b.motif + 1, b.reverse, f"({b.p_value:.2e})") for b in diagram.blocks])
+
+    def log_odds(self, motif: FoundMotif) -> list[list[int]]:
+        """In hundredths of a bit."""
+        return np.rint(100 * np.log2(np.maximum(motif.matrix, ZERO_SCORE) / motif.background)).astype(int).tolist()
+
+    def n_windows(self, motif: FoundMotif) -> int:
+        return int(np.maximum(self.found.sequences.lengths - motif.width + 1, 0).sum())
+
+    def bayes_threshold(self, motif: FoundMotif) -> float:
+        return log2(max(self.n_windows(motif) - motif.n_sites, 1) / motif.n_sites)
+
+    def information(self, motif: FoundMotif) -> float:
+        return float(np.vdot(motif.matrix, np.log2(np.maximum(motif.matrix, ZERO_SCORE) * motif.alphabet.size)))
+
+    def relative_entropy(self, motif: FoundMotif) -> float:
+        return motif.log_likelihood_ratio / motif.n_sites / log(2)
+
+    def expression(self, motif: FoundMotif) -> str:
+        """Each column's letters of probability 0.2 or more, the likeliest first."""
+        columns = []
+        for row in motif.matrix:
+            order = np.argsort(-row, kind="stable")
+            letters = motif.alphabet.decode(order[row[order] >= 0.2 - 1e-9]) or motif.alphabet.ambiguous[0]
+            columns.append(letters if len(letters) == 1 else f"[{letters}]")
+        return "".join(columns)

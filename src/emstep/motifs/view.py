@@ -1,0 +1,139 @@
+"""Discovered motifs: their logos, where their sites lie, and their spacers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from emstep.data.sequences import Sequences
+from emstep.engine.values import Array
+from emstep.motifs.logos import draw_logo
+from emstep.motifs.results import FoundMotif, scientific
+from emstep.shell.report.climb import climbs_section, race, unconverged
+from emstep.shell.report.marks import whole_ticks
+from emstep.shell.report.style import colour
+from emstep.shell.report.text import NONE, counted, listed, percent, shortened, titled
+from emstep.shell.report.view import FULL, HALF, Panel, Section, Table, View
+
+MOST_DRAWN = 20
+MOST_LISTED = 200
+WIDEST_HALF = 30  # columns
+
+
+@dataclass
+class MotifView(View):
+    motifs: Sequence[FoundMotif]
+    sequences: Sequences
+    source: str | None = None
+    stopped: str | None = None
+    first: int = 1
+    """The number of the first motif, which also fixes its colour."""
+
+    def __post_init__(self) -> None:
+        self.title = titled("Motifs", self.source)
+
+    def answer(self) -> str:
+        data = counted(len(self.sequences), f"{self.sequences.alphabet.name} sequence")
+        if not self.motifs:
+            return f"No motif was found in the {data}."
+        n_significant = sum(motif.significant for motif in self.motifs)
+        best = next((motif for motif in self.motifs if motif.significant), self.motifs[0])
+        found = (
+            f"{shortened(best.consensus, 60)}, has {counted(best.n_sites, 'site')} in {self._coverage(best)} of them"
+        )
+        if not n_significant:
+            return f"No significant motif was found in the {data}. The first candidate, {found}, but may be chance."
+        verb = "was" if n_significant == 1 else "were"
+        lead = "The motif" if n_significant == 1 else "The first"
+        return f"{counted(n_significant, 'significant motif')} {verb} found in the {data}. {lead}, {found}."
+
+    def warnings(self) -> Sequence[str]:
+        return unconverged(*(motif.fit for motif in self.motifs))
+
+    def summary(self) -> Table:
+        rows = [
+            [
+                shortened(motif.name, 60),
+                str(motif.width),
+                f"{motif.n_sites:,.0f}",
+                self._coverage(motif),
+                scientific(motif.log10_evalue),
+                NONE if motif.log10_p_value is None else scientific(motif.log10_p_value),
+                motif.verdict,
+            ]
+            for motif in self.motifs
+        ]
+        tests = list(dict.fromkeys(motif.test for motif in self.motifs if motif.test))
+        caption = f"P-values: {listed(tests)}." * bool(tests)
+        caption += f" The search stopped because {self.stopped}." * bool(self.stopped)
+        return Table(
+            ["Motif", "Width", "Sites", "Sequences", "E-value", "p-value", "Significant"], rows, caption.strip()
+        )
+
+    def sections(self) -> Iterator[Section]:
+        if not self.motifs:
+            return
+        if self.source is not None:
+            cut = f"The first {MOST_DRAWN} are drawn below." * (len(self.motifs) > MOST_DRAWN)
+            yield Section("Summary", tables=[self.summary().cut(MOST_LISTED)], text=cut)
+        for n, motif in enumerate(self.motifs[:MOST_DRAWN], self.first):
+            doubt = "" if motif.significant else " (not significant)"
+            yield Section(f"Motif {n}: {shortened(motif.consensus, 60)}{doubt}", self._panels(motif, colour(n - 1)))
+        fits = {str(n): motif.fit for n, motif in enumerate(self.motifs, self.first)}
+        raced = [f"Motif {n}: {race(fit)}" for n, fit in list(fits.items())[:10] if fit.starts.tried > 1]
+        text = " ".join(raced) or "Each motif's last climb began from the best of its starts, so it may be short."
+        yield climbs_section(fits, "motif", text)
+
+    def _coverage(self, motif: FoundMotif) -> str:
+        return percent(len(np.unique(motif.sites.sequence)) / len(self.sequences))
+
+    def _panels(self, motif: FoundMotif, shade: str) -> list[Panel]:
+        size, margins = (
+            (HALF if motif.width <= WIDEST_HALF else FULL, 1.65 if motif.alphabet.nucleic else 2.1),
+            (0.62, 0.32),
+        )
+        panels = [Panel("logo", "The motif.", partial(_logo, motif, False), size, margins)]
+        if motif.alphabet.name == "DNA":
+            panels.append(Panel("reverse", "Its reverse complement.", partial(_logo, motif, True), size, margins))
+        size, margins, sites = (HALF, max(1.8, size[1])), (0.72, 0.5), motif.sites
+        other = f"; {percent(sites.reverse.mean())} are on the other strand" if sites.reverse.any() else ""
+        caption = f"Where its {counted(len(sites), 'site')} lie{other}."
+        panels.append(Panel("positions", caption, partial(self._positions, motif, shade), size, margins))
+        if motif.spacer:
+            caption = f"The length of the spacer after column {motif.spacer.after}."
+            panels.append(Panel("spacer", caption, partial(_spacer, motif, shade), size, margins))
+        return panels
+
+    def _positions(self, motif: FoundMotif, shade: str, ax: Axes) -> None:
+        sites, lengths = motif.sites, self.sequences.lengths
+        middles: Array = (sites.start + sites.stop) / 2
+        n_bins = int(np.clip(2 * np.sqrt(len(sites)), 10, 50))
+        if (longest := lengths.max()) == lengths.min():
+            edges = 0.25 + np.arange(0, longest + (width := -(-longest // n_bins)), width)  # whole letters in a bin
+            ax.set(xlim=(0, longest), xlabel="Position in the sequence")
+        else:
+            middles, edges = 100 * (middles - 0.5) / lengths[sites.sequence], np.linspace(0, 100, n_bins + 1)
+            ax.set(xlim=(0, 100), xlabel="Position in the sequence (% of its length)")
+        ax.stairs(np.histogram(middles, edges)[0], edges, fill=True, color=shade)
+        ax.set_ylabel("Sites")
+        whole_ticks(ax.xaxis, 5)
+        whole_ticks(ax.yaxis, 3)
+
+
+def _logo(motif: FoundMotif, reverse: bool, ax: Axes) -> None:
+    gap = None
+    if spacer := motif.spacer:
+        after = motif.width - spacer.after - spacer.usual if reverse else spacer.after
+        ends = dict.fromkeys([str(spacer.lengths[0]), str(spacer.lengths[-1])])
+        gap = range(after, after + spacer.usual), f"gap of {NONE.join(ends)}"
+    draw_logo(ax, motif.matrix[::-1, ::-1] if reverse else motif.matrix, motif.alphabet, gap)
+
+
+def _spacer(motif: FoundMotif, shade: str, ax: Axes) -> None:
+    assert motif.spacer is not None
+    ax.bar(motif.spacer.lengths, motif.spacer.probabilities, color=shade)
+    ax.set(xlabel="Spacer length", ylabel="Probability")
+    whole_ticks(ax.xaxis, 12)
+    ax.locator_params(axis="y", nbins=3)

@@ -1,0 +1,1 @@
+"""What all jobs share: results, the runner, model files, reports and the terminal."""

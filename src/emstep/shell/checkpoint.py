@@ -1,0 +1,73 @@
+"""The file in which a long job records its fits, so that the same command can go on after a stop."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from emstep.data.output import refuse_overwriting, write_files
+from emstep.engine.journal import State
+from emstep.errors import InputError
+from emstep.shell.model_file import model_text, read_model
+
+KIND = "checkpoint"
+INTERVAL = 2.0  # seconds
+MOST_OVERHEAD = 0.05
+
+
+class Checkpoint:
+    """An `engine.journal.Journal` on disk."""
+
+    def __init__(self, path: Path, inputs: Iterable[Any], options: Mapping[str, Any]) -> None:
+        inputs = [file for given in inputs for file in _files_of(given)]
+        refuse_overwriting([path], inputs)
+        self.path = path
+        self.identity: dict[str, Any] = {
+            "data": [_digest(name) for name in inputs],
+            "options": json.loads(json.dumps(options, default=str)),
+        }
+        self.fits = self._earlier_fits() if path.exists() else []
+        self.resumed = bool(self.fits)
+        self._current = -1
+        self.write()
+
+    def _earlier_fits(self) -> list[State]:
+        data, options, fits = read_model(
+            self.path, {KIND: lambda saved: (saved["data"], dict(saved["options"]), list(map(dict, saved["fits"])))}
+        )
+        differing = [name for name, value in options.items() if self.identity["options"].get(name) != value]
+        if data != self.identity["data"] or differing:
+            other = f"other options ({', '.join(differing)})" if differing else "other data"
+            raise InputError(f"{self.path} is the checkpoint of a fit with {other}; delete it or name another file")
+        return fits
+
+    def begin(self) -> State | None:
+        self._current += 1
+        return self.fits[self._current] if self._current < len(self.fits) else None
+
+    def is_due(self) -> bool:
+        return monotonic() >= self._due
+
+    def record(self, state: State) -> None:
+        self.fits[self._current : self._current + 1] = [state]
+        if self.is_due():
+            self.write()
+
+    def write(self) -> None:
+        began = monotonic()
+        write_files({self.path: model_text(KIND, self.identity | {"fits": self.fits})})
+        self._due = monotonic() + max(INTERVAL, (monotonic() - began) / MOST_OVERHEAD)
+
+
+def _files_of(given: Any) -> list[Path]:
+    if not isinstance(given, (str, os.PathLike)) or not (os.path.isfile(given) or os.path.isdir(given)):
+        raise InputError("--checkpoint needs its data in a file, not on a pipe or in memory")
+    return sorted(Path(given).glob("[!.]*")) if os.path.isdir(given) else [Path(given)]
+
+
+def _digest(name: Path) -> str:
+    with open(name, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,60 @@
+"""What every estimator shares: its attributes and warnings after a fit, and how it shows itself in a notebook."""
+
+import warnings
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+
+from emstep.data.variables import Variables
+from emstep.families import Family
+from emstep.families.catalogue import family_named
+from emstep.shell import report
+
+
+class FitWarning(UserWarning):
+    """The fit is degenerate, or the data do not identify it."""
+
+
+class Estimator(BaseEstimator):
+    def _set_result(self, result: Any) -> None:
+        """`result` is a fitted mixture or HMM."""
+        self.result_, self.log_likelihood_, self.converged_ = result, result.log_likelihood, result.converged
+        if result.fit is not None:
+            self.n_iter_, self.starts_ = result.fit.n_iter, result.fit.starts
+
+    def _set_parameters(self, by_name: Mapping[str, Any], variables: Variables) -> None:
+        for name, value in by_name.items():
+            setattr(self, name.replace(".", "_") + "_", deepcopy(value))
+        if labels := variables.labels:
+            self.categories_ = [labels[column] for column in variables.columns if column in labels]
+
+    def _warn(self, meant_to_converge: bool, stacklevel: int = 3) -> None:
+        for note in self.result_.notes:
+            warnings.warn(note, FitWarning, stacklevel=stacklevel)
+        if meant_to_converge and not self.converged_:
+            message = f"No convergence in {self.n_iter_} updates; allow more."
+            warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
+
+    def _view(self) -> "report.View":
+        raise NotImplementedError
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """scikit-learn's diagram is kept for an estimator that is not yet fitted."""
+        if hasattr(self, "result_"):
+            return {"text/plain": repr(self), "text/html": self._view().html()}
+        return super()._repr_mimebundle_(**options)
+
+    def _repr_html_(self) -> str | None:
+        return self._repr_mimebundle_().get("text/html")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def as_family(family: Family | str) -> Family:
+    return family if isinstance(family, Family) else family_named(family)()

@@ -1,0 +1,90 @@
+"""What every job returns: the answer in each of the forms in which it is shown or kept."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from emstep.data.output import Content, PathLike, write_files
+from emstep.diagnostics import Diagnostic
+from emstep.errors import InputError
+
+if TYPE_CHECKING:
+    from emstep.shell.report.view import View
+
+MODEL_FILE = "model.json"
+REPORT_FILE = "report.html"
+
+
+class TextTable(NamedTuple):
+    """Aligned columns in a summary."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+
+class Listing(NamedTuple):
+    """A whole file in a summary, such as a row of output for each row of input. With `-o` it is not printed."""
+
+    content: Content
+
+
+class NoReport(Diagnostic):
+    """The results were written, but the page that shows them was not."""
+
+
+class Result:
+    """A job's answer. Commands print and write it; in Python it also draws itself and shows in a notebook."""
+
+    notes: Sequence[Diagnostic]
+    """Typed sentences about the input and the fit. Commands print them on stderr."""
+
+    def summary(self) -> Iterable[str | TextTable | Listing]:
+        """What the command prints."""
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the command prints with `--json`, with arrays left as arrays."""
+        raise NotImplementedError
+
+    def files(self) -> Mapping[str, Content]:
+        """What the command writes with `-o`, by name, apart from the report."""
+        raise NotImplementedError
+
+    def view(self) -> "View | None":
+        """The figures and tables of the report, if the job has one. Import it here: matplotlib is slow to load."""
+        return None
+
+    def write(
+        self, directory: PathLike, inputs: Iterable[PathLike] = (), command: str = "", seed: int | None = None
+    ) -> list[str]:
+        """Write the result's files and its report into `directory`, as `-o` does, and return their names.
+
+        None of `inputs` is overwritten. The report shows `command` and `seed`, to repeat the run. A report that fails
+        costs nothing else: the last name is then a `NoReport` that says why.
+        """
+        files, inputs = self.files(), list(inputs)
+        write_files({Path(directory, name): content for name, content in files.items()}, inputs)
+        return [*files, *self._write_report(Path(directory, REPORT_FILE), inputs, command, seed)]
+
+    def _write_report(self, path: Path, inputs: list[PathLike], command: str, seed: int | None) -> list[str]:
+        try:
+            if (view := self.view()) is None:
+                return []
+            from emstep.shell.report.page import report_page
+
+            write_files({path: report_page(view, command, seed)}, inputs)
+        except Exception as error:
+            cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            stale = f" {path} is as it was before this run." if path.is_file() else ""
+            return [NoReport(f"The results are complete, but there is no report ({cause}).{stale}")]
+        return [path.name]
+
+    def plot(self, kind: str | None = None, *, ax: Any = None) -> Any:
+        """Draw one of the report's figures, on `ax` if given, and return the axes. docs/reports.md lists the kinds."""
+        if (view := self.view()) is None:
+            raise InputError("this result has no figures")
+        return view.plot(kind, ax)
+
+    def _repr_html_(self) -> str | None:
+        view = self.view()
+        return view.html() if view else None

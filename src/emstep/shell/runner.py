@@ -1,0 +1,96 @@
+"""The one path from a command's arguments to its files and its terminal output."""
+
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from emstep.data.output import refuse_overwriting
+from emstep.shell.result import Listing, NoReport, Result, TextTable
+from emstep.shell.terminal import note, print_file, print_json, say, say_table
+
+WRITTEN_OPTIONS = {"checkpoint"}
+
+
+def runs_job(*file_names: str) -> Callable[[Callable[..., Result]], Callable[..., None]]:
+    """Makes a command of a function that returns a result, and adds --json and -o.
+
+    `file_names` are those that -o usually writes, so that a clash with an input stops the job before a long fit.
+    """
+
+    def decorate(job: Callable[..., Result]) -> Callable[..., None]:
+        @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+        @click.option(
+            "-o",
+            "--output",
+            type=click.Path(file_okay=False, path_type=Path),
+            metavar="DIR",
+            help="Write the results here.",
+        )
+        @wraps(job)
+        def command(as_json: bool, output: Path | None, **options: Any) -> None:
+            run(lambda: job(**options), output, file_names, as_json)
+
+        return command
+
+    return decorate
+
+
+def run(job: Callable[[], Result], output: Path | None, file_names: Iterable[str] = (), as_json: bool = False) -> None:
+    """Files come before printing, so that a closed pipe loses nothing."""
+    context = click.get_current_context()
+    inputs = list(_input_files(context))
+    if output:
+        refuse_overwriting([output / name for name in file_names], inputs)
+    result = job()
+    written = result.write(output, inputs, command_line(), context.params.get("seed")) if output else []
+    if as_json:
+        diagnostics = [{"kind": own.kind, "serious": own.serious, "text": own} for own in result.notes]
+        print_json(result.to_dict() | {"diagnostics": diagnostics})
+    else:
+        _print_summary(result, with_listings=not output)
+    for text in result.notes:
+        note(text)
+    if output:
+        _say_written(output, written)
+
+
+def command_line() -> str:
+    return shlex.join(["emstep", *sys.argv[1:]])
+
+
+def _input_files(context: click.Context) -> Iterator[Path]:
+    """Every file that an argument or an option names, and those in a folder that an argument names."""
+    for parameter in context.command.params:
+        given = context.params.get(str(parameter.name))
+        for value in given if isinstance(given, (tuple, list)) else [given]:
+            if not isinstance(value, (str, Path)) or parameter.name in WRITTEN_OPTIONS:
+                continue
+            if os.path.isfile(value):
+                yield Path(value)
+            elif isinstance(parameter, click.Argument) and os.path.isdir(value):
+                yield from Path(value).iterdir()
+
+
+def _print_summary(result: Result, with_listings: bool) -> None:
+    for part in result.summary():
+        if isinstance(part, TextTable):
+            say_table(*part)
+        elif not isinstance(part, Listing):
+            say(part)
+        elif with_listings:
+            print_file(part.content)
+
+
+def _say_written(directory: Path, written: list[str]) -> None:
+    note(f"Wrote {', '.join(name for name in written if not isinstance(name, NoReport))} to {directory}")
+    for name in written:
+        if isinstance(name, NoReport):
+            note(name)
+        elif name.endswith(".html"):
+            note(f"Open {directory / name} to see the fit.")
