@@ -40,6 +40,10 @@ class NotIdentified(Doubt):
     """Other parameters fit such data equally well."""
 
 
+class NoErrors(Diagnostic):
+    """Some or all standard errors do not exist."""
+
+
 def restored(kind: str, text: str) -> Diagnostic:
     """A diagnostic from a file. Its class must have been imported; a kind that is unknown here stays a plain one."""
     return next((own for own in _family_tree(Diagnostic) if _kind(own) == kind), Diagnostic)(text)

@@ -1,0 +1,88 @@
+"""What the results of fitting a family have in common, whether its components are clusters or hidden states."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from emstep.data.names import count_of, listing
+from emstep.data.scratch import row_slices
+from emstep.data.variables import Variables
+from emstep.engine import StandardErrors, Step
+from emstep.engine.values import Array
+from emstep.families import Family
+from emstep.families.catalogue import family_fields, parts_of
+from emstep.families.family import Lines
+from emstep.shell.effort import fit_fields, fit_line, trace_table
+from emstep.shell.result import TextTable
+
+MOST_LINES = 60  # of parameters in a summary: about one screen
+
+
+def family_text(family: Family) -> str:
+    """Such as "gaussian (full)" or "poisson + categorical"."""
+    options = [(part.name, part.options().get("covariance")) for part, _ in parts_of(family)]
+    return " + ".join(f"{name} ({form})" if form else name for name, form in options)
+
+
+def count_missing(values: Array) -> Array:
+    """By column."""
+    return sum((np.isnan(values[rows]).sum(0) for rows in row_slices(values)), np.zeros(values.shape[1], int))
+
+
+def size_line(source: str, n_rows: int, n_missing: int) -> str:
+    return f"{source}: {n_rows} rows" + (f", {n_missing} missing cells" if n_missing else "")
+
+
+def column_lines(family: Family, variables: Variables, left_out: Mapping[str, str]) -> Iterator[str]:
+    """Which columns each family models, and why the others are not used."""
+    for part, positions in parts_of(family):
+        yield f"Columns used ({part.name}): {listing([variables.columns[j] for j in positions], 30)}"
+    for reason in dict.fromkeys(left_out.values()):
+        yield f"Left out ({reason}): {listing([name for name, why in left_out.items() if why == reason], 30)}"
+
+
+def model_fields(
+    fitted: Any,
+    variables: Variables,
+    left_out: Mapping[str, str],
+    errors: StandardErrors | None,
+    steps: Sequence[Step],
+    notes: Sequence[str],
+) -> dict[str, Any]:
+    """The keys of `--json` that mixtures and hidden Markov models share. `steps` are those of `--trace`."""
+    describe = fitted.family.describe
+    document = fit_fields(fitted.fit) | {
+        "k": fitted.k,
+        "bic": fitted.bic,
+        "n_parameters": fitted.n_parameters,
+        "family": family_fields(fitted.family),
+        **variables.fields(),
+        "left_out": left_out,
+        **fitted.params.by_name(describe),
+        "notes": notes,
+    }
+    if errors:
+        document["standard_errors"] = errors.errors.by_name(describe)
+    if steps:
+        document["trace"] = [{"log_likelihood": s.log_likelihood, **s.params.by_name(describe)} for s in steps]
+    return document
+
+
+def model_summary(
+    fitted: Any, noun: str, lines_of: Callable[[Any], Lines], errors: StandardErrors | None, steps: Sequence[Step]
+) -> Iterator[str | TextTable]:
+    """Any trace, the fit, and the parameters with a column per component."""
+    lines, k = lines_of(fitted.params), fitted.k
+    if steps:
+        names = [f"{name} {column}".strip() + f" [{c + 1}]" for name, column, _ in lines for c in range(k)]
+        yield ""
+        yield trace_table(steps, names, lambda params: np.concatenate([values for *_, values in lines_of(params)]))
+    yield f"\n{count_of(k, noun)}, {family_text(fitted.family)}. BIC {fitted.bic:.2f}."
+    yield fit_line(fitted.fit) + "\n"
+    rows = [[f"{name} {column}".strip(), *map(float, values)] for name, column, values in lines[:MOST_LINES]]
+    for row, (_, _, own) in zip(rows, lines_of(errors.errors) if errors else (), strict=False):
+        row[1:] = [f"{x:.6g} ({error:.2g})" if error > 0 else x for x, error in zip(row[1:], own, strict=True)]
+    yield TextTable([noun, *(str(number + 1) for number in range(k))], rows)
+    if len(lines) > MOST_LINES:
+        yield f"... and {len(lines) - MOST_LINES} more lines; --json has them all"
