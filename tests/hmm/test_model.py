@@ -20,11 +20,11 @@ from emstep.engine import Settings
 from emstep.engine.values import flatten
 from emstep.hmm import blocks, inference
 from emstep.hmm.fitted import FittedHmm
-from emstep.hmm.fitting import fit_hmm, restore_params
+from emstep.hmm.fitting import fit_series, restore_params
 from emstep.hmm.formats.model_file import KIND, StoredHmm, emissions_from, hmm_from, hmm_text
 from emstep.hmm.letters import Letters
 from emstep.hmm.mixed_emissions import GaussianMixtures
-from emstep.hmm.model import HmmModel, Observed, Priors
+from emstep.hmm.model import HmmModel, EncodedSeries, HmmPriors
 from emstep.hmm.series import Series, offsets_of
 from emstep.shell.model_file import read_model
 
@@ -49,7 +49,7 @@ class HmmKit(ModelKit):
         halves = np.array_split(series.offsets[:-1], 2)
         spans = np.append(halves[0], halves[1][0]), np.append(halves[1], len(series))
         symbols = blocks.cut(model.family, series, 2)[0].symbols
-        return Observed(series, [blocks.Chunk(model.family, series, span, 3000, symbols) for span in spans])
+        return EncodedSeries(series, [blocks.SeriesChunk(model.family, series, span, 3000, symbols) for span in spans])
 
     def simulate(self, rng):
         model, series, truth = self.draw(rng, 400)
@@ -58,14 +58,14 @@ class HmmKit(ModelKit):
 
     def whole(self, model, data):
         plain = Series(data.series.rows(0, len(data.series)), data.series.offsets)
-        return blocks.Chunk(model.family, plain, plain.offsets, 10**6)
+        return blocks.SeriesChunk(model.family, plain, plain.offsets, 10**6)
 
     def weighted_and_copied(self, rng):
         """A chunk that is listed twice has weight 2."""
         model, series, _ = self.draw(rng, 30)
         twice = Series(np.vstack([series.values] * 2), np.append(series.offsets, len(series) + series.offsets[1:]))
-        weighted = Observed(series, 2 * self.observed(model, series).chunks)
-        return (model, weighted), (model, Observed.encode(model.family, twice, 2))
+        weighted = EncodedSeries(series, 2 * self.observed(model, series).chunks)
+        return (model, weighted), (model, EncodedSeries.encode(model.family, twice, 2))
 
     def saved_and_loaded(self, model, data, fit, path):
         stored = StoredHmm(FittedHmm(model.family, fit.params), Variables(list("abc"[: self.n_columns])), True)
@@ -89,7 +89,7 @@ class TestCategorical(HmmKit):
 
 
 class TestBernoulliWithPseudocounts(HmmKit):
-    fields, values, priors = {"name": "bernoulli"}, {"probabilities": [[0.1, 0.8], [0.9, 0.2]]}, Priors.flat(2.0)
+    fields, values, priors = {"name": "bernoulli"}, {"probabilities": [[0.1, 0.8], [0.9, 0.2]]}, HmmPriors.flat(2.0)
 
 
 class TestPoisson(HmmKit):
@@ -243,7 +243,7 @@ def test_memory_is_a_few_bytes_a_letter():
     hmm, series, start = long_sequence(8_000_000)
 
     def work(series):
-        fit_hmm(hmm.family, 2, series, start=start, settings=Settings(max_iter=1, n_jobs=1))
+        fit_series(hmm.family, 2, series, start=start, settings=Settings(max_iter=1, n_jobs=1))
         hmm.viterbi(series, 1), hmm.likeliest_states(series, 1)
 
     work(long_sequence(100)[1])

@@ -12,7 +12,7 @@ from emstep.engine import Step, solve
 from emstep.engine.values import Array
 from emstep.families import Categorical
 from emstep.hmm.chain import sample_states
-from emstep.hmm.fitting import fit_hmm
+from emstep.hmm.fitting import fit_series
 from emstep.hmm.series import Series
 from emstep.motifs.background import plain_background
 from emstep.motifs.chunks import lay_out
@@ -40,7 +40,7 @@ def casino(sixes: float, start: float, rng: np.random.Generator) -> Lesson:
     series, steps = Series(rolls[:, None], np.array([0, N_ROLLS])), list[Step]()
     given = {"start": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.1, 0.9]], "probabilities": [dice(start)]}
     family = Categorical([range(1, 7)])
-    fitted = fit_hmm(family, 2, series, start=given, fixed=["start"], tol=1e-5, settings=plain_steps(steps))
+    fitted = fit_series(family, 2, series, start=given, fixed=["start"], tol=1e-5, settings=plain_steps(steps))
     runs = np.flatnonzero(np.diff(states.astype(int), prepend=0, append=0)).reshape(-1, 2)
     truth = mark("bars", ORANGE, x=runs.mean(1) + 0.5, width=np.diff(runs)[:, 0], base=1.04, y=1.1)
     seen = mark("bars", x=np.flatnonzero(rolls == 5) + 1, width=0.8, base=-0.1, y=-0.04)

@@ -28,7 +28,7 @@ MOST_SYMBOLS = (1 << 16) - 1
 MOST_KEPT_CELLS = 1 << 26  # beyond this, blocks are encoded afresh in each pass
 
 
-class Block(NamedTuple):
+class SeriesBlock(NamedTuple):
     first: int
     n_rows: int
     marks: Array
@@ -40,7 +40,7 @@ class Block(NamedTuple):
     """As the family encodes them; or (8, steps) codes, if the chunk has `symbols`."""
 
 
-class Chunk:
+class SeriesChunk:
     """Whole sequences, whose statistics add to those of any other chunk."""
 
     def __init__(self, family: Family, series: Series, offsets: Array, size: int, symbols: Any = None) -> None:
@@ -50,15 +50,15 @@ class Chunk:
         self.symbols = symbols if len(series.values) <= max(1024, (stop - first) // 2) else None
         n_blocks = max(1, round((stop - first) / size))
         self.edges = [*range(first, stop, WIDTH * -(-(stop - first) // (WIDTH * n_blocks))), stop]
-        self.kept: list[Block] = []
+        self.kept: list[SeriesBlock] = []
 
     def __len__(self) -> int:
         return len(self.edges) - 1
 
-    def __iter__(self) -> Iterator[Block]:
+    def __iter__(self) -> Iterator[SeriesBlock]:
         return map(self.__getitem__, range(len(self)))
 
-    def __getitem__(self, index: int) -> Block:
+    def __getitem__(self, index: int) -> SeriesBlock:
         check_stop()
         if self.kept:
             return self.kept[index]
@@ -67,11 +67,11 @@ class Chunk:
         low, high = self.offsets.searchsorted((first, stop + 1)) if len(self) > 1 else (0, None)
         _mark(self.offsets[low:high] - first, stop - first, marks)
         if self.symbols is None:
-            return Block(first, stop - first, marks, self._encode(first, stop))
+            return SeriesBlock(first, stop - first, marks, self._encode(first, stop))
         assert self.series.codes is not None
         codes = np.empty(WIDTH * marks.shape[1], np.uint16)
         codes[: stop - first], codes[stop - first :] = self.series.codes[first:stop], len(self.series.values)
-        return Block(first, stop - first, marks, codes.reshape(WIDTH, -1))
+        return SeriesBlock(first, stop - first, marks, codes.reshape(WIDTH, -1))
 
     def _encode(self, first: int, stop: int) -> Any:
         try:
@@ -84,7 +84,7 @@ class Chunk:
             raise
 
 
-def cut(family: Family, series: Series, k: int, keep: bool = False) -> list[Chunk]:
+def cut(family: Family, series: Series, k: int, keep: bool = False) -> list[SeriesChunk]:
     """With `keep`, blocks are encoded once for many passes, if there is room."""
     d, symbols = series.values.shape[1], None
     if series.codes is not None and len(series.values) <= MOST_SYMBOLS:
@@ -97,7 +97,7 @@ def cut(family: Family, series: Series, k: int, keep: bool = False) -> list[Chun
     offsets = series.offsets[np.diff(series.offsets, prepend=-1) > 0] if len(series.offsets) > 2 else series.offsets
     cuts = np.flatnonzero(np.diff(offsets[:-1] // size)) + 1 if len(series) > size else ()
     chunks = [
-        Chunk(family, series, offsets[first : last + 1], long_size, symbols)
+        SeriesChunk(family, series, offsets[first : last + 1], long_size, symbols)
         for first, last in pairwise([0, *cuts, len(offsets) - 1])
     ]
     for chunk in chunks:

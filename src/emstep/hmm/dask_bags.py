@@ -15,16 +15,16 @@ from emstep.families import Family, Gaussian
 from emstep.hmm.dask_series import scatter
 from emstep.hmm.formats.tracks import letter_tracks
 from emstep.hmm.letters import Letters
-from emstep.hmm.series import Scattered, Series, offsets_of
+from emstep.hmm.series import RemoteSeries, Series, offsets_of
 
 
-def letters_on_workers(bag: Any, letters: Letters) -> Scattered:
+def letters_on_workers(bag: Any, letters: Letters) -> RemoteSeries:
     return scatter([task(_spelled, part, letters) for part in packed_partitions(bag, letters.alphabet)])
 
 
 def tables_on_workers(
     estimator: Any, family: Family, bag: Any, example: Any
-) -> tuple[Family, Variables, ArraySource, Scattered]:
+) -> tuple[Family, Variables, ArraySource, RemoteSeries]:
     """Each sequence is an array or a data frame, like `example`."""
     parts, empty = bag.to_delayed(), _stacked([example], None)[:0]
     rows = DaskTable([task(_stacked, part, empty) for part in parts], empty.shape[1])

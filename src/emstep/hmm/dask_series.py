@@ -13,14 +13,14 @@ from emstep.data.pool import pool_share
 from emstep.engine.values import Array
 from emstep.errors import BadCell, BadData
 from emstep.families import Family
-from emstep.hmm.blocks import Chunk, cut
-from emstep.hmm.series import Scattered, Series
+from emstep.hmm.blocks import SeriesChunk, cut
+from emstep.hmm.series import RemoteSeries, Series
 
 POOL_TIMES = 4  # an HMM's race needs more rows than a mixture's, since neighbouring rows say much the same
 PIECES_PER_PART = 4
 
 
-def scatter(parts: Sequence[Any], survey: tuple[Array, Array] | None = None) -> Scattered:
+def scatter(parts: Sequence[Any], survey: tuple[Array, Array] | None = None) -> RemoteSeries:
     """From a task per partition that yields a `Series`. `survey` is weighted rows that witness every label."""
     shapes = compute([task(_shape, part) for part in parts])
     parts, lengths = [part for part, (n, _) in zip(parts, shapes, strict=True) if n], [n for n, _ in shapes if n]
@@ -30,11 +30,11 @@ def scatter(parts: Sequence[Any], survey: tuple[Array, Array] | None = None) -> 
     pieces = compute([task(_pieces, part, share, seed) for seed, part in enumerate(parts)])
     offsets = np.concatenate([[0], *(np.diff(piece.offsets) for piece in pieces)]).cumsum()
     pool = Series(np.concatenate([piece.rows(0, len(piece)) for piece in pieces]), offsets)
-    return Scattered(pool, sum(lengths), _chunks_on_workers(parts, lengths), survey)
+    return RemoteSeries(pool, sum(lengths), _chunks_on_workers(parts, lengths), survey)
 
 
 @contextmanager
-def series_through_file(series: Series) -> Iterator[Scattered]:
+def series_through_file(series: Series) -> Iterator[RemoteSeries]:
     """For a series that the command line has read."""
     edges = np.unique(series.offsets[whole_sequence_edges(series.offsets)])
     with shared_arrays(edges) as share:
@@ -42,7 +42,7 @@ def series_through_file(series: Series) -> Iterator[Scattered]:
         distinct = None if series.codes is None else series.values
         offsets = [series.offsets[(a <= series.offsets) & (series.offsets <= b)] - a for a, b in pairwise(edges)]
         parts = [task(_assemble, part, own, distinct) for part, own in zip(rows, offsets, strict=True)]
-        yield Scattered(series, len(series), _chunks_on_workers(parts, np.diff(edges).tolist()))
+        yield RemoteSeries(series, len(series), _chunks_on_workers(parts, np.diff(edges).tolist()))
 
 
 def _assemble(rows: Array, offsets: Array, distinct: Array | None) -> Series:
@@ -68,7 +68,7 @@ def _chunks_on_workers(parts: Sequence[Any], lengths: Sequence[int]) -> Any:
     return chunks
 
 
-def _cut(family: Family, k: int, series: Series, first_row: int) -> list[Chunk]:
+def _cut(family: Family, k: int, series: Series, first_row: int) -> list[SeriesChunk]:
     try:
         with series.placed():
             family.check(series.values)

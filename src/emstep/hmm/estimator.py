@@ -20,12 +20,12 @@ from emstep.families import Categorical, Family
 from emstep.hmm.dask_bags import letters_on_workers, tables_on_workers
 from emstep.hmm.estimator_base import HmmEstimator
 from emstep.hmm.fitted import FittedHmm
-from emstep.hmm.fitting import fit_hmm, select_hmm
+from emstep.hmm.fitting import fit_series, select_states
 from emstep.hmm.formats.model_file import KIND, StoredHmm, hmm_from
 from emstep.hmm.formats.tracks import Tracks, letter_tracks
 from emstep.hmm.hmmlearn import classes as hmmlearn_shaped
-from emstep.hmm.model import Priors
-from emstep.hmm.series import Scattered, Series, offsets_of
+from emstep.hmm.model import HmmPriors
+from emstep.hmm.series import RemoteSeries, Series, offsets_of
 from emstep.shell.estimator import as_family
 
 
@@ -62,7 +62,7 @@ class HMM(HmmEstimator):
 
     def fit(self, X: Any, lengths: Any = None) -> Self:
         family, letters, bag = as_family(self.family), None, X if is_dask(X) else None
-        series: Series | Scattered
+        series: Series | RemoteSeries
         placed: AbstractContextManager[None]
         if bag is not None:
             if lengths is not None:
@@ -101,15 +101,15 @@ class HMM(HmmEstimator):
         self._adopt_fit(hmm, settings)
         return self
 
-    def _fit(self, family: Family, series: Series | Scattered, settings: Settings) -> FittedHmm:
-        k, priors = self.n_components, Priors.flat(self.pseudocount)
+    def _fit(self, family: Family, series: Series | RemoteSeries, settings: Settings) -> FittedHmm:
+        k, priors = self.n_components, HmmPriors.flat(self.pseudocount)
         if k is not None and not isinstance(k, Iterable):
-            return fit_hmm(
+            return fit_series(
                 family, k, series, start=self.start, fixed=self.fixed, priors=priors, tol=self.tol, settings=settings
             )
         if self.start or self.fixed:
             raise InputError("start and fixed need a single number of states")
-        return select_hmm(family, None if k is None else list(k), series, priors, self.tol, settings)
+        return select_states(family, None if k is None else list(k), series, priors, self.tol, settings)
 
     def _keep(self, stored: StoredHmm) -> None:
         self._kept, self.variables_, hmm = stored, stored.variables, stored.hmm

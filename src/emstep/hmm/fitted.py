@@ -14,10 +14,10 @@ from emstep.engine.workers import Workers
 from emstep.errors import InputError
 from emstep.families import Family
 from emstep.hmm import inference
-from emstep.hmm.blocks import Block, Chunk, cut, gather_rows, pick_likeliest
+from emstep.hmm.blocks import SeriesBlock, SeriesChunk, cut, gather_rows, pick_likeliest
 from emstep.hmm.chain import Chain, sample_states
-from emstep.hmm.inference import Prepared
-from emstep.hmm.model import CHAIN_NAMES, HmmModel, HmmParams, Observed
+from emstep.hmm.inference import PreparedHmm
+from emstep.hmm.model import CHAIN_NAMES, HmmModel, HmmParams, EncodedSeries
 from emstep.hmm.series import Series
 
 
@@ -57,8 +57,8 @@ class FittedHmm:
         return self.n_parameters * log(self.n_rows) - 2 * self.log_likelihood
 
     @cached_property
-    def _prepared(self) -> Prepared:
-        return Prepared(Chain(*self.params[:2]), self.family.prepare(self.params.emissions))
+    def _prepared(self) -> PreparedHmm:
+        return PreparedHmm(Chain(*self.params[:2]), self.family.prepare(self.params.emissions))
 
     def score(self, series: Series, n_jobs: int | None = None) -> float:
         return self._total(series, inference.run_forward, n_jobs)
@@ -81,10 +81,10 @@ class FittedHmm:
         """The sum over rows of the log of the largest posterior probability, and the state that has it."""
         path = np.empty(len(series), np.uint16)
 
-        def decode(prepared: Prepared, chunk: Chunk) -> float:
+        def decode(prepared: PreparedHmm, chunk: SeriesChunk) -> float:
             totals = {}
 
-            def visit(block: Block, tiles: Array) -> None:
+            def visit(block: SeriesBlock, tiles: Array) -> None:
                 totals[block.first] = pick_likeliest(tiles, path[block.first : block.first + block.n_rows])
 
             inference.visit_states(prepared, chunk, visit, filtered)
@@ -95,7 +95,7 @@ class FittedHmm:
     def stream_probabilities(self, series: Series, take: Callable[[int, Array], None], filtered: bool = False) -> None:
         """Hand `take` each block's first row and probabilities, in order. It may be taken back to an earlier block."""
 
-        def visit(block: Block, tiles: Array) -> None:
+        def visit(block: SeriesBlock, tiles: Array) -> None:
             gather_rows(tiles, rows := np.empty((block.n_rows, self.k)))
             take(block.first, rows)
 
@@ -115,9 +115,9 @@ class FittedHmm:
         """Given the data that it was fitted to."""
         family = self.family.bind(series.values, series.tally(), self.fixed.difference(CHAIN_NAMES))
         model = HmmModel(family, self.k, len(series), held=self.fixed.intersection(CHAIN_NAMES))
-        return standard_errors(model, Observed.encode(family, series, self.k), self.params, n_jobs)
+        return standard_errors(model, EncodedSeries.encode(family, series, self.k), self.params, n_jobs)
 
-    def _total(self, series: Series, job: Callable[[Prepared, Chunk], float], n_jobs: int | None) -> float:
+    def _total(self, series: Series, job: Callable[[PreparedHmm, SeriesChunk], float], n_jobs: int | None) -> float:
         if (d := series.values.shape[1]) != self.family.n_columns:
             raise InputError(f"the model has {self.family.n_columns} columns, but the data have {d}")
         if not len(series):

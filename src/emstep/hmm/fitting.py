@@ -13,8 +13,8 @@ from emstep.families import Family
 from emstep.families.family import read_probabilities
 from emstep.families.given import name_set, read_given
 from emstep.hmm.fitted import Candidate, FittedHmm
-from emstep.hmm.model import CHAIN_NAMES, HmmModel, HmmParams, Observed, Priors
-from emstep.hmm.series import Scattered, Series
+from emstep.hmm.model import CHAIN_NAMES, HmmModel, HmmParams, EncodedSeries, HmmPriors
+from emstep.hmm.series import RemoteSeries, Series
 from emstep.mixture.fitting import DEFAULT_SETTINGS, MOST_PARAMETERS, default_tol
 
 MOST_STATES = 2000
@@ -24,14 +24,14 @@ SURVEY_STARTS = 6
 SURVEY_UPDATES = 60  # a surplus state gains next to nothing, for thousands of updates
 
 
-def fit_hmm(
+def fit_series(
     family: Family,
     k: int,
-    series: Series | Scattered,
+    series: Series | RemoteSeries,
     *,
     start: Mapping[str, Any] | None = None,
     fixed: Iterable[str] = (),
-    priors: Priors | None = None,
+    priors: HmmPriors | None = None,
     tol: float | None = None,
     settings: Settings = DEFAULT_SETTINGS,
 ) -> FittedHmm:
@@ -43,11 +43,11 @@ def fit_hmm(
     return _fit(model, series, tol, settings, model.given_start())
 
 
-def select_hmm(
+def select_states(
     family: Family,
     counts: Sequence[int] | None,
-    series: Series | Scattered,
-    priors: Priors | None = None,
+    series: Series | RemoteSeries,
+    priors: HmmPriors | None = None,
     tol: float | None = None,
     settings: Settings = DEFAULT_SETTINGS,
 ) -> FittedHmm:
@@ -97,10 +97,10 @@ def check_states(k: Any) -> None:
 
 
 def _bind(
-    family: Family, k: int, series: Series | Scattered, fixed: frozenset[str]
-) -> tuple[Family, Series | Scattered]:
+    family: Family, k: int, series: Series | RemoteSeries, fixed: frozenset[str]
+) -> tuple[Family, Series | RemoteSeries]:
     check_states(k)
-    at_hand = series.pool if isinstance(series, Scattered) else series
+    at_hand = series.pool if isinstance(series, RemoteSeries) else series
     if not len(series) or not at_hand.values.size:
         raise BadData(f"there is nothing to fit: the data have {len(series)} rows")
     if len(series) < k:
@@ -111,17 +111,17 @@ def _bind(
         if bound.discrete:
             bound.check(at_hand.values)
     at_hand = at_hand.coded() if bound.discrete else at_hand
-    return bound, replace(series, pool=at_hand) if isinstance(series, Scattered) else at_hand
+    return bound, replace(series, pool=at_hand) if isinstance(series, RemoteSeries) else at_hand
 
 
 def _fit(
-    model: HmmModel, series: Series | Scattered, tol: float | None, settings: Settings, start: HmmParams | None
+    model: HmmModel, series: Series | RemoteSeries, tol: float | None, settings: Settings, start: HmmParams | None
 ) -> FittedHmm:
     if model.n_parameters > MOST_PARAMETERS:
         raise InputError(f"{model.n_parameters} parameters are over the limit of {MOST_PARAMETERS}; try fewer states")
     race_tol = max(settings.race_tol, RACE_TOL_PER_ROW * min(len(series), 2 * model.race_size()))
     in_total = replace(settings, tol=default_tol(len(series)) if tol is None else tol * len(series), race_tol=race_tol)
-    fit = solve(model, Observed.encode(model.family, series, model.k), in_total, start)
+    fit = solve(model, EncodedSeries.encode(model.family, series, model.k), in_total, start)
     notes = [f"Degenerate fit: {fit.collapsed}. Try fewer states or a simpler family."] if fit.collapsed else []
     fixed = model.family.fixed | model.held
     return FittedHmm(

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from emstep.engine.values import Array, add
-from emstep.hmm.blocks import Block, Chunk, gather_rows
+from emstep.hmm.blocks import SeriesBlock, SeriesChunk, gather_rows
 from emstep.hmm.chain import Chain
-from emstep.hmm.evidence import evidence_in
+from emstep.hmm.emissions import emissions_of
 from emstep.hmm.lattices import BestPathLattice, Lattice, LogLattice, NeedsLogs, ScaledLattice
 
-Visit = Callable[[Block, Array], None]
+Visit = Callable[[SeriesBlock, Array], None]
 """Sees a block and tiles of its states' probabilities. If it sees a block again, the later values are right."""
 
 
-class Prepared(NamedTuple):
+class PreparedHmm(NamedTuple):
     chain: Chain
     emissions: Any
 
@@ -29,11 +29,11 @@ class HmmStats(NamedTuple):
         return self.starts + self.moves.sum(0)
 
 
-class _RemembersTooLong(Exception):
+class _WrongBackwardGuess(Exception):
     """A block's tail depends on rows beyond the block, though it seemed not to."""
 
 
-def smooth(prepared: Prepared, chunk: Chunk, visit: Visit | None = None) -> tuple[Any, float]:
+def smooth(prepared: PreparedHmm, chunk: SeriesChunk, visit: Visit | None = None) -> tuple[Any, float]:
     """The statistics (None if there is a `visit`) and the log-likelihood. Raises `ImpossibleObservation`."""
     try:
         return _smooth(ScaledLattice, prepared, chunk, visit)
@@ -41,25 +41,25 @@ def smooth(prepared: Prepared, chunk: Chunk, visit: Visit | None = None) -> tupl
         return _smooth(LogLattice, prepared, chunk, visit)
 
 
-def _smooth(kind: type[Lattice], prepared: Prepared, chunk: Chunk, visit: Visit | None) -> tuple[Any, float]:
+def _smooth(kind: type[Lattice], prepared: PreparedHmm, chunk: SeriesChunk, visit: Visit | None) -> tuple[Any, float]:
     try:
         return _smooth_once(kind, prepared, chunk, visit, guessing=True)
-    except _RemembersTooLong:
+    except _WrongBackwardGuess:
         return _smooth_once(kind, prepared, chunk, visit, guessing=False)
 
 
 def _smooth_once(
-    kind: type[Lattice], prepared: Prepared, chunk: Chunk, visit: Visit | None, guessing: bool
+    kind: type[Lattice], prepared: PreparedHmm, chunk: SeriesChunk, visit: Visit | None, guessing: bool
 ) -> tuple[Any, float]:
     """A block takes its tail from the next block that forgets its own, which is checked when that block's turn comes.
 
     Unless `guessing`, all the tails come from a pass backwards over the whole chunk.
     """
-    evidence, last = evidence_in(chunk, prepared.emissions, kind.in_logs), len(chunk) - 1
+    emissions, last = emissions_of(chunk, prepared.emissions, kind.in_logs), len(chunk) - 1
     tails: dict[int, Array] = {}
 
     def run_back(index: int) -> tuple[Lattice, bool]:
-        lattice = kind(prepared.chain, evidence, chunk[index])
+        lattice = kind(prepared.chain, emissions, chunk[index])
         return lattice, lattice.backward(tails.get(index))
 
     def find_tails(first: int, stop: int) -> None:
@@ -82,7 +82,7 @@ def _smooth_once(
         if index < last:
             following = look_ahead(index + 1)
             if index not in tails and not lattice.correct(following.tail) and index > 0:
-                raise _RemembersTooLong
+                raise _WrongBackwardGuess
         log_likelihood += lattice.forward(head)
         head, own = lattice.head, lattice.combine(counting=visit is None)
         if visit is None:
@@ -90,10 +90,10 @@ def _smooth_once(
             counts = own if counts is None else add(counts, own)
         else:
             visit(lattice.block, lattice.tiles)
-    return counts and HmmStats(counts[0], counts[1], evidence.statistics()), log_likelihood
+    return counts and HmmStats(counts[0], counts[1], emissions.statistics()), log_likelihood
 
 
-def run_forward(prepared: Prepared, chunk: Chunk, visit: Visit | None = None) -> float:
+def run_forward(prepared: PreparedHmm, chunk: SeriesChunk, visit: Visit | None = None) -> float:
     """The log-likelihood. `visit` sees filtered probabilities."""
     try:
         if prepared.chain.mixes:
@@ -105,25 +105,25 @@ def run_forward(prepared: Prepared, chunk: Chunk, visit: Visit | None = None) ->
     return _run_forward(LogLattice, prepared, chunk, visit)
 
 
-def _run_forward(kind: type[Lattice], prepared: Prepared, chunk: Chunk, visit: Visit | None) -> float:
-    evidence, head, log_likelihood = evidence_in(chunk, prepared.emissions, kind.in_logs), None, 0.0
+def _run_forward(kind: type[Lattice], prepared: PreparedHmm, chunk: SeriesChunk, visit: Visit | None) -> float:
+    emissions, head, log_likelihood = emissions_of(chunk, prepared.emissions, kind.in_logs), None, 0.0
     for block in chunk:
-        lattice = kind(prepared.chain, evidence, block)
+        lattice = kind(prepared.chain, emissions, block)
         log_likelihood += lattice.forward(head)
-        lattice.vouch_for_starts()
+        lattice.check_first_rows()
         head = lattice.head
         if visit is not None:
             visit(block, lattice.filtered())
     return log_likelihood
 
 
-def best_path(prepared: Prepared, chunk: Chunk, path: Array) -> float:
+def best_path(prepared: PreparedHmm, chunk: SeriesChunk, path: Array) -> float:
     """Fill in the chunk's part of `path` (Viterbi 1967), and return the log-probability of that part with its rows."""
-    evidence, log_probability = evidence_in(chunk, prepared.emissions, True), 0.0
+    emissions, log_probability = emissions_of(chunk, prepared.emissions, True), 0.0
     heads: list[Array | None] = [None]
     previous, moved = None, set()  # the blocks whose first state changed after the block before was mended
     for index, block in enumerate(chunk):
-        lattice = BestPathLattice(prepared.chain, evidence, block)
+        lattice = BestPathLattice(prepared.chain, emissions, block)
         log_probability += lattice.forward(heads[-1])
         heads.append(lattice.head.copy())
         lattice.trace_back(path, knows_next=False, resume=False)
@@ -132,21 +132,21 @@ def best_path(prepared: Prepared, chunk: Chunk, path: Array) -> float:
         previous = lattice
     for index in reversed(range(len(chunk))):
         if index + 1 in moved:
-            lattice = BestPathLattice(prepared.chain, evidence, chunk[index])
+            lattice = BestPathLattice(prepared.chain, emissions, chunk[index])
             lattice.forward(heads[index])
             if not lattice.trace_back(path, knows_next=True, resume=True):
                 moved.add(index)
     return log_probability
 
 
-def state_probabilities(prepared: Prepared, chunk: Chunk, table: Array, filtered: bool = False) -> float:
+def state_probabilities(prepared: PreparedHmm, chunk: SeriesChunk, table: Array, filtered: bool = False) -> float:
     """Fill in the chunk's rows of a (rows, states) `table`, and return its log-likelihood."""
 
-    def visit(block: Block, tiles: Array) -> None:
+    def visit(block: SeriesBlock, tiles: Array) -> None:
         gather_rows(tiles, table[block.first : block.first + block.n_rows])
 
     return visit_states(prepared, chunk, visit, filtered)
 
 
-def visit_states(prepared: Prepared, chunk: Chunk, visit: Visit, filtered: bool) -> float:
+def visit_states(prepared: PreparedHmm, chunk: SeriesChunk, visit: Visit, filtered: bool) -> float:
     return run_forward(prepared, chunk, visit) if filtered else smooth(prepared, chunk, visit)[1]

@@ -8,13 +8,13 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.errors import BadRow, InvalidParameters
 from emstep.hmm import logs, scaled
-from emstep.hmm.blocks import Block, clear_padding
+from emstep.hmm.blocks import SeriesBlock, clear_padding
 from emstep.hmm.chain import SAFE, Chain
-from emstep.hmm.evidence import Evidence
+from emstep.hmm.emissions import Emissions
 from emstep.kernels.lanes import WIDTH
 from emstep.kernels.tiles import empty_tiles, weighted_sums
 
-MOST_DOUBT = 1e-20
+MOST_FLOOR_USE = 1e-20
 BLAS_STATES = 48  # from here on a matrix product repays the copies that it needs
 FORWARD, BACKWARD = 0, 1
 IMPOSSIBLE = "this observation is impossible under the model: no state that the chain can be in there emits it"
@@ -33,9 +33,9 @@ class Lattice(ABC):
 
     in_logs: ClassVar[bool]
 
-    def __init__(self, chain: Chain, evidence: Evidence, block: Block) -> None:
+    def __init__(self, chain: Chain, emissions: Emissions, block: SeriesBlock) -> None:
         self.chain, self.block = chain, block
-        self.tiles, self.log_scale, self.record = evidence.emit(block)
+        self.tiles, self.log_scale, self.record = emissions.emit(block)
         self._work = empty_tiles(2, chain.k)
         self._edges = np.full((2, chain.k, WIDTH + 1), 0.0 if self.in_logs else 1 / chain.k)
         self.head, self.tail = self._edges[FORWARD, :, -1], self._edges[BACKWARD, :, 0]
@@ -62,7 +62,7 @@ class Lattice(ABC):
         self._sweep(BACKWARD, True, self.behind)
         return bool((before == self.tail).all())
 
-    def vouch_for_starts(self) -> None:
+    def check_first_rows(self) -> None:
         """For `forward` alone in a chain that mixes: no sequence may begin with a row that only FLOOR allows."""
         if not self.in_logs and self.chain.start.min() < SAFE:
             normalisers = self.ahead[np.flatnonzero(self.block.marks[FORWARD]), -1]
@@ -94,8 +94,8 @@ class ScaledLattice(Lattice):
     def combine(self, counting: bool) -> tuple[Array, Array] | None:
         block, starts = self.block, np.empty(self.chain.k)
         sweeps, factors = (self.ahead, self.behind), (self.ahead[:, :-1], self.behind[:, :-1])
-        doubt = scaled.combine(self.tiles, *sweeps, block.marks[0], self._edges[0], self._work, block.n_rows, starts)
-        if not doubt < MOST_DOUBT:
+        floor_use = scaled.combine(self.tiles, *sweeps, block.marks[0], self._edges[0], self._work, block.n_rows, starts)
+        if not floor_use < MOST_FLOOR_USE:
             raise NeedsLogs
         clear_padding(self.tiles, block.n_rows)
         if not counting:

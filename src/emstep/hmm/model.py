@@ -14,11 +14,11 @@ from emstep.errors import InputError
 from emstep.families import Family
 from emstep.families.family import NEGLIGIBLE_COUNT, Lines, ratio, short_of_zero
 from emstep.families.priors import Prior, Pseudocounts, log_dirichlet
-from emstep.hmm.blocks import Chunk, cut
+from emstep.hmm.blocks import SeriesChunk, cut
 from emstep.hmm.chain import Chain
-from emstep.hmm.inference import HmmStats, Prepared, smooth, state_probabilities
+from emstep.hmm.inference import HmmStats, PreparedHmm, smooth, state_probabilities
 from emstep.hmm.scaled import IMPROBABLE
-from emstep.hmm.series import Scattered, Series
+from emstep.hmm.series import RemoteSeries, Series
 from emstep.hmm.starts import HmmStarter, Start
 from emstep.mixture.model import canonical_order
 
@@ -52,7 +52,7 @@ class HmmParams(NamedTuple):
         return [("start", "", start), *moves, *family.table(self.emissions, columns)]
 
 
-class Observed(NamedTuple):
+class EncodedSeries(NamedTuple):
     """The data of the model: the series itself, for starts, and its chunks."""
 
     series: Series
@@ -60,14 +60,14 @@ class Observed(NamedTuple):
     """A list; or `Remote` chunks, of which the series is only a sample."""
 
     @staticmethod
-    def encode(family: Family, series: Series | Scattered, k: int) -> "Observed":
-        if isinstance(series, Scattered):
-            return Observed(series.pool, series.chunks(family, k))
-        return Observed(series, cut(family, series, k, keep=True))
+    def encode(family: Family, series: Series | RemoteSeries, k: int) -> "EncodedSeries":
+        if isinstance(series, RemoteSeries):
+            return EncodedSeries(series.pool, series.chunks(family, k))
+        return EncodedSeries(series, cut(family, series, k, keep=True))
 
 
 @dataclass(frozen=True)
-class Priors:
+class HmmPriors:
     """Pseudocounts for the chain, each a number or shaped like its parameter, and a prior for the emissions."""
 
     start: Any = 0.0
@@ -75,11 +75,11 @@ class Priors:
     emissions: Prior = field(default_factory=Prior)
 
     @staticmethod
-    def flat(pseudocount: float) -> "Priors":
+    def flat(pseudocount: float) -> "HmmPriors":
         """The same pseudocount for every probability."""
         if not 0 <= pseudocount < 1e100:
             raise InputError(f"the pseudocount must be zero or more, not {pseudocount!r}")
-        return Priors(pseudocount, pseudocount, Pseudocounts(pseudocount) if pseudocount else Prior())
+        return HmmPriors(pseudocount, pseudocount, Pseudocounts(pseudocount) if pseudocount else Prior())
 
     def tell_states_apart(self) -> bool:
         moves = np.atleast_2d(self.transitions)
@@ -96,11 +96,11 @@ class HmmModel:
         n_rows: float,
         given: Mapping[str, Array] | None = None,
         held: frozenset[str] = frozenset(),
-        priors: Priors | None = None,
+        priors: HmmPriors | None = None,
     ) -> None:
         """`family` is bound to the data. Every start takes the `given` values. `held` is part of `CHAIN_NAMES`."""
         self.family, self.k, self.n_rows, self.held = family, k, n_rows, held
-        self.given, self.priors = dict(given or {}), priors or Priors()
+        self.given, self.priors = dict(given or {}), priors or HmmPriors()
         self._smoothed = bool(np.any(self.priors.start) or np.any(self.priors.transitions))
         self._starter: HmmStarter | None = None
 
@@ -116,13 +116,13 @@ class HmmModel:
         free = {"start": sizes["start"] - 1, "transitions": sizes["transitions"] - self.k}
         return self.family.n_parameters(self.k) + int(sum(n for name, n in free.items() if name not in self.held))
 
-    def split(self, data: Observed) -> Any:
+    def split(self, data: EncodedSeries) -> Any:
         return data.chunks
 
-    def prepare(self, params: HmmParams) -> Prepared:
-        return Prepared(Chain(params.start, params.transitions), self.family.prepare(params.emissions))
+    def prepare(self, params: HmmParams) -> PreparedHmm:
+        return PreparedHmm(Chain(params.start, params.transitions), self.family.prepare(params.emissions))
 
-    def expect(self, prepared: Prepared, chunk: Chunk) -> tuple[HmmStats, float]:
+    def expect(self, prepared: PreparedHmm, chunk: SeriesChunk) -> tuple[HmmStats, float]:
         return smooth(prepared, chunk)
 
     def maximize(self, params: HmmParams, stats: HmmStats) -> HmmParams:
@@ -180,12 +180,12 @@ class HmmModel:
         usual = max(RACE_NUMBERS // (self.k + self.family.n_columns // 4), 200 * self.k, 20_000)
         return int(np.clip(self.n_rows * RACE_SHARE, usual // 2, 2 * usual))
 
-    def subsample(self, data: Observed, rng: np.random.Generator) -> Observed:
+    def subsample(self, data: EncodedSeries, rng: np.random.Generator) -> EncodedSeries:
         size, sample = self.race_size(), data.series
         if len(sample) > 2 * size:
             sample = sample.pieces(size, len(sample) if self._is_one_way() else size // N_PIECES, rng)
         is_most = 2 * len(sample) > len(data.series) and not isinstance(data.chunks, Remote)
-        return data if is_most else Observed.encode(self.family, sample, self.k)
+        return data if is_most else EncodedSeries.encode(self.family, sample, self.k)
 
     def generalize(self, params: HmmParams) -> HmmParams:
         """A first state, a move or a value that the sample never showed may still occur in the rest of the data."""
@@ -197,12 +197,12 @@ class HmmModel:
         emissions = params.emissions if self._is_located() else self.family.soften(params.emissions)
         return HmmParams(chain[0], chain[1], emissions)
 
-    def n_starts(self, data: Observed) -> int:
+    def n_starts(self, data: EncodedSeries) -> int:
         if self._is_located():
             return 1 if "transitions" in self.given else 4
         return 1 if self.k == 1 else max(4, min(N_STARTS, self.most_starts(data) // 2))
 
-    def most_starts(self, data: Observed) -> int:
+    def most_starts(self, data: EncodedSeries) -> int:
         if self._is_located():
             return 0
         per_row = 1e-9 * (3 + 3 * self.k + 0.25 * self.k**2)
@@ -217,14 +217,14 @@ class HmmModel:
         complete = len(self.given) == len(CHAIN_NAMES) + len(self.family.parameter_names)
         return self._with_given((self.given["transitions"], self.family.pooled(self.k))) if complete else None
 
-    def starts(self, data: Observed, rng: np.random.Generator) -> Iterator[HmmParams]:
+    def starts(self, data: EncodedSeries, rng: np.random.Generator) -> Iterator[HmmParams]:
         starter = self._starter_for(data, rng)
         if self._is_located():
             emissions = self._with_given((np.eye(self.k), starter.values.pooled)).emissions
             return map(self._with_given, starter.around(emissions))
         return map(self._with_given, starter.starts(self._is_one_way()))
 
-    def revisions(self, params: HmmParams, data: Observed, rng: np.random.Generator) -> Iterator[HmmParams]:
+    def revisions(self, params: HmmParams, data: EncodedSeries, rng: np.random.Generator) -> Iterator[HmmParams]:
         if self.k == 1 or self._is_located():
             return iter(())
         posterior, prepared = np.empty((len(data.series), self.k)), self.prepare(params)
@@ -233,7 +233,7 @@ class HmmModel:
         return map(self._with_given, self._starter_for(data, rng).revisions(posterior, N_MOVES))
 
     def arrange(self, params: HmmParams) -> HmmParams:
-        given = Priors(self.given.get("start", 0), self.given.get("transitions", 0))
+        given = HmmPriors(self.given.get("start", 0), self.given.get("transitions", 0))
         emissions = [value for name, value in self.given.items() if name not in CHAIN_NAMES]
         if given.tell_states_apart() or self.priors.tell_states_apart() or any((v != v[0]).any() for v in emissions):
             return params
@@ -256,7 +256,7 @@ class HmmModel:
             self.family.gradient(params.emissions, stats.emissions),
         )
 
-    def _starter_for(self, data: Observed, rng: np.random.Generator) -> HmmStarter:
+    def _starter_for(self, data: EncodedSeries, rng: np.random.Generator) -> HmmStarter:
         if self._starter is None or self._starter.series is not data.series or self._starter.rng is not rng:
             self._starter = HmmStarter(self.family, data.series, self.k, rng)
         return self._starter

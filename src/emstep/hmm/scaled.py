@@ -140,7 +140,7 @@ def combine(
     transition matrix, are the expected moves. `starts`, times the start vector, becomes the expected first states.
     """
     n_steps, k, _ = emitted.shape
-    doubt = lanes.spread(0.0)
+    floor_use = lanes.spread(0.0)
     for j in range(k):
         lanes.store(work, (0, j), lanes.load(edges, (j, 0)))
         lanes.store(work, (1, j), 0.0)
@@ -151,7 +151,7 @@ def combine(
             overlap += future * lanes.load(ahead, (g, j))
             mass += future
         inverse, normaliser = 1.0 / overlap, 1.0 / lanes.load(ahead, (g, k))
-        doubt += mass * inverse
+        floor_use += mass * inverse
         for j in range(k):
             density, predicted = lanes.load(emitted, (g, j)), lanes.load(ahead, (g, j))
             future = density * inverse * lanes.load(behind, (g, j))
@@ -170,4 +170,4 @@ def combine(
                 lanes.store(behind, (g, j), future - fresh * future)
     for j in range(k):
         starts[j] = lanes.total(lanes.load(work, (1, j)))
-    return FLOOR * lanes.total(doubt)
+    return FLOOR * lanes.total(floor_use)

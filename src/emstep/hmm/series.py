@@ -102,7 +102,7 @@ def offsets_of(lengths: Any, n_rows: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Scattered:
+class RemoteSeries:
     """Sequences that are elsewhere (see `placement`), with a part of them at hand for starts."""
 
     pool: Series

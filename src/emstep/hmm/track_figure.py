@@ -25,7 +25,7 @@ MOST_BOUNDARIES = 60
 SIGNAL_HEIGHT = 1.7  # inches
 
 
-class Track(NamedTuple):
+class PathFigure(NamedTuple):
     tracks: Tracks
     path: Array
     components: Components

@@ -17,7 +17,7 @@ from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.formats.segments import segments
 from emstep.hmm.formats.tracks import Tracks
 from emstep.hmm.model import HmmParams
-from emstep.hmm.track_figure import MOST_UNBINNED, N_BINS, Track
+from emstep.hmm.track_figure import MOST_UNBINNED, N_BINS, PathFigure
 from emstep.shell.report.climb import choice_panel, climb_section, total, unconverged
 from emstep.shell.report.components import MOST_COMPONENTS, Components, error_remark, family_words, left_out_text
 from emstep.shell.report.marks import heat_map, name_ticks, probability_texts, rows_height
@@ -96,7 +96,7 @@ class HmmView(View):
         closing = components.histograms(traits, sample, 1)
         if self.tracks is not None and self.path is not None:
             signal = next(iter(most_telling([trait for trait in traits if trait.density], components.weights, 1)), None)
-            track, n = Track(self.tracks, self.path, components, signal, self.step), len(self.path)
+            track, n = PathFigure(self.tracks, self.path, components, signal, self.step), len(self.path)
             panels = [track.panel("track", 0, n)]
             if n > MOST_UNBINNED and self.runs[0] > N_BINS / 4:
                 width = max(CLOSE_UP_RUNS * n // self.runs[0], 200)

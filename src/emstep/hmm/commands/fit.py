@@ -16,13 +16,13 @@ from emstep.hmm.commands.decode import read_for
 from emstep.hmm.commands.options import Inputs, input_options
 from emstep.hmm.dask_series import series_through_file
 from emstep.hmm.fitted import FittedHmm
-from emstep.hmm.fitting import fit_hmm, select_hmm
+from emstep.hmm.fitting import fit_series, select_states
 from emstep.hmm.formats.model_file import KIND, StoredHmm, hmm_from, hmm_text, letter_fields
 from emstep.hmm.formats.states import SEGMENTS_FILE, STATES_FILE, VITERBI, Decoding
 from emstep.hmm.formats.tracks import FASTA, TABLE, Tracks, chromatin_tracks, table_tracks
 from emstep.hmm.mixed_emissions import MOST_PARTS, GaussianMixtures
-from emstep.hmm.model import HmmParams, Priors
-from emstep.hmm.series import Scattered, Series
+from emstep.hmm.model import HmmParams, HmmPriors
+from emstep.hmm.series import RemoteSeries, Series
 from emstep.latent.family_choice import FamilyChoice, choose_family
 from emstep.shell import report
 from emstep.shell.family_options import Counts, check_same_columns, family_options, is_model_file, read_start
@@ -94,7 +94,7 @@ def fit(
         family, tracks, left_out = _read(inputs, Emissions(**emissions))
     with tracks.placed():
         with series_through_file(tracks.series) if on_dask else nullcontext(tracks.series) as series:
-            hmm = _fit(family, tracks, series, counts, Priors.flat(pseudocount), fitting)
+            hmm = _fit(family, tracks, series, counts, HmmPriors.flat(pseudocount), fitting)
         errors = hmm.standard_errors(tracks.series, fitting.threads) if with_errors else None
     if fitting.as_json:
         own = {"n_rows": hmm.n_rows, "n_sequences": len(tracks.names), **letter_fields(tracks.letters)}
@@ -154,9 +154,9 @@ def _read(inputs: Inputs, emissions: Emissions) -> tuple[Family, Tracks, Mapping
 def _fit(
     family: Family,
     tracks: Tracks,
-    series: Series | Scattered,
+    series: Series | RemoteSeries,
     counts: list[int] | None,
-    priors: Priors,
+    priors: HmmPriors,
     fitting: Fitting,
 ) -> FittedHmm:
     settings, start = fitting.settings(), read_start(fitting.start, lambda path: _values_in(path, tracks))
@@ -164,7 +164,7 @@ def _fit(
         counts = [np.size(start["start"])]
     if counts is not None and len(counts) == 1:
         fixed = [name.strip().lower() for name in fitting.fix]
-        return fit_hmm(
+        return fit_series(
             family,
             counts[0],
             series,
@@ -176,7 +176,7 @@ def _fit(
         )
     if start or fitting.fix or fitting.trace:
         raise InputError("--start, --fix and --trace need one model: give -k N")
-    return select_hmm(family, counts, series, priors, fitting.tol, settings)
+    return select_states(family, counts, series, priors, fitting.tol, settings)
 
 
 def _values_in(path: str, tracks: Tracks) -> dict[str, Any]:

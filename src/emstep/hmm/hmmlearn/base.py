@@ -23,9 +23,9 @@ from emstep.families.given import name_set
 from emstep.families.priors import Prior
 from emstep.hmm.estimator_base import HmmEstimator
 from emstep.hmm.fitted import FittedHmm
-from emstep.hmm.fitting import check_states, fit_hmm, restore_params
+from emstep.hmm.fitting import check_states, fit_series, restore_params
 from emstep.hmm.formats.model_file import StoredHmm, emissions_from
-from emstep.hmm.model import Priors
+from emstep.hmm.model import HmmPriors
 from emstep.hmm.series import Series, offsets_of
 
 N_ITER = Settings.max_iter
@@ -117,14 +117,14 @@ class HmmlearnBase(HmmEstimator):
         start, fixed = self._start_and_fixed()
         family, k, settings = self._family(series), self.n_components, self._settings()
         chain = self._pseudocounts("startprob_prior", (k,)), self._pseudocounts("transmat_prior", (k, k))
-        priors = Priors(*chain, self._prior(family, series.values.shape[1]))
+        priors = HmmPriors(*chain, self._prior(family, series.values.shape[1]))
         with variables.placed(source):
             if unset := fixed - start.keys():
-                first = fit_hmm(family, k, series, start=start, settings=replace(settings, max_iter=0, n_init=1))
+                first = fit_series(family, k, series, start=start, settings=replace(settings, max_iter=0, n_init=1))
                 start |= {n: v for n, v in first.params.by_name(first.family.export).items() if n in unset}
             settings = replace(settings, callback=self._listener())
             per_row = None if self.tol is None else settings.tol / len(series)
-            hmm = fit_hmm(family, k, series, start=start, fixed=fixed, priors=priors, tol=per_row, settings=settings)
+            hmm = fit_series(family, k, series, start=start, fixed=fixed, priors=priors, tol=per_row, settings=settings)
         self._finish_monitor(hmm, heard=settings.callback is not None)
         self._keep(StoredHmm(hmm, variables, source.named))
         self._adopt_fit(hmm, settings)

@@ -7,7 +7,7 @@ import numpy as np
 
 from emstep.engine.values import Array, add
 from emstep.families import Family
-from emstep.hmm.blocks import Block, Chunk, clear_padding
+from emstep.hmm.blocks import SeriesBlock, SeriesChunk, clear_padding
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
 from emstep.kernels.lanes import WIDTH
@@ -25,12 +25,12 @@ class Emitted(NamedTuple):
     """Takes the block's posterior probabilities."""
 
 
-class RowEvidence:
+class RowEmissions:
     def __init__(self, family: Family, prepared: Any, in_logs: bool) -> None:
         self.family, self.prepared, self.in_logs = family, prepared, in_logs
         self._total: Any = None
 
-    def emit(self, block: Block) -> Emitted:
+    def emit(self, block: SeriesBlock) -> Emitted:
         tiles, collect = self.family.evaluate(self.prepared, block.cells)
         clear_padding(tiles, block.n_rows)
 
@@ -44,7 +44,7 @@ class RowEvidence:
         return self._total
 
 
-class SymbolEvidence:
+class SymbolEmissions:
     """For coded rows: the family sees each distinct row once, with the weight of all its occurrences."""
 
     def __init__(self, family: Family, prepared: Any, in_logs: bool, symbols: Any, n_symbols: int) -> None:
@@ -53,7 +53,7 @@ class SymbolEvidence:
         _tabulate(tiles, in_logs, self._table)
         self._tallies = np.zeros((n_symbols + 1, tiles.shape[1]))
 
-    def emit(self, block: Block) -> Emitted:
+    def emit(self, block: SeriesBlock) -> Emitted:
         tiles = empty_tiles(block.cells.shape[1], self._tallies.shape[1])
         log_scale = _look_up(block.cells, self._table, tiles)
         return Emitted(tiles, log_scale, lambda posterior: _tally(block.cells, posterior, self._tallies))
@@ -62,13 +62,13 @@ class SymbolEvidence:
         return self._collect(to_tiles(self._tallies[:-1], padding=0))
 
 
-Evidence = RowEvidence | SymbolEvidence
+Emissions = RowEmissions | SymbolEmissions
 
 
-def evidence_in(chunk: Chunk, prepared: Any, in_logs: bool) -> Evidence:
+def emissions_of(chunk: SeriesChunk, prepared: Any, in_logs: bool) -> Emissions:
     if chunk.symbols is None:
-        return RowEvidence(chunk.family, prepared, in_logs)
-    return SymbolEvidence(chunk.family, prepared, in_logs, chunk.symbols, len(chunk.series.values))
+        return RowEmissions(chunk.family, prepared, in_logs)
+    return SymbolEmissions(chunk.family, prepared, in_logs, chunk.symbols, len(chunk.series.values))
 
 
 @kernel
