@@ -1,6 +1,8 @@
 """What a user can settle about a table when the file itself does not."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
 
 from emstep.errors import InputError
 
@@ -20,6 +22,10 @@ class TableOptions:
     na: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        spellings: Any = [self.na] if isinstance(self.na, (str, int, float)) else self.na or ()
+        object.__setattr__(self, "na", tuple(map(str, spellings)))
+        if self.sheet is not None:
+            object.__setattr__(self, "sheet", str(self.sheet))
         if self.delimiter is not None:
             delimiter = DELIMITER_NAMES.get(self.delimiter.lower(), self.delimiter)
             if len(delimiter) != 1 or delimiter in '"\r\n\0':
@@ -33,3 +39,14 @@ class TableOptions:
             "".encode("utf-8" if self.encoding is None else self.encoding)
         except (LookupError, ValueError) as error:
             raise InputError(f"unknown --encoding {self.encoding!r}; try utf-8, utf-16 or cp1252") from error
+
+
+def split_reading(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A job's keywords as those for `open_table`, and the rest.
+
+    >>> split_reading({"skip": 2, "seed": 1})
+    ({'skip': 2}, {'seed': 1})
+    """
+    names = {option.name for option in fields(TableOptions)}
+    reading = {name: value for name, value in keywords.items() if name in names}
+    return reading, {name: value for name, value in keywords.items() if name not in names}

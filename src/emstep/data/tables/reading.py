@@ -1,8 +1,12 @@
 """Telling the kinds of file apart."""
 
+import os
+from typing import Any
+
 from emstep.data.opening import LocalFile, source_name
 from emstep.data.output import PathLike
 from emstep.data.tables.delimited import read_text
+from emstep.data.tables.memory import read_memory
 from emstep.data.tables.npy import read_array
 from emstep.data.tables.options import TableOptions
 from emstep.data.tables.parquet import read_parquet
@@ -30,3 +34,17 @@ def read_table(path: PathLike, options: TableOptions = AUTOMATIC) -> Table:
         return Table(reader(file, options))
     except OSError as error:
         raise InputError(f"cannot read {source_name(path)}: {error.strerror or error}") from error
+
+
+def open_table(data: Any, **reading: Any) -> Table:
+    """A table from a path, "-" for standard input, a data frame, a dict of columns, an array, or a `Table`.
+
+    `reading` are the fields of `TableOptions`: encoding, delimiter, decimal, skip, header, sheet and na.
+
+    >>> open_table({"x": [1.5, None], "kind": ["a", "b"]}).numbers(["x"]).tolist()
+    [[1.5], [nan]]
+    """
+    options = TableOptions(**reading)
+    if isinstance(data, Table):
+        return data
+    return read_table(data, options) if isinstance(data, (str, os.PathLike)) else Table(read_memory(data, options))

@@ -16,6 +16,7 @@ from emstep.data.tables.kinds import CODE, ID_NAME, ROW_NAMES, Profile, is_count
 from emstep.data.tables.labels import Coder, TooManyLabels
 from emstep.data.tables.sheet import Sheet
 from emstep.data.tables.writing import Writer, cells_writer
+from emstep.diagnostics import Reading
 from emstep.errors import InputError
 
 Kind = Literal["number", "text", "id", "constant", "empty"]
@@ -43,7 +44,7 @@ class Table:
             raise InputError(f"{self.source} has a header but no rows of data. If that row is data, pass --no-header")
         self._coder = Coder(sheet.store)
         self._names = Names(self.names, self.source)
-        self.notes: list[str] = []
+        self.notes: list[Reading] = []
         self.on_note: Callable[[str], None] | None = None  # hears the notes that come up after reading
         for text in sheet.notes:
             self._note(text)
@@ -65,7 +66,7 @@ class Table:
 
     def _note(self, text: str) -> None:
         if (text := f"{self.source}: {text}") not in self.notes[-100:]:
-            self.notes.append(text)
+            self.notes.append(Reading(text))
             if self.on_note:
                 self.on_note(text)
 
