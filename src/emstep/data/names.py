@@ -56,5 +56,6 @@ def listing(names: Sequence[str], most: int = 10) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
-def count_of(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def count_of(number: float, noun: str, plural: str | None = None) -> str:
+    """Such as "1 row" or "1,200 rows". A sum of weights may have a fraction."""
+    return f"{round(number, 2):,.15g} {noun if number == 1 else plural or noun + 's'}"

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from emstep.data.names import count_of
 from emstep.genetics.alleles import AlleleEstimate
 from emstep.shell.report.climb import climb_section, climbs_section, race, unconverged
 from emstep.shell.report.components import MOST_LINES
 from emstep.shell.report.marks import dots, intervals, legend_above, name_ticks, rows_height
 from emstep.shell.report.style import BLUE, GREY, PALE, colour, marker
-from emstep.shell.report.text import NONE, counted, listed, number, percent, shortened, titled
-from emstep.shell.report.view import HALF, Panel, Section, Table, View
+from emstep.shell.report.text import NONE, listed, number, percent, shortened, titled
+from emstep.shell.report.view import HALF, PageTable, Panel, Section, View
 
 MOST_ALLELES = 24
 MOST_POPULATIONS = 8
@@ -34,9 +35,9 @@ class AlleleView(View):
 
     def answer(self) -> str:
         if self.single is None:
-            people = counted(sum(result.n_people for result in self.results.values()), "individual")
+            people = count_of(sum(result.n_people for result in self.results.values()), "individual")
             tested = {name: p for name, result in self.results.items() if (p := _p_value(result)) is not None}
-            text = f"Allele frequencies were estimated from {people} in {counted(len(self.results), 'population')}."
+            text = f"Allele frequencies were estimated from {people} in {count_of(len(self.results), 'population')}."
             departing = listed([shortened(name, 30) for name, p in tested.items() if p < LEVEL]) or "none"
             tests = f" Of the {len(tested)} tested for Hardy-Weinberg proportions, p is below {LEVEL} in {departing}."
             return text + tests * bool(tested)
@@ -58,7 +59,7 @@ class AlleleView(View):
         ]
         return [*notes[:MOST_POPULATIONS], *unconverged(*(result.fit for result in self.results.values()))]
 
-    def summary(self) -> Table:
+    def summary(self) -> PageTable:
         rows = []
         for population, result in self.results.items():
             for name, frequency in result.frequencies.items():
@@ -67,7 +68,7 @@ class AlleleView(View):
                 spread = "fixed" if name in result.fixed else number(error, digits=2)
                 rows.append([shortened(population, 40), shortened(name, 40), number(frequency), spread, interval])
         header, skip = ["Population", "Allele", "Frequency", "Standard error", "95% interval"], self.single is not None
-        return Table(header[skip:], [row[skip:] for row in rows])
+        return PageTable(header[skip:], [row[skip:] for row in rows])
 
     def sections(self) -> Iterator[Section]:
         yield Section("Frequencies", [self._frequencies(), self._counts()], [self.summary().cut(MOST_LINES)])
@@ -129,7 +130,7 @@ class AlleleView(View):
         if self.single is None:
             legend_above(ax, handles, list(map(str, self.results))[:MOST_POPULATIONS])
 
-    def _tests(self) -> Table:
+    def _tests(self) -> PageTable:
         rows, notes = [], []
         for name, result in self.results.items():
             chi_square, df, p, permuted, note = result.hardy_weinberg
@@ -138,7 +139,7 @@ class AlleleView(View):
             notes += [note] if note else []
         width = 6 if any(row[-1] != NONE for row in rows) else 5
         header = ["Population", "Individuals", "Chi-square", "df", "p", "p by permutation"]
-        return Table(header[:width], [row[:width] for row in rows], " ".join(list(dict.fromkeys(notes))[:3]))
+        return PageTable(header[:width], [row[:width] for row in rows], " ".join(list(dict.fromkeys(notes))[:3]))
 
 
 def _p_value(result: AlleleEstimate) -> float | None:

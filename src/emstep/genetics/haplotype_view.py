@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 from matplotlib.axes import Axes
 
+from emstep.data.names import count_of
 from emstep.engine.values import Array
 from emstep.genetics.alleles import Z_95
 from emstep.genetics.genotypes import SEPARATOR
@@ -14,8 +15,8 @@ from emstep.genetics.haplotypes import HaplotypeEstimate
 from emstep.shell.report.climb import climb_section, unconverged
 from emstep.shell.report.marks import heat_map, intervals, name_ticks, rows_height
 from emstep.shell.report.style import BLUE
-from emstep.shell.report.text import counted, listed, number, percent, shortened, titled
-from emstep.shell.report.view import HALF, Panel, Section, Table, View
+from emstep.shell.report.text import listed, number, percent, shortened, titled
+from emstep.shell.report.view import HALF, PageTable, Panel, Section, View
 
 MOST_DRAWN = 15
 MOST_LISTED = 30
@@ -39,7 +40,8 @@ class HaplotypeView(View):
         result, frequencies = self.result, self.result.fit.params
         n_common = min(int(np.searchsorted(np.cumsum(frequencies), 0.9)) + 1, len(frequencies))
         text = (
-            f"In {counted(result.n_people, 'person', 'people')} typed at {counted(len(result.loci), 'locus', 'loci')}, "
+            f"In {count_of(result.n_people, 'person', 'people')} typed at "
+            f"{count_of(len(result.loci), 'locus', 'loci')}, "
             f"the commonest haplotype is {shortened(self.names[0], 60)} ({percent(frequencies[0])}), and it takes "
             f"{n_common:,} of the {len(frequencies):,} found to cover 90% of chromosomes."
         )
@@ -51,7 +53,7 @@ class HaplotypeView(View):
     def warnings(self) -> Sequence[str]:
         return unconverged(self.result.fit)
 
-    def summary(self) -> Table:
+    def summary(self) -> PageTable:
         shares = zip(self.names, self.frequencies, np.cumsum(self.frequencies), strict=True)
         rows = [
             [f"{i}. {shortened(name, 80)}", number(p), percent(min(q, 1))] for i, (name, p, q) in enumerate(shares, 1)
@@ -59,7 +61,7 @@ class HaplotypeView(View):
         caption = f"Loci: {listed([shortened(name, 30) for name in self.result.loci], 12)}."
         if n_more := len(self.result.frequencies) - len(rows):
             caption += f" There are {n_more:,} rarer haplotypes."
-        return Table(["Haplotype", "Frequency", "Running total"], rows, caption)
+        return PageTable(["Haplotype", "Frequency", "Running total"], rows, caption)
 
     def sections(self) -> Iterator[Section]:
         caption = (

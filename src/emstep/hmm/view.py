@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
+from emstep.data.names import count_of
 from emstep.data.variables import Variables
 from emstep.engine import StandardErrors
 from emstep.engine.values import Array
@@ -23,9 +24,9 @@ from emstep.shell.report.components import MOST_COMPONENTS, Components, error_re
 from emstep.shell.report.marks import heat_map, name_ticks, probability_texts, rows_height
 from emstep.shell.report.sample import MOST_CELLS, MOST_ROWS, Sample, some_of
 from emstep.shell.report.style import INK, colour
-from emstep.shell.report.text import counted, listed, number, shortened, titled
+from emstep.shell.report.text import listed, number, shortened, titled
 from emstep.shell.report.traits import most_telling, traits_of
-from emstep.shell.report.view import HALF, Panel, Section, Table, View
+from emstep.shell.report.view import HALF, PageTable, Panel, Section, View
 
 MOST_RUNS = 200_000  # kept for the quantiles of their lengths
 MOST_DOTS = 20
@@ -71,19 +72,19 @@ class HmmView(View):
 
     def answer(self) -> str:
         hmm, sizes = self.hmm, self.components.shares_text()
-        model = counted(hmm.k, "hidden state")
+        model = count_of(hmm.k, "hidden state")
         model += f", the best of {len(hmm.candidates)} models by BIC" * (len(hmm.candidates) > 1)
         if self.tracks is None:
             return f"A model with {model}." + f" In the long run they hold {sizes} of the rows." * (hmm.k > 1)
-        data = counted(self.tracks.n_rows, self.tracks.unit)
+        data = count_of(self.tracks.n_rows, self.tracks.unit)
         data += f" in {len(self.tracks.names):,} sequences" * (len(self.tracks.names) > 1)
-        path = f" The likeliest path has {counted(self.runs[0], 'segment')}, and the states hold {sizes} of it."
+        path = f" The likeliest path has {count_of(self.runs[0], 'segment')}, and the states hold {sizes} of it."
         return f"The {data} are fitted with {model}." + path * (hmm.k > 1)
 
     def warnings(self) -> Sequence[str]:
         return [*self.hmm.notes, *unconverged(self.hmm.fit)]
 
-    def summary(self, remark: str = "") -> Table:
+    def summary(self, remark: str = "") -> PageTable:
         hmm, errors = self.hmm, self._lines(self.errors.errors) if self.errors else None
         caption = f"Emissions: {family_words(hmm.family)}."
         if hmm.n_rows:

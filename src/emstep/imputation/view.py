@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
+from emstep.data.names import count_of
 from emstep.engine import StandardErrors
 from emstep.engine.values import Array
 from emstep.imputation import normal
@@ -19,8 +20,8 @@ from emstep.shell.report.components import MOST_LINES, error_remark, left_out_te
 from emstep.shell.report.marks import dots, heat_map, legend_above, name_ticks, rows_height
 from emstep.shell.report.sample import Sample, some_of
 from emstep.shell.report.style import BLUE, ORANGE, PALE, label
-from emstep.shell.report.text import MINUS, NONE, counted, estimate, number, percent, shortened, titled
-from emstep.shell.report.view import HALF, Panel, Section, Table, View
+from emstep.shell.report.text import MINUS, NONE, estimate, number, percent, shortened, titled
+from emstep.shell.report.view import HALF, PageTable, Panel, Section, View
 
 MOST_PATTERNS = 16
 MOST_COLUMNS = 30
@@ -46,17 +47,17 @@ class ImputationView(View):
         self.covariance, self.sds = covariance, np.sqrt(covariance.diagonal())
 
     def answer(self) -> str:
-        columns = counted(len(self.names), "column")
+        columns = count_of(len(self.names), "column")
         if self.n_missing is None or self.sample is None:
-            return f"A normal of {columns}, from {counted(self.fitted.n_rows, 'row')}."
-        n_holes, table = int(self.n_missing.sum()), f"{counted(self.sample.n_rows, 'row')} of {columns}"
+            return f"A normal of {columns}, from {count_of(self.fitted.n_rows, 'row')}."
+        n_holes, table = int(self.n_missing.sum()), f"{count_of(self.sample.n_rows, 'row')} of {columns}"
         if not n_holes:
             plain = "" if normal.has_ridge(self.fitted) else ", so the estimates are their plain mean and covariance"
             return f"No cell is missing in the {table}{plain}."
         share = percent(n_holes / (self.sample.n_rows * len(self.names)))
         worst = shortened(self.names[int(self.n_missing.argmax())], 40)
         return (
-            f"The {table} have {counted(n_holes, 'missing cell')} ({share}), most of all in "
+            f"The {table} have {count_of(n_holes, 'missing cell')} ({share}), most of all in "
             f"{worst}. Each is filled with its expected value given the "
             "rest of its row, assuming that the columns are jointly normal and that cells are missing at random."
         )
@@ -64,7 +65,7 @@ class ImputationView(View):
     def warnings(self) -> Sequence[str]:
         return [*self.fitted.notes, *unconverged(self.fitted.fit)]
 
-    def summary(self, errors: StandardErrors | None = None, remark: str = "") -> Table:
+    def summary(self, errors: StandardErrors | None = None, remark: str = "") -> PageTable:
         own = errors.errors["mean"] if errors else np.zeros(len(self.names))
         columns = {"Column": [shortened(name, 60) for name in self.names]}
         if self.n_missing is not None:
@@ -77,7 +78,7 @@ class ImputationView(View):
                 columns[name] = [number(whole / n, sd / 10) if n else NONE for whole, n, sd in sums]
         kind = "Shrunk" if normal.has_ridge(self.fitted) else "Maximum-likelihood"
         caption = f"{kind} estimates; log-likelihood {total(self.fitted.log_likelihood)}.{remark}"
-        return Table(list(columns), list(zip(*columns.values(), strict=True)), caption)
+        return PageTable(list(columns), list(zip(*columns.values(), strict=True)), caption)
 
     def sections(self) -> Iterator[Section]:
         if self.sample is not None and self.holes.any():

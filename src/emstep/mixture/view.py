@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from matplotlib.axes import Axes
 
+from emstep.data.names import count_of
 from emstep.data.variables import Source, Variables
 from emstep.engine import StandardErrors
 from emstep.engine.values import Array
@@ -22,9 +23,9 @@ from emstep.shell.report.components import Components, error_remark, family_word
 from emstep.shell.report.marks import name_ticks
 from emstep.shell.report.sample import Sample
 from emstep.shell.report.style import colour
-from emstep.shell.report.text import counted, listed, number, percent, shortened, titled
+from emstep.shell.report.text import listed, number, percent, shortened, titled
 from emstep.shell.report.traits import Trait, most_telling, traits_of
-from emstep.shell.report.view import Panel, Section, Table, View
+from emstep.shell.report.view import PageTable, Panel, Section, View
 
 CONFIDENT = 0.9
 MOST_DOUBTFUL = 10
@@ -52,7 +53,7 @@ class ClusterView(View):
 
     def answer(self) -> str:
         mixture, n_columns = self.mixture, len(self.variables.columns)
-        rows = f"{counted(mixture.n_rows, 'row')} of {counted(n_columns, 'column')}"
+        rows = f"{count_of(mixture.n_rows, 'row')} of {count_of(n_columns, 'column')}"
         subject = f"The {rows}" if mixture.n_rows > 1 else "The rows"
         chosen = ""
         if self.selection and len(self.selection.candidates) > 1:
@@ -70,7 +71,7 @@ class ClusterView(View):
     def warnings(self) -> Sequence[str]:
         return [*self.mixture.notes, *unconverged(self.mixture.fit)]
 
-    def summary(self, errors: StandardErrors | None = None, remark: str = "") -> Table:
+    def summary(self, errors: StandardErrors | None = None, remark: str = "") -> PageTable:
         mixture = self.mixture
         caption = f"Family: {family_words(mixture.family)}."
         if mixture.n_rows > 1:
@@ -142,7 +143,7 @@ class ClusterView(View):
             draw,
         )
 
-    def _parameters(self) -> Table:
+    def _parameters(self) -> PageTable:
         errors, mixture, sample = self.errors, self.mixture, self.sample
         if errors is None and sample and errors_are_quick(mixture, sample):
             with suppress(InputError):
@@ -168,7 +169,7 @@ class ClusterView(View):
             rows.append(row + [self._cell(*pair) for pair in zip(names, sample.values[i, positions], strict=True)])
         header = ["Row", "Cluster", "Probability", "Or", "Probability", *(shortened(name, 24) for name in names)]
         caption = f"The distinct rows whose cluster is most in doubt, with their second choice.{sample.remark()}"
-        return Section(title, tables=[Table(header, rows, caption)])
+        return Section(title, tables=[PageTable(header, rows, caption)])
 
     def _cell(self, column: str, value: float) -> str:
         labels = self.variables.labels.get(column)

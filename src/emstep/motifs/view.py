@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
+from emstep.data.names import count_of
 from emstep.data.sequences import Sequences
 from emstep.engine.values import Array
 from emstep.motifs.logos import draw_logo
@@ -14,8 +15,8 @@ from emstep.motifs.results import FoundMotif, scientific
 from emstep.shell.report.climb import climbs_section, race, unconverged
 from emstep.shell.report.marks import whole_ticks
 from emstep.shell.report.style import colour
-from emstep.shell.report.text import NONE, counted, listed, percent, shortened, titled
-from emstep.shell.report.view import FULL, HALF, Panel, Section, Table, View
+from emstep.shell.report.text import NONE, listed, percent, shortened, titled
+from emstep.shell.report.view import FULL, HALF, PageTable, Panel, Section, View
 
 MOST_DRAWN = 20
 MOST_LISTED = 200
@@ -35,24 +36,24 @@ class MotifView(View):
         self.title = titled("Motifs", self.source)
 
     def answer(self) -> str:
-        data = counted(len(self.sequences), f"{self.sequences.alphabet.name} sequence")
+        data = count_of(len(self.sequences), f"{self.sequences.alphabet.name} sequence")
         if not self.motifs:
             return f"No motif was found in the {data}."
         n_significant = sum(motif.significant for motif in self.motifs)
         best = next((motif for motif in self.motifs if motif.significant), self.motifs[0])
         found = (
-            f"{shortened(best.consensus, 60)}, has {counted(best.n_sites, 'site')} in {self._coverage(best)} of them"
+            f"{shortened(best.consensus, 60)}, has {count_of(best.n_sites, 'site')} in {self._coverage(best)} of them"
         )
         if not n_significant:
             return f"No significant motif was found in the {data}. The first candidate, {found}, but may be chance."
         verb = "was" if n_significant == 1 else "were"
         lead = "The motif" if n_significant == 1 else "The first"
-        return f"{counted(n_significant, 'significant motif')} {verb} found in the {data}. {lead}, {found}."
+        return f"{count_of(n_significant, 'significant motif')} {verb} found in the {data}. {lead}, {found}."
 
     def warnings(self) -> Sequence[str]:
         return unconverged(*(motif.fit for motif in self.motifs))
 
-    def summary(self) -> Table:
+    def summary(self) -> PageTable:
         rows = [
             [
                 shortened(motif.name, 60),
@@ -68,7 +69,7 @@ class MotifView(View):
         tests = list(dict.fromkeys(motif.test for motif in self.motifs if motif.test))
         caption = f"P-values: {listed(tests)}." * bool(tests)
         caption += f" The search stopped because {self.stopped}." * bool(self.stopped)
-        return Table(
+        return PageTable(
             ["Motif", "Width", "Sites", "Sequences", "E-value", "p-value", "Significant"], rows, caption.strip()
         )
 
@@ -99,7 +100,7 @@ class MotifView(View):
             panels.append(Panel("reverse", "Its reverse complement.", partial(_logo, motif, True), size, margins))
         size, margins, sites = (HALF, max(1.8, size[1])), (0.72, 0.5), motif.sites
         other = f"; {percent(sites.reverse.mean())} are on the other strand" if sites.reverse.any() else ""
-        caption = f"Where its {counted(len(sites), 'site')} lie{other}."
+        caption = f"Where its {count_of(len(sites), 'site')} lie{other}."
         panels.append(Panel("positions", caption, partial(self._positions, motif, shade), size, margins))
         if motif.spacer:
             caption = f"The length of the spacer after column {motif.spacer.after}."

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from emstep.data.names import count_of
 from emstep.engine import Fit
 from emstep.families.forms import Form
 from emstep.shell.report.marks import legend_above, whole_ticks
 from emstep.shell.report.style import BLUE, GREY, INK, PALE, colour
-from emstep.shell.report.text import counted, number
+from emstep.shell.report.text import number
 from emstep.shell.report.view import Panel, Section
 
 TITLE = "How the fit was found"
@@ -50,7 +51,7 @@ def climbs_section(fits: Mapping[str, Fit], noun: str, text: str) -> Section:
 def ending(fit: Fit) -> str:
     verb = "converged" if fit.converged else "had not converged"
     return (
-        f"EM {verb} after {counted(fit.n_iter, 'update')}, at log-likelihood {total(fit.log_likelihood)}. {race(fit)}"
+        f"EM {verb} after {count_of(fit.n_iter, 'update')}, at log-likelihood {total(fit.log_likelihood)}. {race(fit)}"
     )
 
 

@@ -18,7 +18,7 @@ from emstep.shell.report.sample import Sample
 from emstep.shell.report.style import INK, MOST_OUTLINED, PALE, colour, label
 from emstep.shell.report.text import estimate, listed, number, percent, shortened
 from emstep.shell.report.traits import Trait, most_telling
-from emstep.shell.report.view import HALF, Panel, Table
+from emstep.shell.report.view import HALF, PageTable, Panel
 
 MOST_PROFILED = 30
 MOST_COMPONENTS = 30  # in a legend or a table
@@ -44,7 +44,7 @@ class Components(NamedTuple):
         """For a caption."""
         return f" The first {most} {self.noun}s are drawn." * (len(self.weights) > most)
 
-    def table(self, lines: Lines, errors: Lines | None = None, caption: str = "") -> Table:
+    def table(self, lines: Lines, errors: Lines | None = None, caption: str = "") -> PageTable:
         """`lines` are those of `Family.table`."""
         rows, k = [], min(len(self.weights), MOST_COMPONENTS)
         for i, (name, column, values) in enumerate(lines[:MOST_LINES]):
@@ -56,7 +56,9 @@ class Components(NamedTuple):
             rows.append([shortened(f"{name} {column}".strip(), 60), *cells])
         if len(lines) > MOST_LINES or len(self.weights) > k:
             caption += " The table is cut short; the model file has every parameter."
-        return Table([self.noun.capitalize(), *self.names[:k]], rows, caption.strip(), [None, *map(colour, range(k))])
+        return PageTable(
+            [self.noun.capitalize(), *self.names[:k]], rows, caption.strip(), [None, *map(colour, range(k))]
+        )
 
     def profile(self, kind: str, traits: list[Trait], spreads: bool = False) -> Panel:
         """With `spreads` it also has a line for the standard deviation of each continuous column."""

@@ -47,10 +47,6 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if 0.095 <= share < 0.995 or share in (0, 1) else f"{100 * share:.{2 + (share > 0.5)}g}%"
 
 
-def counted(n: float, noun: str, plural: str | None = None) -> str:
-    return f"{number(n)} {noun if n == 1 else plural or noun + 's'}"
-
-
 def listed(words: Sequence[str], most: int = 6) -> str:
     words = list(words) if len(words) <= most else [*words[: most - 1], f"{len(words) - most + 1:,} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -23,27 +23,27 @@ class Panel(NamedTuple):
     """Inches to the left and below, if known: measuring the labels takes as long as drawing them."""
 
 
-class Table(NamedTuple):
+class PageTable(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
     colours: Sequence[str | None] = ()
     """Of the header's cells."""
 
-    def cut(self, most_rows: int, most_columns: int = 31) -> "Table":
+    def cut(self, most_rows: int, most_columns: int = 31) -> "PageTable":
         caption = self.caption
         if len(self.rows) > most_rows:
             caption += f" The first {most_rows} lines are shown."
         if len(self.header) > most_columns:
             caption += f" The first {most_columns} of {len(self.header):,} columns are shown."
         rows = [row[:most_columns] for row in self.rows[:most_rows]]
-        return Table(self.header[:most_columns], rows, caption.strip(), self.colours)
+        return PageTable(self.header[:most_columns], rows, caption.strip(), self.colours)
 
 
 class Section(NamedTuple):
     title: str
     panels: Sequence[Panel] = ()
-    tables: Sequence[Table] = ()
+    tables: Sequence[PageTable] = ()
     text: str = ""
 
 
@@ -55,7 +55,7 @@ class View(ABC):
         """The result in a sentence or two."""
 
     @abstractmethod
-    def summary(self) -> Table:
+    def summary(self) -> PageTable:
         """The main table."""
 
     @abstractmethod
