@@ -18,10 +18,9 @@ from emstep.shell.report.style import BLUE, COLOURS, GREY, INK, ORANGE, PALE
 from emstep.shell.report.text import listed, number
 from emstep.shell.report.traits import normal_density
 
-MOST_STEPS = 60
-TOL = 1e-6
-N_POINTS = 1000
-FIRST_SHARE = 0.35
+MOST_STEPS = 60  # each adds about 5 kB to the page
+TOL = 1e-6  # the last decimal that the page shows
+N_POINTS, FIRST_SHARE = 1000, 0.35  # of the two Gaussians: a smooth histogram, and weights that plainly differ
 E_STEP, M_STEP = "E-step: ", "M-step: "
 
 
@@ -44,7 +43,7 @@ class UnitNormal:
 def missing_values(draws: Array, start: float) -> Lesson:
     steps: list[Step] = []
     solve(model := UnitNormal(), draws, plain_steps(steps), start)
-    means, holes, places = [step.params for step in steps], np.isnan(draws), np.arange(1, len(draws) + 1)
+    means, missing, places = [step.params for step in steps], np.isnan(draws), np.arange(1, len(draws) + 1)
     low, high = np.nanmin([*draws, start]), np.nanmax([*draws, start])
     low, high = low - (margin := max(0.16 * (high - low), 1)), high + margin
     ends = [0.4, len(draws) + 0.6]
@@ -54,7 +53,7 @@ def missing_values(draws: Array, start: float) -> Lesson:
         texts = [number(value) if len(draws) <= 10 else "" for value in filled]
         return [
             mark("line", GREY, x=ends, y=mean, dashed=True),
-            mark("dots", np.where(holes, ORANGE, BLUE).tolist(), x=places, y=filled, size=7),
+            mark("dots", np.where(missing, ORANGE, BLUE).tolist(), x=places, y=filled, size=7),
             mark("text", x=places, y=filled, text=texts, lift=17),
         ]
 
@@ -63,8 +62,8 @@ def missing_values(draws: Array, start: float) -> Lesson:
 
     def bound(old: Step, new: Step) -> list[Mark]:
         # The bound is the log-likelihood less the KL divergence of the missing draws' old law from their new one.
-        lower = curve - holes.sum() * (grid - old.params) ** 2 / 2
-        peak = new.log_likelihood - holes.sum() * (new.params - old.params) ** 2 / 2
+        lower = curve - missing.sum() * (grid - old.params) ** 2 / 2
+        peak = new.log_likelihood - missing.sum() * (new.params - old.params) ** 2 / 2
         return [
             mark("line", x=grid, y=curve),
             mark("line", ORANGE, x=grid, y=lower),

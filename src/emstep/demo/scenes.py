@@ -56,7 +56,7 @@ def chart(
 def demo_page(lessons: Sequence[Lesson], command: str, seed: int) -> str:
     outlines = {letter: _outline(glyph(letter)) for letter in "ACGT"}
     data = {"lessons": list(map(_document, lessons)), "glyphs": outlines}
-    return render("demo.html.j2", lessons=lessons, data=data, command=command, seed=seed)
+    return render("demo.html.j2", "emstep.demo", lessons=lessons, data=data, command=command, seed=seed)
 
 
 def _document(lesson: Lesson) -> dict[str, Any]:

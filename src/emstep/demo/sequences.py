@@ -22,10 +22,10 @@ from emstep.motifs.motif import allowed_letters
 from emstep.motifs.shape import Shape
 from emstep.shell.report.style import BLUE, INK, ORANGE
 
-N_ROLLS = 600
-SWITCHES = np.array([[0.975, 0.025], [0.04, 0.96]])
-N_SEQUENCES, LENGTH = 16, 40
-MUTATION = 0.08
+N_ROLLS = 600  # about one to a pixel of the chart
+SWITCHES = np.array([[0.975, 0.025], [0.04, 0.96]])  # stays long enough to see, and a dozen of them
+N_SEQUENCES, LENGTH = 16, 40  # as many letters as the chart can show
+MUTATION = 0.08  # per planted letter: copies differ, and EM still finds them all
 START_LEAN = 0.12  # the share of each starting column that goes to the starting word's letter
 
 

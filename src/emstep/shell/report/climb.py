@@ -16,8 +16,8 @@ from emstep.shell.report.text import number
 from emstep.shell.report.view import Panel, Section
 
 TITLE = "How the fit was found"
-MOST_CURVES = 10
-NAMED_FORMS = 4
+MOST_CURVES = 10  # more cannot be told apart by colour
+NAMED_FORMS = 4  # one for each of the dashes
 DASHES: list[Any] = ["-", "--", "-.", (0, (1, 1))]
 
 

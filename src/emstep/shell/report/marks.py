@@ -12,8 +12,8 @@ from matplotlib.ticker import MaxNLocator
 from emstep.engine.values import Array
 from emstep.shell.report.style import INK, MOST_VECTOR_POINTS, label
 
-MOST_TICKS = 32
-MOST_WRITTEN_CELLS = 130
+MOST_TICKS = 32  # more names along one axis would overlap
+MOST_WRITTEN_CELLS = 130  # of a heat map: more numbers than this are too small to read
 
 
 def legend_above(ax: Axes, handles: Sequence[Any], names: Sequence[str], title: str | None = None) -> None:

@@ -7,7 +7,7 @@ from io import BytesIO
 from typing import Any
 
 import matplotlib
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
@@ -19,16 +19,16 @@ from emstep.shell.report.view import HALF, Panel, View
 
 # Text stays text, which is smaller and can be edited on a slide. With a salt and no date, a run repeats byte for byte.
 SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "emstep", "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"]}
-DPI = 170  # of the parts that are drawn as pixels
-# Of a path's coordinates, past a hundredth of a point. Only a path's lines end in numbers; those of text end in a tag.
+DPI = 170  # of the parts that are drawn as pixels: sharp on a dense screen, at about 100 kB a scatter plot
+# A path's digits past a hundredth of a point. Labels never match: their lines end in a tag, not in a number.
 SPARE_DIGITS = re.compile(rb"(?<=\.\d\d)\d+(?= [-\d. ]*\n)")
-EDGE = 0.12  # inches
+EDGE = 0.12  # inches above and to the right of the axes
 
 
 @cache
-def _templates() -> Environment:
+def _templates(package: str) -> Environment:
     return Environment(
-        loader=PackageLoader("emstep.shell.report"),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader(__package__)]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -37,8 +37,9 @@ def _templates() -> Environment:
     )
 
 
-def render(template: str, **values: Any) -> str:
-    return _templates().get_template(template).render(version=__version__, **values)
+def render(template: str, package: str = __package__, **values: Any) -> str:
+    """`template` is in the templates folder of `package`, and may include the shared ones."""
+    return _templates(package).get_template(template).render(version=__version__, **values)
 
 
 def report_page(view: View, command: str, seed: int | None = None) -> str:

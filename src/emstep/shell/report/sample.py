@@ -6,8 +6,8 @@ import numpy as np
 
 from emstep.engine.values import Array
 
-MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 20_000, 200, 600_000
-POOL = 10  # times the sample's size: the rows among which those with a weight are sought
+MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 20_000, 200, 600_000  # larger samples take longer and draw the same figures
+POOL = 10  # with weights, this many times more rows are drawn, so that enough remain once those of weight zero go
 
 
 class Sample(NamedTuple):
