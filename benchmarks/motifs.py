@@ -15,8 +15,8 @@ import emstep
 from benchmarks.harness import SHARED_DATA, Row, best_time
 from emstep.data.fasta import read_fasta
 from emstep.data.sequences import DNA, Sequences
-from emstep.motifs.shuffle import shuffled
-from emstep.motifs.similarity import Catalogue
+from emstep.motifs.discovery.shuffle import shuffled
+from emstep.motifs.search.similarity import MatrixSet
 from emstep.program import main
 
 DATA = SHARED_DATA / "motifs"
@@ -28,11 +28,11 @@ def cases():
     return json.loads((DATA / "reference.json").read_text()) if DATA.exists() else []
 
 
-def likeness(found, expected):
+def similarity(found, expected):
     """The best cosine over the expected motif's columns."""
-    catalogue = Catalogue(np.full(expected.shape[1], 1 / expected.shape[1]), expected.shape[1] == 4)
-    catalogue.add(found)
-    return catalogue.likeness(expected)
+    matrix_set = MatrixSet(np.full(expected.shape[1], 1 / expected.shape[1]), expected.shape[1] == 4)
+    matrix_set.add(found)
+    return matrix_set.similarity(expected)
 
 
 def expected_matrix(name):
@@ -42,7 +42,7 @@ def expected_matrix(name):
 
 def peak_row(case, n_motifs, peers):
     seconds, found = best_time(lambda: emstep.discover_motifs(DATA / case["file"], n_motifs, **PEAK_OPTIONS), 3)
-    best = max(likeness(motif.matrix, expected_matrix(case["expected"][0])) for motif in found[: case["within_top"]])
+    best = max(similarity(motif.matrix, expected_matrix(case["expected"][0])) for motif in found[: case["within_top"]])
     agrees = best >= RECOVERED or n_motifs < case["within_top"]  # there MEME's first motif is another one too
     job = f"{n_motifs} in {case['file'].split('.')[0]} (recorded peers)"
     return Row(job, seconds, peers, f"{found[0].consensus}; cosine with JASPAR {best:.2f}", agrees)
@@ -106,7 +106,7 @@ def scaling():
         sequences, rng = random_dna(n, 101, np.random.default_rng(n)), np.random.default_rng(0)
         truths = [plant(sequences, rng, width, 0.9, share) for width, share in ((10, 0.05), (14, 0.2), (8, 0.6))]
         seconds, found = best_time(lambda s=sequences: emstep.discover_motifs(s, 3, **PEAK_OPTIONS), 2)
-        agrees = all(max(likeness(motif.matrix, truth) for motif in found) > 0.95 for truth in truths)
+        agrees = all(max(similarity(motif.matrix, truth) for motif in found) > 0.95 for truth in truths)
         answer = f"{1e6 * seconds / n:.0f} µs a sequence; {sum(motif.n_sites for motif in found):,} sites"
         yield Row(f"3 planted in {n:,} x 101", seconds, {}, answer, agrees)
 
@@ -121,7 +121,7 @@ def recovery_row(width, strength, gaps=None, n_sets=5):
             sequences = random_dna(500, 100, rng)
             truth = plant(sequences, rng, width, strength, share, gaps)
             time, found = best_time(lambda s=sequences: emstep.discover_motifs(s, 1, gap=gap, n_jobs=1), 1)
-            recovered = likeness(found[0].fit.params.matrix, truth) >= RECOVERED
+            recovered = similarity(found[0].fit.params.matrix, truth) >= RECOVERED
             n_found, n_significant = n_found + recovered, n_significant + (recovered and found[0].significant)
             seconds.append(time)
         cells.append(f"{share:.0%}: {n_found} ({n_significant})")

@@ -20,7 +20,7 @@ from planting import (
 from emstep import InputError, discover_motifs
 from emstep.data.fasta import read_fasta
 from emstep.data.sequences import from_texts
-from emstep.motifs.shuffle import shuffled
+from emstep.motifs.discovery.shuffle import shuffled
 
 WORD = "GAGCTAAGGA"
 

@@ -13,14 +13,14 @@ from scipy import stats
 
 from emstep.data.fasta import read_fasta
 from emstep.data.sequences import DNA, PROTEIN, from_texts
-from emstep.motifs.background import estimate_background, plain_background
-from emstep.motifs.chunks import lay_out
-from emstep.motifs.evalue import EValues, log_product_p
-from emstep.motifs.priors import Prior
-from emstep.motifs.repeats import are_copies, in_tandem_repeats
-from emstep.motifs.shuffle import shuffled
-from emstep.motifs.significance import log_permutation_bound
-from emstep.motifs.substrings import MOST_POSITIONS, Substrings
+from emstep.motifs.discovery.repeats import are_copies, in_tandem_repeats
+from emstep.motifs.discovery.shuffle import shuffled
+from emstep.motifs.discovery.significance import log_permutation_bound
+from emstep.motifs.model.background import estimate_background, plain_background
+from emstep.motifs.model.chunks import lay_out
+from emstep.motifs.model.priors import ColumnPrior
+from emstep.motifs.search.evalue import EValues, log_product_p
+from emstep.motifs.search.substrings import MOST_POSITIONS, Substrings
 
 LETTERS = np.array([0.35, 0.15, 0.2, 0.3])
 
@@ -121,14 +121,14 @@ def test_permutation_bound_is_above_the_exact_tail_but_not_far():
 
 def test_column_evidence_is_a_distribution_over_columns():
     for alphabet in (DNA, PROTEIN):
-        prior = Prior(alphabet, np.random.default_rng(5).dirichlet(np.full(alphabet.size, 9)))
+        prior = ColumnPrior(alphabet, np.random.default_rng(5).dirichlet(np.full(alphabet.size, 9)))
         columns = np.eye(alphabet.size)[list(product(range(alphabet.size), repeat=3))].sum(1)
-        assert np.exp(prior.log_evidence(columns)).sum() == pytest.approx(1)
+        assert np.exp(prior.log_marginal(columns)).sum() == pytest.approx(1)
 
 
 def test_protein_pseudocounts_favour_similar_amino_acids():
     isoleucine = np.eye(20)[[AMINO_ACIDS.index("I")]]
-    row = Prior(PROTEIN, np.full(20, 0.05)).pseudocounts(isoleucine)[0]
+    row = ColumnPrior(PROTEIN, np.full(20, 0.05)).pseudocounts(isoleucine)[0]
     assert set(PROTEIN.decode(np.argsort(-row)[:3])) == set("IVL")
     assert row.sum() == pytest.approx(5)
 
@@ -139,7 +139,9 @@ def test_every_substring_finds_its_best_match_in_every_sequence(both_strands):
     chunk = lay_out(from_texts(texts), plain_background(np.ones(4), ""))[0]
     text = Substrings(chunk, 4, both_strands, None)
     usable = text.n_unknown[width:] == text.n_unknown[:-width]
-    matches = text._match(width, usable, np.zeros(len(usable)), chunk.starts[-1] - width, Prior(DNA, np.full(4, 0.25)))
+    matches = text._match(
+        width, usable, np.zeros(len(usable)), chunk.starts[-1] - width, ColumnPrior(DNA, np.full(4, 0.25))
+    )
     seeds = [t[p : p + width] for t in texts for p in range(30 - width + 1)]
 
     def n_same(a, b):

@@ -10,10 +10,11 @@ from scipy import stats
 
 from emstep import InputError, discover_motifs, scan_motifs
 from emstep.data.sequences import DNA
-from emstep.motifs import scan, sieve
 from emstep.motifs.formats import inputs as motif_inputs
 from emstep.motifs.motif import Motif
-from emstep.motifs.pvalues import ScoreTable
+from emstep.motifs.scanning import prefilter
+from emstep.motifs.scanning import scanner as scan
+from emstep.motifs.scanning.pvalues import ScoreTable
 
 LETTERS = [0.3, 0.2, 0.2, 0.3]
 
@@ -41,7 +42,7 @@ def test_p_values_equal_enumeration():
 @pytest.mark.parametrize("seed", range(24))
 def test_hits_equal_scoring_every_window(seed, monkeypatch):
     monkeypatch.setattr(scan, "SPAN", 64)
-    monkeypatch.setattr(sieve, "BUFFER", 40)
+    monkeypatch.setattr(prefilter, "BUFFER", 40)
     rng = np.random.default_rng(seed)
     letters, both = [("ACGT", True), ("ACGT", False), (AMINO_ACIDS, False)][seed % 3]
     size, width, threshold = len(letters), int(rng.choice([1, 3, 7, 16, 17, 41])), rng.choice([1, 0.3, 0.02])

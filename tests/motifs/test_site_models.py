@@ -12,10 +12,10 @@ import emstep
 from emstep.data.output import to_json
 from emstep.data.sequences import DNA, from_texts
 from emstep.engine.values import flatten
-from emstep.motifs.background import estimate_background, plain_background
-from emstep.motifs.chunks import as_sequences, lay_out
-from emstep.motifs.models import AnyNumber, ExactlyOne, Params, Windows, ZeroOrOne
-from emstep.motifs.shape import Shape
+from emstep.motifs.model.background import estimate_background, plain_background
+from emstep.motifs.model.chunks import as_sequences, lay_out
+from emstep.motifs.model.shape import MotifShape
+from emstep.motifs.model.site_models import AnyNumber, ExactlyOne, MotifParams, Windows, ZeroOrOne
 
 UNIFORM = plain_background(np.ones(4), "")
 
@@ -85,18 +85,18 @@ def naive_step(kind, shape, params, sequences, background, pseudocounts):
                 counts[np.arange(shape.width), site[4]] += weight
                 gaps[site[2][1]] += weight
     matrix = (counts + pseudocounts) / (counts + pseudocounts).sum(1, keepdims=True)
-    return Params(matrix, gaps.sum() / n_trials, (gaps + 0.05) / (gaps + 0.05).sum()), log_likelihood
+    return MotifParams(matrix, gaps.sum() / n_trials, (gaps + 0.05) / (gaps + 0.05).sum()), log_likelihood
 
 
 @pytest.mark.parametrize("kind", [ZeroOrOne, ExactlyOne, AnyNumber])
 @pytest.mark.parametrize(
     ("letters", "shape"),
     [
-        ("ACGT", Shape((5,))),
-        ("ACGT", Shape((4,), n_strands=2)),
-        ("ACGT", Shape((2, 3), range(1, 4), 2)),
-        (AMINO_ACIDS, Shape((4,))),
-        (AMINO_ACIDS, Shape((3, 2), range(3))),
+        ("ACGT", MotifShape((5,))),
+        ("ACGT", MotifShape((4,), n_strands=2)),
+        ("ACGT", MotifShape((2, 3), range(1, 4), 2)),
+        (AMINO_ACIDS, MotifShape((4,))),
+        (AMINO_ACIDS, MotifShape((3, 2), range(3))),
     ],
 )
 def test_each_step_equals_enumeration(kind, letters, shape):
@@ -108,7 +108,7 @@ def test_each_step_equals_enumeration(kind, letters, shape):
     background = type(background)(background.conditionals, "", local_weight=30.0)
     pseudocounts = rng.uniform(0.1, 0.5, (shape.width, size))
     rate = {ZeroOrOne: 0.6, ExactlyOne: 1.0, AnyNumber: 0.1}[kind]
-    params = Params(rng.dirichlet(np.ones(size), shape.width), rate, rng.dirichlet(np.ones(len(shape.gaps))))
+    params = MotifParams(rng.dirichlet(np.ones(size), shape.width), rate, rng.dirichlet(np.ones(len(shape.gaps))))
     steps, data = [], lay_out(sequences, background, n_letters=40)
     emstep.fit(kind(shape, pseudocounts), data, params, accelerate=False, max_iter=3, tol=0, callback=steps.append)
     for before, after in pairwise(steps):
@@ -125,8 +125,8 @@ def test_windows_model_follows_bailey_and_elkan_step_by_step(n_strands):
     x = np.eye(4)[[["ACGT".index(c) for c in window] for window in windows if "N" not in window]]
     strands = [x, x[:, ::-1, ::-1]][:n_strands]
     matrix, rate, letters = rng.dirichlet(np.full(4, 3), width), 0.05, np.array([0.3, 0.2, 0.1, 0.4])
-    model, steps = Windows(Shape((width,), n_strands=n_strands), np.zeros((width, 4))), []
-    data, start = lay_out(from_texts(texts), UNIFORM, n_letters=200), Params(matrix, rate, np.ones(1), letters)
+    model, steps = Windows(MotifShape((width,), n_strands=n_strands), np.zeros((width, 4))), []
+    data, start = lay_out(from_texts(texts), UNIFORM, n_letters=200), MotifParams(matrix, rate, np.ones(1), letters)
     emstep.fit(model, data, start, accelerate=False, max_iter=10, tol=0, callback=steps.append)
     assert len(steps) == 11
     for step in steps:
@@ -145,23 +145,23 @@ def test_a_very_wide_motif_does_not_overflow(kind):
     block = rng.integers(4, size=width)
     sequences = from_texts(["AC" + DNA.decode(block) + "GTT"])
     rate = {ZeroOrOne: 0.5, ExactlyOne: 1.0, AnyNumber: 0.01}[kind]
-    start = Params(0.96 * np.eye(4)[block] + 0.01, rate, np.ones(1))
-    fit = emstep.fit(kind(Shape((width,)), np.ones((width, 4))), lay_out(sequences, UNIFORM), start, max_iter=0)
+    start = MotifParams(0.96 * np.eye(4)[block] + 0.01, rate, np.ones(1))
+    fit = emstep.fit(kind(MotifShape((width,)), np.ones((width, 4))), lay_out(sequences, UNIFORM), start, max_iter=0)
     placing = np.log(rate) + 5 * np.log1p(-rate) if kind is AnyNumber else np.log(rate / 6)
     assert fit.log_likelihood == pytest.approx(width * np.log(0.97) + 5 * np.log(0.25) + placing, rel=1e-12)
 
 
 def test_many_sites_in_one_sequence_do_not_overflow():
     word, n = "GATTACAGGCTTAC", 400
-    start = Params(np.eye(4)[["ACGT".index(c) for c in word]] * (1 - 4e-9) + 1e-9, 0.05, np.ones(1))
-    model = AnyNumber(Shape((len(word),)), np.zeros((len(word), 4)))
+    start = MotifParams(np.eye(4)[["ACGT".index(c) for c in word]] * (1 - 4e-9) + 1e-9, 0.05, np.ones(1))
+    model = AnyNumber(MotifShape((len(word),)), np.zeros((len(word), 4)))
     stats, log_likelihood = model.expect(model.prepare(start), lay_out(from_texts([(word + "CC") * n]), UNIFORM)[0])
     assert stats.sites.sum() == pytest.approx(n, rel=1e-5)
     assert log_likelihood == pytest.approx(n * np.log(0.05 * (0.95 / 4) ** 2), rel=1e-5)
 
 
 class SiteModelKit(ModelKit):
-    kind, shape, share, words = ZeroOrOne, Shape((10,), n_strands=2), 0.7, "GATTACAGGC"
+    kind, shape, share, words = ZeroOrOne, MotifShape((10,), n_strands=2), 0.7, "GATTACAGGC"
 
     def simulate(self, rng):
         texts, _ = planted(rng, random_texts(rng, 300, 40), self.words, self.share, mutation=0.08)
@@ -169,7 +169,7 @@ class SiteModelKit(ModelKit):
         matrix = 0.92 * np.eye(4)[["ACGT".index(c) for c in "GATTACAGGC"]] + 0.02
         rate = self.share if self.kind.one_per_sequence else self.share / 32
         gaps = np.ones(len(self.shape.gaps)) / len(self.shape.gaps)
-        truth = Params(matrix, rate, gaps, UNIFORM.letters if self.kind is Windows else None)
+        truth = MotifParams(matrix, rate, gaps, UNIFORM.letters if self.kind is Windows else None)
 
         class Started(self.kind):
             """Finding the frame and strand is the search's job, so these starts are only blurred."""
@@ -184,7 +184,7 @@ class SiteModelKit(ModelKit):
 
     def saved_and_loaded(self, model, data, fit, path):
         path.write_text(to_json(fit.params))
-        return Params(**{name: value and np.array(value) for name, value in json.loads(path.read_text()).items()})
+        return MotifParams(**{name: value and np.array(value) for name, value in json.loads(path.read_text()).items()})
 
     def test_weight_equals_copies(self, case):
         """Sequences have no weights, but giving each one twice must be the same as doubling its statistics."""
@@ -212,4 +212,4 @@ class TestWindows(SiteModelKit):
 
 
 class TestTwoBlocks(SiteModelKit):
-    shape, words = Shape((4, 6), range(2, 5), 2), ("GATT..ACAGGC", "GATT...ACAGGC", "GATT....ACAGGC")
+    shape, words = MotifShape((4, 6), range(2, 5), 2), ("GATT..ACAGGC", "GATT...ACAGGC", "GATT....ACAGGC")

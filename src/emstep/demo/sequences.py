@@ -14,12 +14,12 @@ from emstep.families import Categorical
 from emstep.hmm.chain import sample_states
 from emstep.hmm.fitting import fit_series
 from emstep.hmm.series import Series
-from emstep.motifs.background import plain_background
-from emstep.motifs.chunks import lay_out
 from emstep.motifs.logos import letter_colour, letter_heights
-from emstep.motifs.models import ExactlyOne, Params
+from emstep.motifs.model.background import plain_background
+from emstep.motifs.model.chunks import lay_out
+from emstep.motifs.model.shape import MotifShape
+from emstep.motifs.model.site_models import ExactlyOne, MotifParams
 from emstep.motifs.motif import allowed_letters
-from emstep.motifs.shape import Shape
 from emstep.shell.report.style import BLUE, INK, ORANGE
 
 N_ROLLS = 600  # about one to a pixel of the chart
@@ -99,9 +99,9 @@ def planted_motif(word: str, start: str | None, rng: np.random.Generator) -> Les
     start = start or DNA.decode((planted + (np.arange(width) % 3 == 1)) % 4)
     texts, lean = [DNA.decode(row) for row in codes], allowed_letters(start, DNA)
     matrix = (1 - START_LEAN) / 4 + START_LEAN * lean / lean.sum(1, keepdims=True)
-    model, steps = ExactlyOne(Shape((len(start),)), np.zeros(matrix.shape)), list[Step]()
+    model, steps = ExactlyOne(MotifShape((len(start),)), np.zeros(matrix.shape)), list[Step]()
     (chunk,) = lay_out(from_texts(texts, DNA), plain_background(np.ones(4), "uniform"))
-    solve(model, [chunk], plain_steps(steps, 0.01), Params(matrix, 1.0, np.ones(1)))
+    solve(model, [chunk], plain_steps(steps, 0.01), MotifParams(matrix, 1.0, np.ones(1)))
     x, y = np.meshgrid(np.arange(LENGTH) + 1, np.arange(N_SEQUENCES) + 1)
     letters = mark("text", x=x.ravel(), y=y.ravel(), text=list("".join(texts)), size=10)
     truth = mark("bars", BLUE, x=sites + (width + 1) / 2, width=width, base=y[:, 0] + 0.38, y=y[:, 0] + 0.47)

@@ -11,13 +11,13 @@ from emstep.data.sequences import Sequences
 from emstep.engine import Settings
 from emstep.errors import InputError
 from emstep.families.given import name_set
-from emstep.motifs.dask_corpus import discover_on_workers, sequences_through_file
-from emstep.motifs.discovery import discover
+from emstep.motifs.discovery.dask_corpus import discover_on_workers, sequences_through_file
+from emstep.motifs.discovery.finder import discover
+from emstep.motifs.discovery.options import DEFAULT_TOL, MotifOptions, default_strands
+from emstep.motifs.discovery.results import Discovery, FoundMotif
 from emstep.motifs.formats.inputs import to_background, to_batches, to_motifs, to_sequences, to_starts
 from emstep.motifs.motif import Hits
-from emstep.motifs.options import DEFAULT_TOL, Options, default_strands
-from emstep.motifs.results import Discovery, FoundMotif
-from emstep.motifs.scan import PSEUDOCOUNT, THRESHOLD, Scanner
+from emstep.motifs.scanning.scanner import PSEUDOCOUNT, THRESHOLD, Scanner
 from emstep.shell import report
 from emstep.shell.display import Shown
 
@@ -76,7 +76,7 @@ def discover_motifs(
     bag = sequences if is_dask(sequences) else None
     sequences = to_sequences(sequences if bag is None else first_sequences(bag), alphabet)
     both_strands = default_strands(sequences.alphabet, both_strands)
-    options = Options(
+    options = MotifOptions(
         n_motifs=n_motifs,
         min_width=min_width if width is None else width,
         max_width=max_width if width is None else width,

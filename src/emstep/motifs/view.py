@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from emstep.data.names import count_of
 from emstep.data.sequences import Sequences
 from emstep.engine.values import Array
+from emstep.motifs.discovery.results import FoundMotif, scientific
 from emstep.motifs.logos import draw_logo
-from emstep.motifs.results import FoundMotif, scientific
 from emstep.shell.report.climb import climbs_section, race, unconverged
 from emstep.shell.report.marks import whole_ticks
 from emstep.shell.report.style import colour

@@ -13,10 +13,10 @@ from emstep.data.output import write_files
 from emstep.data.sequences import Sequences
 from emstep.engine import Settings
 from emstep.errors import InputError
+from emstep.motifs.discovery.meme import MemeLimits, discover_like_meme
+from emstep.motifs.discovery.options import DEFAULT_TOL, MotifOptions, default_strands
 from emstep.motifs.formats.inputs import to_background, to_starts
 from emstep.motifs.formats.meme_reports import FORMAT_VERSION, MemeReport
-from emstep.motifs.meme import Rules, discover_like_meme
-from emstep.motifs.options import DEFAULT_TOL, Options, default_strands
 from emstep.shell import report
 from emstep.shell.options import INPUT, check_output
 from emstep.shell.reporting import write_report
@@ -115,16 +115,16 @@ def command(file: str, **flags: Any) -> None:
     sequences = _sequences(file, flags)
     options = _options(sequences, flags)
     searched = len(sequences.codes) if flags["searchsize"] == 0 else flags["searchsize"]
-    rules = Rules(
+    limits = MemeLimits(
         flags["nsites"] or flags["minsites"],
         flags["nsites"] or flags["maxsites"],
         flags["evt"],
         flags["time"],
         searched,
     )
-    found = discover_like_meme(sequences, options, rules)
+    found = discover_like_meme(sequences, options, limits)
     widths = options.widths_for(sequences)
-    fewest, most = rules.site_limits(sequences, options.model, widths[0])
+    fewest, most = limits.site_limits(sequences, options.model, widths[0])
     settings = {
         "nmotifs": options.n_motifs,
         "evalue_threshold": flags["evt"],
@@ -171,7 +171,7 @@ def _sequences(file: str, flags: dict[str, Any]) -> Sequences:
     return sequences
 
 
-def _options(sequences: Sequences, flags: dict[str, Any]) -> Options:
+def _options(sequences: Sequences, flags: dict[str, Any]) -> MotifOptions:
     alphabet = sequences.alphabet
     starts = to_starts(list(flags["cons"]), alphabet)
     min_width = (
@@ -182,7 +182,7 @@ def _options(sequences: Sequences, flags: dict[str, Any]) -> Options:
     if threads is None:
         raise InputError(f"-p takes a number of threads, not {flags['p']!r}")
     both_strands = default_strands(alphabet, flags["revcomp"])
-    return Options(
+    return MotifOptions(
         n_motifs=max(len(starts), 1) if flags["nmotifs"] is None else flags["nmotifs"],
         min_width=min_width if flags["w"] is None else flags["w"],
         max_width=max_width if flags["w"] is None else flags["w"],

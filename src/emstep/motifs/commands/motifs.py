@@ -9,10 +9,10 @@ import numpy as np
 from emstep.data.sequences import ALPHABETS
 from emstep.errors import InputError
 from emstep.motifs.api import discover_motifs
+from emstep.motifs.discovery.options import DEFAULT_TOL
+from emstep.motifs.discovery.results import Discovery, FoundMotif, scientific
 from emstep.motifs.formats.writing import FILE_NAMES, json_text, letter_line, minimal_meme, result_files
-from emstep.motifs.models import MODELS
-from emstep.motifs.options import DEFAULT_TOL
-from emstep.motifs.results import Discovery, FoundMotif, scientific
+from emstep.motifs.model.site_models import MODELS
 from emstep.shell import report
 from emstep.shell.options import INPUT, Fitting, check_output, fitting_options, write_output
 from emstep.shell.reporting import write_report

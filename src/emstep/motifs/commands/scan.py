@@ -20,8 +20,8 @@ from emstep.motifs.formats.inputs import to_background, to_batches
 from emstep.motifs.formats.reading import read_motifs
 from emstep.motifs.formats.writing import hit_columns, letter_line
 from emstep.motifs.motif import Hits
-from emstep.motifs.regions import on_genome
-from emstep.motifs.scan import PSEUDOCOUNT, THRESHOLD, Scanner
+from emstep.motifs.scanning.regions import on_genome
+from emstep.motifs.scanning.scanner import PSEUDOCOUNT, THRESHOLD, Scanner
 from emstep.shell.options import INPUT, check_output, output_option, threads_option, write_output
 from emstep.shell.terminal import note, printable
 

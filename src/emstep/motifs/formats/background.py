@@ -10,8 +10,8 @@ from emstep.data.output import PathLike
 from emstep.data.sequences import Alphabet
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.motifs.background import Background, background_from_words, check_order
 from emstep.motifs.formats.reading import NUMBER
+from emstep.motifs.model.background import Background, background_from_words, check_order
 
 
 def read_background(path: PathLike, alphabet: Alphabet, both_strands: bool, order: int | None = None) -> Background:

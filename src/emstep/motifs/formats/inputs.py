@@ -10,9 +10,9 @@ from emstep.data.fasta import read_fasta, stream_fasta
 from emstep.data.sequences import ALPHABETS, DNA, PROTEIN, Alphabet, Sequences, alphabet_named, from_texts
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.motifs.background import Background, background_from_words
 from emstep.motifs.formats.background import read_background
 from emstep.motifs.formats.reading import read_motifs
+from emstep.motifs.model.background import Background, background_from_words
 from emstep.motifs.motif import Motif, allowed_letters
 
 BATCH = 1 << 24  # letters scanned at a time, or one whole record if it is longer

@@ -10,17 +10,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from emstep import __version__
 from emstep.engine.values import Array
-from emstep.motifs.diagrams import DIAGRAM_THRESHOLD, Diagram, diagrams
+from emstep.motifs.discovery.results import Discovery, FoundMotif, scientific
+from emstep.motifs.formats.diagrams import DIAGRAM_THRESHOLD, Diagram, diagrams
 from emstep.motifs.formats.writing import letter_line, probability_block
 from emstep.motifs.motif import allowed_letters
-from emstep.motifs.results import Discovery, FoundMotif, scientific
 
 FORMAT_VERSION = "5.4.1"  # readers choose their parser by it
 FLANK = 10
 ZERO_SCORE = 1e-4  # stands for a probability of 0 in a log-odds matrix
 
 
-class Site(NamedTuple):
+class ReportedSite(NamedTuple):
     sequence: int
     name: str
     start: int
@@ -91,7 +91,7 @@ class MemeReport:
     def diagrams(self) -> list[Diagram]:
         return diagrams(self.found)
 
-    def sites(self, motif: FoundMotif) -> list[Site]:
+    def sites(self, motif: FoundMotif) -> list[ReportedSite]:
         sequences, sites = self.found.sequences, []
         for index, hit in zip(motif.sites.sequence.tolist(), motif.sites, strict=True):
             codes, reverse = sequences[index], hit.strand == "-"
@@ -100,7 +100,9 @@ class MemeReport:
                 flanks = [np.where(flank < 4, 3 - flank, flank)[::-1] for flank in flanks[::-1]]
             before, after = map(sequences.alphabet.decode, flanks)
             sites.append(
-                Site(index, hit.sequence_name, hit.start, reverse, hit.p_value, before, hit.matched_sequence, after)
+                ReportedSite(
+                    index, hit.sequence_name, hit.start, reverse, hit.p_value, before, hit.matched_sequence, after
+                )
             )
         return sites
 
@@ -115,7 +117,7 @@ class MemeReport:
 
     def site_layouts(self, motif: FoundMotif, number: int) -> list[tuple[str, float, str]]:
         """Name, best p-value and layout of each sequence that has a site."""
-        grouped: dict[int, list[Site]] = {}
+        grouped: dict[int, list[ReportedSite]] = {}
         for site in self.sites(motif):
             grouped.setdefault(site.sequence, []).append(site)
         lengths = self.found.sequences.lengths

@@ -8,9 +8,9 @@ from emstep.data.output import Content
 from emstep.data.sequences import Alphabet
 from emstep.data.tables import columns_writer
 from emstep.engine.values import Array
+from emstep.motifs.discovery.results import Discovery, FoundMotif, scientific
 from emstep.motifs.motif import Hits
-from emstep.motifs.regions import on_genome
-from emstep.motifs.results import Discovery, FoundMotif, scientific
+from emstep.motifs.scanning.regions import on_genome
 from emstep.shell.model_file import model_text
 
 FILE_NAMES = "motifs.meme", "motifs.json", "sites.tsv", "sites.bed"

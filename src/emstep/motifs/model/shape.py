@@ -11,7 +11,7 @@ NO_GAP = range(1)
 
 
 @dataclass(frozen=True)
-class Shape:
+class MotifShape:
     """One block of columns, or two with a spacer between. A variant is one strand with one spacer length."""
 
     blocks: tuple[int, ...]

@@ -12,18 +12,18 @@ import numpy as np
 
 from emstep.data.sequences import Sequences
 from emstep.engine.values import Array
-from emstep.motifs.chunks import Chunks, as_sequences, erased, lay_out
-from emstep.motifs.hunt import Hunt
-from emstep.motifs.models import ZeroOrOne
-from emstep.motifs.repeats import FLANK, are_copies, in_tandem_repeats
-from emstep.motifs.search import Candidate
-from emstep.motifs.shuffle import shuffled
-from emstep.motifs.sites import Picker
+from emstep.motifs.discovery.repeats import FLANK, are_copies, in_tandem_repeats
+from emstep.motifs.discovery.shuffle import shuffled
+from emstep.motifs.discovery.split_corpus import SplitCorpus
+from emstep.motifs.model.chunks import Chunks, as_sequences, erased, lay_out
+from emstep.motifs.model.site_models import ZeroOrOne
+from emstep.motifs.model.sites import SitePicker
+from emstep.motifs.search.race import ScoredMotif
 
 LEVEL = 0.01
 REPEAT_LEVEL = 1e-8  # masking misses the more distant copies of a repeat
-MOST_RIVALS, FEWEST_RIVALS = 63, 7  # shuffles or controls for each tested sequence
-RIVAL_LETTERS = 160_000
+MOST_NEGATIVES, FEWEST_NEGATIVES = 63, 7  # shuffles or controls for each tested sequence
+NEGATIVE_LETTERS = 160_000
 FEWEST_SEARCHES, MOST_SEARCHES = 2, 8
 LEAST_SPREAD = 2.5  # nats; the scale of the best score by chance is seldom lower, and few searches can underrate it
 BEYOND_DOUBT = -10.0
@@ -33,7 +33,7 @@ FEWEST_EXAMINED = 300
 Scorer = Callable[[Chunks], float]
 
 
-class Verdict(NamedTuple):
+class Significance(NamedTuple):
     log_p: float
     test: str
     repeat: Literal["tandem", "copies", "remnant"] | None
@@ -44,49 +44,49 @@ class Verdict(NamedTuple):
         return self.log_p <= log(REPEAT_LEVEL if self.repeat else LEVEL)
 
 
-class Judge:
-    def __init__(self, hunt: Hunt) -> None:
-        self.hunt = hunt
-        self.alphabet, self.control, self.rng = hunt.sequences.alphabet, hunt.options.control, hunt.rng
+class SignificanceTest:
+    def __init__(self, corpus: SplitCorpus) -> None:
+        self.corpus = corpus
+        self.alphabet, self.control, self.rng = corpus.sequences.alphabet, corpus.options.control, corpus.rng
         self._chance_scores: list[float] = []
 
-    def on_held_out(self, candidate: Candidate, picker: Picker) -> Verdict:
-        masked, repeat = self._without_repeats(picker, len(self.hunt.training))
+    def on_held_out(self, candidate: ScoredMotif, picker: SitePicker) -> Significance:
+        masked, repeat = self._without_repeats(picker, len(self.corpus.training))
         test = "held-out sequences against " + ("their shuffles" if self.control is None else "the control")
-        return Verdict(self._against_rivals(candidate, as_sequences(masked, self.alphabet)), test, repeat)
+        return Significance(self._against_negatives(candidate, as_sequences(masked, self.alphabet)), test, repeat)
 
     def by_searching_shuffles(
-        self, candidate: Candidate, picker: Picker, refit: Scorer, search: Scorer, anew: bool
-    ) -> Verdict:
+        self, candidate: ScoredMotif, picker: SitePicker, refit: Scorer, search: Scorer, anew: bool
+    ) -> Significance:
         """`refit` gives the candidate's score on other data, and `search` the best score of any motif there.
 
         Scores from earlier shuffles serve again, unless the search is of another kind (`anew`).
         """
         masked, repeat = self._without_repeats(picker, 0)
-        score, sequences = min(candidate.score, refit(masked)), as_sequences(self.hunt.distinct, self.alphabet)
+        score, sequences = min(candidate.score, refit(masked)), as_sequences(self.corpus.distinct, self.alphabet)
         scores = [] if anew else self._chance_scores
         while len(scores) < MOST_SEARCHES:
             if len(scores) >= FEWEST_SEARCHES and not BEYOND_DOUBT < _log_gumbel_tail(score, scores) < -1:
                 break
-            scores.append(search(lay_out(shuffled(sequences, 1, self.rng), self.hunt.background)))
+            scores.append(search(lay_out(shuffled(sequences, 1, self.rng), self.corpus.background)))
         log_p, test = _log_gumbel_tail(score, scores), "the same search in shuffled sequences"
         if self.control is not None:
-            log_p = max(log_p, self._against_rivals(candidate, as_sequences(masked, self.alphabet)))
+            log_p = max(log_p, self._against_negatives(candidate, as_sequences(masked, self.alphabet)))
             test += ", and the control"
-        return Verdict(log_p, test, repeat)
+        return Significance(log_p, test, repeat)
 
-    def _without_repeats(self, picker: Picker, first_tested: int) -> tuple[Chunks, Any]:
+    def _without_repeats(self, picker: SitePicker, first_tested: int) -> tuple[Chunks, Any]:
         """The chunks from `first_tested` on with repeats erased, and the verdict's `repeat`."""
-        hunt = self.hunt
+        corpus = self.corpus
         if not self.alphabet.nucleic:
-            return hunt.distinct[first_tested:], None
-        sites = picker.collect(hunt.distinct)
-        flanked = hunt.flanked_letters(picker.shape, sites, FLANK)
-        n_tested = np.isin(sites.sequence, np.concatenate([c.numbers for c in hunt.distinct[first_tested:]])).sum()
+            return corpus.distinct[first_tested:], None
+        sites = picker.collect(corpus.distinct)
+        flanked = corpus.flanked_letters(picker.shape, sites, FLANK)
+        n_tested = np.isin(sites.sequence, np.concatenate([c.numbers for c in corpus.distinct[first_tested:]])).sum()
         first = max(len(flanked) - max(n_tested, FEWEST_EXAMINED), 0)
         copies, tandem = are_copies(flanked, first), np.zeros(flanked[first:].shape, bool)
-        masked = hunt.without(picker.shape, sites.take(first + np.flatnonzero(copies)))[
-            first_tested : len(hunt.distinct)
+        masked = corpus.without(picker.shape, sites.take(first + np.flatnonzero(copies)))[
+            first_tested : len(corpus.distinct)
         ]
         if self.control is None:  # a control has tandem repeats of its own
             masked = [erased(chunk, in_tandem_repeats(chunk.codes), 4) for chunk in masked]
@@ -96,28 +96,28 @@ class Judge:
             return masked, None
         return masked, "tandem" if in_tandem.sum() > copies.sum() else "copies"
 
-    def is_plainly_copies(self, picker: Picker) -> bool:
+    def is_plainly_copies(self, picker: SitePicker) -> bool:
         """A quick look at the sample, for a candidate that is not worth a test."""
-        flanked = self.hunt.flanked_letters(picker.shape, picker.collect(self.hunt.sample), FLANK)
+        flanked = self.corpus.flanked_letters(picker.shape, picker.collect(self.corpus.sample), FLANK)
         copies = are_copies(flanked, max(len(flanked) - FEWEST_EXAMINED, 0))
         return bool(copies.sum() > PLAIN_SHARE * len(copies))
 
-    def _against_rivals(self, candidate: Candidate, tested: Sequences) -> float:
-        n_rivals = min(max(RIVAL_LETTERS // max(len(tested.codes), 1), FEWEST_RIVALS), MOST_RIVALS)
+    def _against_negatives(self, candidate: ScoredMotif, tested: Sequences) -> float:
+        n_negatives = min(max(NEGATIVE_LETTERS // max(len(tested.codes), 1), FEWEST_NEGATIVES), MOST_NEGATIVES)
         if self.control is None:
-            rivals = shuffled(tested, n_rivals, self.rng)
+            negatives = shuffled(tested, n_negatives, self.rng)
         else:
-            tested, rivals = _matched(tested, self.control, n_rivals, self.rng)
-        own, others = (self._ratios(candidate, sequences) for sequences in (tested, rivals))
+            tested, negatives = _matched(tested, self.control, n_negatives, self.rng)
+        own, others = (self._ratios(candidate, sequences) for sequences in (tested, negatives))
         return log_permutation_bound(np.column_stack([own, others.reshape(len(own), -1)]))
 
-    def _ratios(self, candidate: Candidate, sequences: Sequences) -> Array:
+    def _ratios(self, candidate: ScoredMotif, sequences: Sequences) -> Array:
         model, params = candidate.model, candidate.params
         if model.one_per_sequence:  # or else one sequence without a site would outweigh many that have one
             model, params = ZeroOrOne(model.shape, model.pseudocounts), params._replace(rate=min(params.rate, 0.9))
         prepared = model.prepare(params)
-        chunks = lay_out(sequences, self.hunt.background)
-        return np.concatenate(self.hunt.workers.map(lambda chunk: model.posterior(prepared, chunk)[1], chunks))
+        chunks = lay_out(sequences, self.corpus.background)
+        return np.concatenate(self.corpus.workers.map(lambda chunk: model.posterior(prepared, chunk)[1], chunks))
 
 
 def log_permutation_bound(values: Array) -> float:
@@ -155,5 +155,5 @@ def _matched(tested: Sequences, control: Sequences, most: int, rng: np.random.Ge
         places = np.repeat(starts + (lengths - kept) // 2 - offsets[:-1], kept) + np.arange(offsets[-1])
         return Sequences(source.alphabet, [""] * len(kept), source.codes[places], offsets)
 
-    rivals = middles(control, starts[chosen.ravel()], lengths[chosen.ravel()], np.repeat(shared, chosen.shape[1]))
-    return middles(tested, tested.offsets[order], tested.lengths[order], shared), rivals
+    negatives = middles(control, starts[chosen.ravel()], lengths[chosen.ravel()], np.repeat(shared, chosen.shape[1]))
+    return middles(tested, tested.offsets[order], tested.lengths[order], shared), negatives

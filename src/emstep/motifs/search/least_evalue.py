@@ -7,12 +7,12 @@ import numpy as np
 
 from emstep.engine.problem import Point
 from emstep.engine.values import Array
-from emstep.motifs.chunks import Chunks
-from emstep.motifs.evalue import EValues
-from emstep.motifs.models import SiteModel
-from emstep.motifs.search import Candidate
-from emstep.motifs.sites import Picker, Sites, letter_counts
-from emstep.motifs.space import Space, Start
+from emstep.motifs.model.chunks import Chunks
+from emstep.motifs.model.site_models import SiteModel
+from emstep.motifs.model.sites import SitePicker, Sites, letter_counts
+from emstep.motifs.search.evalue import EValues
+from emstep.motifs.search.race import ScoredMotif
+from emstep.motifs.search.space import MotifSpace, MotifStart
 
 MARGIN = 8
 EVERY_COUNT = 100  # larger numbers of sites are tried in steps of 1%
@@ -22,7 +22,7 @@ class LeastEValue:
     held = frozenset({"rate"})
     longest_climb = 4  # the top sites settle long before the matrix does
 
-    def __init__(self, space: Space, data: Chunks, site_limits: tuple[int, int]) -> None:
+    def __init__(self, space: MotifSpace, data: Chunks, site_limits: tuple[int, int]) -> None:
         self.space = space
         self.site_limits = fewest, most = site_limits
         lengths = np.concatenate([chunk.lengths for chunk in data])
@@ -36,20 +36,20 @@ class LeastEValue:
 
     def _ranked(self, model: SiteModel, point: Point, data: Chunks, margin: int) -> Sites:
         threshold = -inf if model.one_per_sequence or self.site_limits[0] > 2 else 0.0
-        picker = Picker(model.shape, point.params.matrix, point.params.gaps, threshold, model.one_per_sequence)
+        picker = SitePicker(model.shape, point.params.matrix, point.params.gaps, threshold, model.one_per_sequence)
         return picker.collect(data, margin).best_first().take(slice(self.site_limits[1]))
 
-    def assess(self, model: SiteModel, point: Point, data: Chunks) -> Candidate:
+    def assess(self, model: SiteModel, point: Point, data: Chunks) -> ScoredMotif:
         """The candidate's detail is its sites."""
         sites, width = self._ranked(model, point, data, 0), model.shape.width
         if len(sites.start) < min(2, self.site_limits[0]):
-            return Candidate(-inf, model, point, sites)
+            return ScoredMotif(-inf, model, point, sites)
         log_e, n_sites, _, _ = self.evalues.best(
             sites.letters, self._site_counts(len(sites.start)), range(width, width + 1)
         )
-        return Candidate(-log_e, model, point, sites.take(slice(n_sites)))
+        return ScoredMotif(-log_e, model, point, sites.take(slice(n_sites)))
 
-    def moves(self, candidate: Candidate, data: Chunks, n_moves: int) -> Iterator[Start]:
+    def moves(self, candidate: ScoredMotif, data: Chunks, n_moves: int) -> Iterator[MotifStart]:
         if candidate.score == -inf:
             return
         space, width = self.space, candidate.model.shape.width
@@ -64,7 +64,7 @@ class LeastEValue:
         else:
             _, n_sites, first, width = self.evalues.best(letters, self._site_counts(len(letters)), widths)
 
-        def start(first: int, stop: int, n_sites: int = n_sites, n_expect: int | None = None) -> Iterator[Start]:
+        def start(first: int, stop: int, n_sites: int = n_sites, n_expect: int | None = None) -> Iterator[MotifStart]:
             if first >= 0 and stop <= letters.shape[1] and stop - first in widths:
                 matrix = space.prior.matrix(letter_counts(letters[:n_sites, first:stop], space.size))
                 yield space.start([matrix], n_sites, data)._replace(n_expect=n_expect)

@@ -21,7 +21,7 @@ def _blosum_odds() -> Array:
     return 2 ** (np.array([[scores[a, b] for b in PROTEIN.letters] for a in PROTEIN.letters]) / 2)
 
 
-class Prior:
+class ColumnPrior:
     def __init__(self, alphabet: Alphabet, letters: Array, weight: float | None = None) -> None:
         self.letters = letters
         self.weight = (1.0 if alphabet.nucleic else 5.0) if weight is None else weight
@@ -48,15 +48,15 @@ class Prior:
         smoothed = counts + max(self.weight, 1.0) * (frequencies @ self._spread)
         return smoothed / smoothed.sum(1, keepdims=True)
 
-    def log_evidence(self, counts: Array) -> Array:
+    def log_marginal(self, counts: Array) -> Array:
         """The log-probability of each column's letters, its probabilities integrated over a mixture of Dirichlets."""
-        evidence = np.empty(len(counts))
-        _log_evidence(np.ascontiguousarray(counts), self._components, self._shares, evidence)
-        return evidence
+        marginal = np.empty(len(counts))
+        _log_marginal(np.ascontiguousarray(counts), self._components, self._shares, marginal)
+        return marginal
 
 
 @kernel
-def _log_evidence(counts: Array, components: Array, shares: Array, evidence: Array) -> None:
+def _log_marginal(counts: Array, components: Array, shares: Array, marginal: Array) -> None:
     for c in range(len(counts)):
         top, total = -inf, 0.0
         for k in range(len(shares)):
@@ -70,4 +70,4 @@ def _log_evidence(counts: Array, components: Array, shares: Array, evidence: Arr
             term += lgamma(strength) - lgamma(n + strength)
             total = total * exp(top - term) + 1.0 if term > top else total + exp(term - top)
             top = max(top, term)
-        evidence[c] = top + log(total)
+        marginal[c] = top + log(total)

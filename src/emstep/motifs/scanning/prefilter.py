@@ -36,7 +36,7 @@ def packed_words(codes: Array, size: int) -> Array:
     return words
 
 
-class Sieve:
+class Prefilter:
     def __init__(self, points: Array, least_total: int, both_strands: bool) -> None:
         width, size = points.shape
         self.least_total = least_total

@@ -8,31 +8,31 @@ from typing import NamedTuple
 import numpy as np
 
 from emstep.engine.values import Array
-from emstep.motifs.chunks import Chunks
-from emstep.motifs.models import Params, SiteModel
-from emstep.motifs.priors import Prior
-from emstep.motifs.shape import NO_GAP, Shape
-from emstep.motifs.similarity import Catalogue
+from emstep.motifs.model.chunks import Chunks
+from emstep.motifs.model.priors import ColumnPrior
+from emstep.motifs.model.shape import NO_GAP, MotifShape
+from emstep.motifs.model.site_models import MotifParams, SiteModel
+from emstep.motifs.search.similarity import MatrixSet
 
-_shape = lru_cache(maxsize=1024)(Shape)  # a shape caches its index arrays
+_shape = lru_cache(maxsize=1024)(MotifShape)  # a shape caches its index arrays
 
 
-class Start(NamedTuple):
-    shape: Shape
-    params: Params
+class MotifStart(NamedTuple):
+    shape: MotifShape
+    params: MotifParams
     n_expect: int | None = None
     """E-steps to take from here, if not the search's usual number."""
 
 
 @dataclass(frozen=True)
-class Space:
+class MotifSpace:
     model: type[SiteModel]
     widths: range
     """Columns in all, without the spacer."""
     gaps: range | None
     both_strands: bool
     palindrome: bool
-    prior: Prior
+    prior: ColumnPrior
     fixed: frozenset[str] = frozenset()
 
     @property
@@ -44,13 +44,13 @@ class Space:
         """A palindrome reads the same on the other strand, so one is enough."""
         return 2 if self.both_strands and not self.palindrome else 1
 
-    def catalogue(self) -> Catalogue:
-        return Catalogue(self.prior.letters, self.both_strands)
+    def matrix_set(self) -> MatrixSet:
+        return MatrixSet(self.prior.letters, self.both_strands)
 
     def blank(self, width: int) -> Array:
         return np.tile(self.prior.letters, (width, 1))
 
-    def start(self, blocks: Sequence[Array], n_sites: float, data: Chunks, gaps: Array | None = None) -> Start:
+    def start(self, blocks: Sequence[Array], n_sites: float, data: Chunks, gaps: Array | None = None) -> MotifStart:
         """From one or two matrices, whose outer ends are padded or cut if their width is out of range."""
         blocks = self._within_widths(list(blocks))
         matrix = np.concatenate(blocks)
@@ -58,7 +58,7 @@ class Space:
             matrix = (matrix + matrix[::-1, ::-1]) / 2
         shape = _shape(tuple(map(len, blocks)), self.gaps or NO_GAP, self.n_strands)
         gaps = np.ones(len(shape.gaps)) if gaps is None else gaps
-        return Start(shape, Params(matrix, self.model.rate_for(max(n_sites, 0.5), data), gaps / gaps.sum()))
+        return MotifStart(shape, MotifParams(matrix, self.model.rate_for(max(n_sites, 0.5), data), gaps / gaps.sum()))
 
     def _within_widths(self, blocks: list[Array]) -> list[Array]:
         width = sum(map(len, blocks))
@@ -74,6 +74,6 @@ class Space:
                 blocks[-1] = blocks[-1][:-1]
         return blocks
 
-    def model_for(self, start: Start, also_fixed: frozenset[str] = frozenset()) -> SiteModel:
+    def model_for(self, start: MotifStart, also_fixed: frozenset[str] = frozenset()) -> SiteModel:
         pseudocounts = self.prior.pseudocounts(start.params.matrix)
         return self.model(start.shape, pseudocounts, self.palindrome, self.fixed | also_fixed)

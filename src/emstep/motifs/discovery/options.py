@@ -8,8 +8,8 @@ from emstep.data.sequences import Alphabet, Sequences
 from emstep.engine import Settings
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.motifs.background import Background
-from emstep.motifs.models import MODELS
+from emstep.motifs.model.background import Background
+from emstep.motifs.model.site_models import MODELS
 from emstep.motifs.motif import WIDEST
 
 NARROWEST = 3
@@ -22,7 +22,7 @@ FIXABLE = "matrix", "rate", "gaps", "background"
 
 
 @dataclass(frozen=True)
-class Options:
+class MotifOptions:
     n_motifs: int | None = None
     """None goes on while motifs are significant."""
     min_width: int | None = None

@@ -18,18 +18,18 @@ from emstep.data.dask.workers import OnWorkers, compute, task
 from emstep.data.sequences import Sequences
 from emstep.engine.problem import Remote
 from emstep.engine.values import Array
-from emstep.motifs.background import Background
-from emstep.motifs.corpus import Corpus
-from emstep.motifs.discovery import discover
-from emstep.motifs.options import Options
-from emstep.motifs.results import Discovery
-from emstep.motifs.shape import Shape
-from emstep.motifs.sites import Picker, Sites
+from emstep.motifs.discovery.corpus import Corpus
+from emstep.motifs.discovery.finder import discover
+from emstep.motifs.discovery.options import MotifOptions
+from emstep.motifs.discovery.results import Discovery
+from emstep.motifs.model.background import Background
+from emstep.motifs.model.shape import MotifShape
+from emstep.motifs.model.sites import SitePicker, Sites
 
 POOL_LETTERS = 4_000_000
 
 
-def discover_on_workers(parts: Sequence[Any], options: Options) -> Discovery:
+def discover_on_workers(parts: Sequence[Any], options: MotifOptions) -> Discovery:
     """Each task yields `Sequences` of one alphabet, or None. The result's `sequences` has no letters."""
     outlines = compute([task(_outline, part) for part in parts])
     parts = [part for part, outline in zip(parts, outlines, strict=True) if outline]
@@ -49,7 +49,7 @@ def sequences_through_file(sequences: Sequences) -> Iterator[list[Any]]:
         yield [task(_filled, outline, codes) for outline, codes in zip(outlines, share(sequences.codes), strict=True)]
 
 
-class Part(NamedTuple):
+class CorpusPart(NamedTuple):
     first: int
     """The number of its first sequence in the whole."""
     corpus: Corpus
@@ -72,46 +72,46 @@ class CorpusOnWorkers(Remote):
     def map(self, function: Callable[[Sequence[Any]], Any]) -> list[Any]:
         return self._held.map(lambda parts: function([chunk for part in parts for chunk in part.corpus.data]))
 
-    def _each(self, function: Callable[[Part], Any]) -> list[Any]:
+    def _each(self, function: Callable[[CorpusPart], Any]) -> list[Any]:
         return [result for group in self._held.map(lambda parts: list(map(function, parts))) for result in group]
 
-    def collect(self, picker: Picker) -> Sites:
-        def sites_of(part: Part) -> Sites:
+    def collect(self, picker: SitePicker) -> Sites:
+        def sites_of(part: CorpusPart) -> Sites:
             sites = part.corpus.collect(picker)
             return sites._replace(sequence=sites.sequence + part.first)
 
         return Sites.joined(self._each(sites_of))
 
-    def covered_letters(self, shape: Shape, sites: Sites) -> Array:
+    def covered_letters(self, shape: MotifShape, sites: Sites) -> Array:
         return self._by_site(sites, lambda corpus, own: corpus.covered_letters(shape, own))
 
-    def flanked_letters(self, shape: Shape, sites: Sites, margin: int) -> Array:
+    def flanked_letters(self, shape: MotifShape, sites: Sites, margin: int) -> Array:
         return self._by_site(sites, lambda corpus, own: corpus.flanked_letters(shape, own, margin))
 
     def _by_site(self, sites: Sites, read: Callable[[Corpus, Sites], Array]) -> Array:
-        def letters_of(part: Part) -> tuple[Array, Array]:
+        def letters_of(part: CorpusPart) -> tuple[Array, Array]:
             here, own = part.own(sites)
             return here, read(part.corpus, own)
 
         places, letters = map(np.concatenate, zip(*self._each(letters_of), strict=True))
         return letters[np.argsort(places)]
 
-    def erase(self, shape: Shape, sites: Sites, margin: int = 0) -> None:
+    def erase(self, shape: MotifShape, sites: Sites, margin: int = 0) -> None:
         self._change(lambda part: part.corpus.erase(shape, part.own(sites)[1], margin))
 
     def change_background(self, background: Background) -> None:
         self._change(lambda part: part.corpus.change_background(background))
 
-    def _change(self, change: Callable[[Part], None]) -> None:
-        def changed(part: Part) -> Part:
+    def _change(self, change: Callable[[CorpusPart], None]) -> None:
+        def changed(part: CorpusPart) -> CorpusPart:
             change(part := part._replace(corpus=copy(part.corpus)))  # Dask may need the old one again
             return part
 
         self._held.update(lambda parts: list(map(changed, parts)))
 
 
-def _laid_out(sequences: Sequences, first: int, background: Background) -> list[Part]:
-    return [Part(first, Corpus(sequences, background, [np.arange(len(sequences))]))]
+def _laid_out(sequences: Sequences, first: int, background: Background) -> list[CorpusPart]:
+    return [CorpusPart(first, Corpus(sequences, background, [np.arange(len(sequences))]))]
 
 
 def _outline(sequences: Sequences | None) -> Sequences | None:

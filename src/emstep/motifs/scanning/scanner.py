@@ -9,11 +9,11 @@ from emstep.data.sequences import Sequences
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.errors import InputError
-from emstep.motifs.background import Background, plain_background, strand_average
+from emstep.motifs.discovery.options import default_strands
+from emstep.motifs.model.background import Background, plain_background, strand_average
 from emstep.motifs.motif import Hits, Motif, spell_rows
-from emstep.motifs.options import default_strands
-from emstep.motifs.pvalues import ScoreTable
-from emstep.motifs.sieve import Sieve, packed_words
+from emstep.motifs.scanning.prefilter import Prefilter, packed_words
+from emstep.motifs.scanning.pvalues import ScoreTable
 
 THRESHOLD = 1e-4
 PSEUDOCOUNT = 0.1
@@ -50,21 +50,21 @@ class Scanner:
         self.background = strand_average(letters) if self.both_strands else letters
         self.pseudocount = pseudocount
         with Workers(n_jobs) as workers:
-            self.tables, self._sieves = zip(*workers.map(self._prepare, motifs), strict=True)
+            self.tables, self._prefilters = zip(*workers.map(self._prepare, motifs), strict=True)
         self._widths = np.array([motif.width for motif in motifs])
         self.n_windows = np.zeros(len(motifs), np.int64)
         """Tested so far for each motif, on all strands."""
 
-    def _prepare(self, motif: Motif) -> tuple[ScoreTable, Sieve | None]:
+    def _prepare(self, motif: Motif) -> tuple[ScoreTable, Prefilter | None]:
         counts = motif.n_sites * motif.matrix + self.pseudocount * self.background
         table = ScoreTable(counts / (motif.n_sites + self.pseudocount), self.background)
         least = table.least_total(self.threshold)
-        return table, Sieve(table.points, least, self.both_strands) if least <= table.highest else None
+        return table, Prefilter(table.points, least, self.both_strands) if least <= table.highest else None
 
     @property
     def out_of_reach(self) -> list[Motif]:
         """The motifs whose best possible match does not pass the threshold."""
-        return [motif for motif, sieve in zip(self.motifs, self._sieves, strict=True) if sieve is None]
+        return [motif for motif, prefilter in zip(self.motifs, self._prefilters, strict=True) if prefilter is None]
 
     def scan(self, batches: Iterable[Sequences]) -> Hits:
         """By motif, and then by place. Q-values are Benjamini and Hochberg's, over all the windows of each motif."""
@@ -105,7 +105,10 @@ class Scanner:
         words = packed_words(batch.codes, self.alphabet.size)
         self.n_windows += (1 + self.both_strands) * _count_windows(batch, self._widths)
         tasks = [
-            (k, first) for first in range(0, len(batch.codes), SPAN) for k, sieve in enumerate(self._sieves) if sieve
+            (k, first)
+            for first in range(0, len(batch.codes), SPAN)
+            for k, prefilter in enumerate(self._prefilters)
+            if prefilter
         ]
         at_once = max(2, int(min(4096, 1 / self.threshold / 4)))  # so that no more than some millions of hits wait
         with Workers(self.n_jobs) as workers:
@@ -114,7 +117,7 @@ class Scanner:
 
     def _hits(self, batch: Sequences, words: Array, number: int, first: int) -> tuple[int, Hits]:
         table, width = self.tables[number], self.motifs[number].width
-        found = self._sieves[number].search(batch.codes, words, first, first + SPAN)
+        found = self._prefilters[number].search(batch.codes, words, first, first + SPAN)
         owners = np.searchsorted(batch.offsets, found[0], side="right") - 1
         inside = found[0] + width <= batch.offsets[owners + 1]
         (positions, strands, totals), owners = found[:, inside], owners[inside]

@@ -7,11 +7,11 @@ import numpy as np
 
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
-from emstep.motifs.chunks import Chunks, count_letters, count_sequences
-from emstep.motifs.similarity import Catalogue
-from emstep.motifs.space import Space, Start
-from emstep.motifs.substrings import Substrings
-from emstep.motifs.words import conserved_stretches, enriched_pairs, enriched_words, patterns_for
+from emstep.motifs.model.chunks import Chunks, count_letters, count_sequences
+from emstep.motifs.search.similarity import MatrixSet
+from emstep.motifs.search.space import MotifSpace, MotifStart
+from emstep.motifs.search.substrings import Substrings
+from emstep.motifs.search.words import conserved_stretches, enriched_pairs, enriched_words, patterns_for
 
 MOST_FOR_SUBSTRINGS = 60_000  # letters of DNA; in more, any motif that can be told from chance enriches some word
 FEWEST_FOR_STRETCHES = 6000  # in fewer letters every substring is tried
@@ -27,14 +27,14 @@ Seed = tuple[list[Array], float]
 
 
 def choose_starts(
-    space: Space,
+    space: MotifSpace,
     data: Chunks,
     sample: Chunks,
     n_starts: int,
     site_limits: tuple[int, int],
-    known: Catalogue,
+    known: MatrixSet,
     workers: Workers,
-) -> list[Start]:
+) -> list[MotifStart]:
     """Unlike each other and the `known` motifs. Words are counted in `data`, and the starts are meant for `sample`."""
     kinds = [_word_seeds(space, data, workers)]
     if space.size > 4 or count_letters(data) <= MOST_FOR_SUBSTRINGS:
@@ -51,17 +51,17 @@ def choose_starts(
     return [space.start(blocks, density * n_letters, sample) for blocks, density in islice(seeds, n_starts)]
 
 
-def _distinct(space: Space, seeds: Iterator[Seed], known: Catalogue) -> Iterator[Seed]:
-    chosen = space.catalogue()
+def _distinct(space: MotifSpace, seeds: Iterator[Seed], known: MatrixSet) -> Iterator[Seed]:
+    chosen = space.matrix_set()
     for seed in seeds:
         matrix = np.concatenate(seed[0])
-        if chosen.likeness(matrix) < SAME_SEED and known.likeness(matrix) < KNOWN_SEED:
+        if chosen.similarity(matrix) < SAME_SEED and known.similarity(matrix) < KNOWN_SEED:
             chosen.add(matrix)
             yield seed
 
 
 def _substring_seeds(
-    space: Space, sample: Chunks, n_starts: int, site_limits: tuple[int, int], workers: Workers
+    space: MotifSpace, sample: Chunks, n_starts: int, site_limits: tuple[int, int], workers: Workers
 ) -> Iterator[Seed]:
     chunk = sample[0]
     piece = None if space.model.one_per_sequence else max(50, int(chunk.starts[-1]) // 200)
@@ -70,27 +70,27 @@ def _substring_seeds(
     n_seeds = int(min(PAIR_BUDGET / len(text.codes), MATCH_BUDGET / text.n_owners))
     share = text.n_owners / count_sequences(sample) if piece is None else n_letters / count_letters(sample)
     most = min(max(round(site_limits[1] * share), 1), text.n_owners)
-    levels = np.array(_ladder(min(max(round(site_limits[0] * share), 2), most), most, 1.7))
-    widths = _ladder(space.widths[0], space.widths[-1], 1.5)
+    levels = np.array(_geometric_steps(min(max(round(site_limits[0] * share), 2), most), most, 1.7))
+    widths = _geometric_steps(space.widths[0], space.widths[-1], 1.5)
     if space.gaps:
-        widths = _ladder(min(6, space.widths[-1]), max(min(6, space.widths[-1]), space.widths[-1] // 2), 1.5)
+        widths = _geometric_steps(min(6, space.widths[-1]), max(min(6, space.widths[-1]), space.widths[-1] // 2), 1.5)
     n_best = -(-2 * n_starts // (len(levels) * len(widths)))
     found = workers.map(lambda width: list(text.best_alignments(width, levels, n_seeds, n_best, space.prior)), widths)
     for alignment in sorted((each for group in found for each in group), key=lambda each: -each.score):
         yield [space.prior.matrix(alignment.counts)], alignment.n_sites / n_letters
 
 
-def _ladder(lowest: int, highest: int, ratio: float) -> list[int]:
-    n_rungs = 1 + int(np.ceil(np.log(highest / lowest) / np.log(ratio) - 0.2))
-    return sorted({round(rung) for rung in np.geomspace(lowest, highest, max(n_rungs, 2))})
+def _geometric_steps(lowest: int, highest: int, ratio: float) -> list[int]:
+    n_steps = 1 + int(np.ceil(np.log(highest / lowest) / np.log(ratio) - 0.2))
+    return sorted({round(step) for step in np.geomspace(lowest, highest, max(n_steps, 2))})
 
 
-def spelled(space: Space, codes: Array) -> Array:
+def spelled(space: MotifSpace, codes: Array) -> Array:
     """A matrix that leans towards a word."""
     return 0.5 * np.eye(space.size)[codes] + 0.5 * space.prior.substitutions[codes]
 
 
-def _word_seeds(space: Space, data: Chunks, workers: Workers) -> Iterator[Seed]:
+def _word_seeds(space: MotifSpace, data: Chunks, workers: Workers) -> Iterator[Seed]:
     n_letters, flank = count_letters(data), space.blank(WORD_FLANK)
     patterns = patterns_for(space.size, min(8, space.widths[-1]) if space.gaps else space.widths[-1], n_letters)
     for word in enriched_words(data, patterns, space.size, space.both_strands, space.palindrome, workers):
@@ -98,12 +98,12 @@ def _word_seeds(space: Space, data: Chunks, workers: Workers) -> Iterator[Seed]:
         yield [np.concatenate(columns)], SITES_PER_WORD * word.surplus
 
 
-def _stretch_seeds(space: Space, data: Chunks) -> Iterator[Seed]:
+def _stretch_seeds(space: MotifSpace, data: Chunks) -> Iterator[Seed]:
     for counts in conserved_stretches(data, space.prior.letters, space.both_strands):
         yield [space.prior.matrix(counts)], 3 * counts.max() / count_letters(data)
 
 
-def _pair_seeds(space: Space, data: Chunks) -> Iterator[Seed]:
+def _pair_seeds(space: MotifSpace, data: Chunks) -> Iterator[Seed]:
     assert space.gaps
     flank = space.blank(WORD_FLANK)
     halves = [half for half in ((3, 4) if space.size == 4 else (2,)) if 2 * half <= space.widths[-1]] or [2]
@@ -118,7 +118,7 @@ def _pair_seeds(space: Space, data: Chunks) -> Iterator[Seed]:
         yield [np.concatenate(left), np.concatenate(right)], SITES_PER_WORD * word.surplus * len(space.gaps)
 
 
-def _with_second_block(space: Space, seeds: Iterator[Seed]) -> Iterator[Seed]:
+def _with_second_block(space: MotifSpace, seeds: Iterator[Seed]) -> Iterator[Seed]:
     """A block that is enriched by itself, with its mirror image or with a blank partner for EM to fill in."""
     for (block,), density in seeds:
         if space.palindrome:
@@ -129,7 +129,7 @@ def _with_second_block(space: Space, seeds: Iterator[Seed]) -> Iterator[Seed]:
             yield [space.blank(len(block)), block], density
 
 
-def _centred(space: Space, seed: Seed) -> Seed:
+def _centred(space: MotifSpace, seed: Seed) -> Seed:
     """Padded so that its middle is where it best mirrors itself."""
     (matrix,), density = seed
     centred = matrix - space.prior.letters

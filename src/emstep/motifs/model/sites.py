@@ -9,9 +9,9 @@ from emstep.data.sequences import Sequences
 from emstep.engine.values import Array
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
-from emstep.motifs.chunks import Chunk, Chunks
-from emstep.motifs.shape import Shape
-from emstep.motifs.windows import score_windows, tabulate
+from emstep.motifs.model.chunks import Chunks, SequenceChunk
+from emstep.motifs.model.shape import MotifShape
+from emstep.motifs.model.windows import score_windows, tabulate
 
 
 class Sites(NamedTuple):
@@ -36,10 +36,10 @@ class Sites(NamedTuple):
         return self.take(np.argsort(-self.score, kind="stable"))
 
 
-class Picker:
+class SitePicker:
     """Sites that score above `threshold`: the best of each sequence, or all that no better site overlaps."""
 
-    def __init__(self, shape: Shape, matrix: Array, gaps: Array, threshold: float, one_per_sequence: bool) -> None:
+    def __init__(self, shape: MotifShape, matrix: Array, gaps: Array, threshold: float, one_per_sequence: bool) -> None:
         self.shape = shape
         self.size = matrix.shape[1]
         self.tables = tabulate(shape, np.log(matrix))
@@ -47,7 +47,7 @@ class Picker:
         self.threshold = threshold
         self.one_per_sequence = one_per_sequence
 
-    def pick(self, chunk: Chunk) -> tuple[Array, Array, Array]:
+    def pick(self, chunk: SequenceChunk) -> tuple[Array, Array, Array]:
         """Variants, positions in the chunk and scores."""
         scores = score_windows(self.shape, self.tables, chunk)
         if len(self.shape.gaps) > 1:
@@ -77,7 +77,7 @@ class Picker:
         return Sites.joined(parts)
 
 
-def flanked_letters(sequences: Sequences, shape: Shape, sites: Sites, margin: int) -> Array:
+def flanked_letters(sequences: Sequences, shape: MotifShape, sites: Sites, margin: int) -> Array:
     """Like `Sites.letters`, but from the input, where nothing is erased."""
     columns, positions = shape.flanked_columns(margin), sequences.offsets[sites.sequence] + sites.start
     letters, size = np.empty((len(positions), columns.shape[1]), np.uint8), sequences.alphabet.size

@@ -6,7 +6,7 @@ from emstep.engine.values import Array
 from emstep.kernels.jit import kernel
 
 
-class Catalogue:
+class MatrixSet:
     """Matrices met so far, which a new one is compared with at every shift and on every strand."""
 
     def __init__(self, letters: Array, both_strands: bool) -> None:
@@ -21,7 +21,7 @@ class Catalogue:
             self._columns = np.vstack([self._columns, strand])
             self._ends = np.append(self._ends, len(self._columns))
 
-    def likeness(self, matrix: Array) -> float:
+    def similarity(self, matrix: Array) -> float:
         """The best cosine between `matrix` and the columns of a known matrix that line up with it."""
         return _best_cosine(matrix - self.letters, self._columns, self._ends)
 

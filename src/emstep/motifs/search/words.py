@@ -11,7 +11,7 @@ from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
-from emstep.motifs.chunks import Chunks, count_letters
+from emstep.motifs.model.chunks import Chunks, count_letters
 
 NEAREST_REPEAT = 16  # a word that comes again sooner is in a tandem repeat, and counts once
 BEST_PER_PATTERN = 24
@@ -31,7 +31,7 @@ class Word(NamedTuple):
     """Occurrences beyond those expected, per window."""
 
 
-class Pattern(NamedTuple):
+class WordPattern(NamedTuple):
     """Two runs of letters, with each of several distances between them counted apart."""
 
     left: int
@@ -39,25 +39,25 @@ class Pattern(NamedTuple):
     gaps: range
 
 
-def patterns_for(size: int, max_width: int, n_letters: int) -> list[Pattern]:
+def patterns_for(size: int, max_width: int, n_letters: int) -> list[WordPattern]:
     if size > 4:
         n_gaps = {(2, 1): 4, (2, 2): 1}
     else:
         n_gaps = {(2, 1): max_width < 4, (2, 2): max_width < 6, (3, 2): max_width < 7, (3, 3): LONGEST_SPACER + 1}
         n_gaps |= {(4, 3): max_width == 7, (4, 4): 3, (5, 5): n_letters > 500_000}
     return [
-        Pattern(left, right, gaps)
+        WordPattern(left, right, gaps)
         for (left, right), most in n_gaps.items()
         if (gaps := range(min(int(most), max_width - left - right + 1)))
     ]
 
 
 def enriched_words(
-    data: Chunks, patterns: Sequence[Pattern], size: int, both_strands: bool, palindromes: bool, workers: Workers
+    data: Chunks, patterns: Sequence[WordPattern], size: int, both_strands: bool, palindromes: bool, workers: Workers
 ) -> list[Word]:
     """Best first."""
 
-    def best_of(pattern: Pattern) -> list[Word]:
+    def best_of(pattern: WordPattern) -> list[Word]:
         counted = data[:MOST_CHUNKS_FOR_SPACED] if len(pattern.gaps) > 4 else data
         tallies = _tally(counted, pattern, size)
         return [
@@ -74,7 +74,7 @@ def enriched_pairs(
 ) -> list[Word]:
     """Pairs of words that are enriched when all of `gaps` are taken together. The words need not touch the spacer."""
     words: list[Word] = []
-    pattern = Pattern(half, half, range(gaps.start, gaps.stop + 4))
+    pattern = WordPattern(half, half, range(gaps.start, gaps.stop + 4))
     tallies = _tally(data, pattern, size)
     for inset in (0, 2, 4):
         pooled = tallies[inset : inset + len(gaps)].sum(0)
@@ -89,7 +89,7 @@ def conserved_stretches(data: Chunks, letters: Array, both_strands: bool) -> Ite
     """
     n_letters = count_letters(data)
     half = 4 if n_letters < 400_000 else 5
-    length, tally = 2 * half, _tally(data, Pattern(half, half, range(1)), 4)[0]
+    length, tally = 2 * half, _tally(data, WordPattern(half, half, range(1)), 4)[0]
     words, scores, counts, _ = _scored(tally, length, n_letters, both_strands, palindromes=False)
     eligible = np.flatnonzero((counts >= 3) & (counts <= MOST_TO_EXTEND))
     chosen = eligible[_top(scores[eligible], WORDS_TO_EXTEND)]
@@ -121,7 +121,7 @@ def conserved_stretches(data: Chunks, letters: Array, both_strands: bool) -> Ite
             yield around[k, REACH - left[k] : REACH + length + right[k]].astype(float)
 
 
-def _tally(data: Chunks, pattern: Pattern, size: int) -> Array:
+def _tally(data: Chunks, pattern: WordPattern, size: int) -> Array:
     """(gaps, words, 2): occurrences, and the sum of their background log-probabilities. These add over chunks."""
     tallies = np.zeros((len(pattern.gaps), size ** (pattern.left + pattern.right), 2))
     latest = np.full(tallies.shape[:2], -NEAREST_REPEAT, np.int32)
@@ -172,7 +172,7 @@ def _top(scores: Array, n: int) -> Array:
 
 
 def _best(
-    tally: Array, pattern: Pattern, gap: int, n_windows: int, size: int, both_strands: bool, palindromes: bool
+    tally: Array, pattern: WordPattern, gap: int, n_windows: int, size: int, both_strands: bool, palindromes: bool
 ) -> Iterator[Word]:
     length = pattern.left + pattern.right
     words, scores, counts, expected = _scored(tally, length, n_windows, both_strands, palindromes)

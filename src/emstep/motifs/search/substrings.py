@@ -9,8 +9,8 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
-from emstep.motifs.chunks import Chunk
-from emstep.motifs.priors import Prior
+from emstep.motifs.model.chunks import SequenceChunk
+from emstep.motifs.model.priors import ColumnPrior
 
 POSITION_BITS = 16  # a match is one int32: its score, then its position
 MOST_POSITIONS = 1 << POSITION_BITS
@@ -19,7 +19,7 @@ SCORE_RANGE = 12_000
 NO_MATCH = -(1 << 31)
 
 
-class Alignment(NamedTuple):
+class SeedAlignment(NamedTuple):
     score: float
     counts: Array
     n_sites: int
@@ -28,7 +28,7 @@ class Alignment(NamedTuple):
 class Substrings:
     """The text that is searched: the first sequences of a chunk, each followed by its reverse complement if wanted."""
 
-    def __init__(self, chunk: Chunk, size: int, both_strands: bool, piece: int | None) -> None:
+    def __init__(self, chunk: SequenceChunk, size: int, both_strands: bool, piece: int | None) -> None:
         """With `piece`, each stretch of about that length may give a site; otherwise each sequence may."""
         n_strands = 1 + both_strands
         end = min(chunk.starts[-1], MOST_POSITIONS // n_strands - 1)
@@ -48,8 +48,8 @@ class Substrings:
         self.n_owners = len(cuts)
 
     def best_alignments(
-        self, width: int, levels: Array, n_seeds: int, n_best: int, prior: Prior
-    ) -> Iterator[Alignment]:
+        self, width: int, levels: Array, n_seeds: int, n_best: int, prior: ColumnPrior
+    ) -> Iterator[SeedAlignment]:
         """For each number of sites in `levels`, the `n_best` alignments that the first `n_seeds` substrings give."""
         if len(self.codes) <= width:
             return
@@ -71,10 +71,10 @@ class Substrings:
                 sites = matches[seed, : -n_sites - 1 : -1] & (MOST_POSITIONS - 1)
                 letters = self.codes[sites[:, None] + np.arange(width)] + self.size * np.arange(width)
                 counts = np.bincount(letters.ravel(), minlength=width * self.size).reshape(width, -1).astype(float)
-                ratio = prior.log_evidence(counts).sum() - background[sites].sum()
-                yield Alignment(ratio - placements - n_sites * log(n_windows), counts, n_sites)
+                ratio = prior.log_marginal(counts).sum() - background[sites].sum()
+                yield SeedAlignment(ratio - placements - n_sites * log(n_windows), counts, n_sites)
 
-    def _match(self, width: int, usable: Array, background: Array, n_seeds: int, prior: Prior) -> Array:
+    def _match(self, width: int, usable: Array, background: Array, n_seeds: int, prior: ColumnPrior) -> Array:
         """(usable seeds, owners): each seed's best match with each owner, worst first."""
         logs = np.log(prior.substitutions)
         scale = min(16.0, SCORE_RANGE / max(width * np.abs(logs).max(), np.abs(background).max()))

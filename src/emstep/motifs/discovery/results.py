@@ -9,7 +9,7 @@ import numpy as np
 from emstep.data.sequences import Sequences
 from emstep.engine import Fit
 from emstep.engine.values import Array
-from emstep.motifs.background import Background
+from emstep.motifs.model.background import Background
 from emstep.motifs.motif import Hits, Motif
 
 

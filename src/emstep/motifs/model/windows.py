@@ -12,13 +12,13 @@ from emstep.engine.values import Array
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
 from emstep.kernels.lanes import WIDTH
-from emstep.motifs.chunks import Chunk, word_spellings
-from emstep.motifs.shape import Shape
+from emstep.motifs.model.chunks import SequenceChunk, word_spellings
+from emstep.motifs.model.shape import MotifShape
 
 NEGLIGIBLE = 1e-13  # windows of less weight are not counted
 
 
-def tabulate(shape: Shape, log_matrix: Array) -> Array:
+def tabulate(shape: MotifShape, log_matrix: Array) -> Array:
     """(variants, distances, words, WIDTH). A window that holds an unknown letter scores minus infinity."""
     spellings = word_spellings(log_matrix.shape[1])
     n_distances = _n_distances(shape.width + shape.gaps[-1], spellings)
@@ -27,7 +27,7 @@ def tabulate(shape: Shape, log_matrix: Array) -> Array:
     return tables
 
 
-def score_windows(shape: Shape, tables: Array, chunk: Chunk) -> Array:
+def score_windows(shape: MotifShape, tables: Array, chunk: SequenceChunk) -> Array:
     """(variants, positions): the log-odds against the background of the site whose leftmost letter is there."""
     scores = np.empty((shape.n_variants, chunk.starts[-1]))
     _score(
@@ -44,7 +44,7 @@ def score_windows(shape: Shape, tables: Array, chunk: Chunk) -> Array:
     return scores
 
 
-def count_columns(shape: Shape, weights: Array, chunk: Chunk, size: int) -> tuple[Array, Array]:
+def count_columns(shape: MotifShape, weights: Array, chunk: SequenceChunk, size: int) -> tuple[Array, Array]:
     """The weighted letter counts of each column (width, size), and the total weight of each variant."""
     spellings = word_spellings(size)
     counts, totals = np.zeros((shape.width, size)), np.empty(shape.n_variants)
@@ -52,7 +52,7 @@ def count_columns(shape: Shape, weights: Array, chunk: Chunk, size: int) -> tupl
     return counts, totals
 
 
-def count_flanks(shape: Shape, columns: Array, weights: Array, chunk: Chunk, size: int) -> Array:
+def count_flanks(shape: MotifShape, columns: Array, weights: Array, chunk: SequenceChunk, size: int) -> Array:
     """(columns, size + 1): letter counts of likely sites in any columns, then their background log-probability."""
     counts = np.zeros((columns.shape[1], size + 1))
     _count_flanks(weights, chunk.codes, chunk.cumulative, chunk.starts, columns, shape.reverse, counts)

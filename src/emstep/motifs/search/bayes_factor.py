@@ -13,16 +13,16 @@ import numpy as np
 
 from emstep.engine.problem import Point
 from emstep.engine.values import Array
-from emstep.motifs.chunks import Chunks
-from emstep.motifs.models import SiteModel
-from emstep.motifs.search import Candidate
-from emstep.motifs.space import Space, Start
-from emstep.motifs.windows import count_flanks
+from emstep.motifs.model.chunks import Chunks
+from emstep.motifs.model.site_models import SiteModel
+from emstep.motifs.model.windows import count_flanks
+from emstep.motifs.search.race import ScoredMotif
+from emstep.motifs.search.space import MotifSpace, MotifStart
 
 LEAST_INFORMATION = (
     0.02  # nats a site that a column must earn; with enough sites any flank differs a little from chance
 )
-WIDTH_TOLL = 0.2  # nats a column: a geometric prior on the width
+WIDTH_PENALTY = 0.2  # nats a column: a geometric prior on the width
 MOST_PER_PARAMETER = 1.15  # nats
 FEWEST_SITES = 1.5
 OPTIMISM = 4.0  # a move is rated with the sites held where they are, which understates it
@@ -30,14 +30,14 @@ MARGIN = 6
 NARROWEST_BLOCK = 2
 
 
-class Evidence:
+class BayesFactor:
     held: frozenset[str] = frozenset()
     longest_climb = 7
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: MotifSpace) -> None:
         self.space = space
 
-    def assess(self, model: SiteModel, point: Point, data: Chunks) -> Candidate:
+    def assess(self, model: SiteModel, point: Point, data: Chunks) -> ScoredMotif:
         params, stats = point.params, point.stats
         ratio = point.log_likelihood - sum(chunk.cumulative[-1] for chunk in data)
         score = ratio + self._columns(stats.counts).sum() - np.vdot(stats.counts, np.log(params.matrix))
@@ -48,7 +48,7 @@ class Evidence:
             counts = stats.sites.reshape(-1, n_gaps).sum(0)
             score += sum(lgamma(count + 0.5) - lgamma(0.5) for count in counts) - counts @ np.log(params.gaps)
             score += lgamma(n_gaps / 2) - lgamma(counts.sum() + n_gaps / 2)
-        return Candidate(float(score), model, point, ratio)
+        return ScoredMotif(float(score), model, point, ratio)
 
     def _columns(self, counts: Array) -> Array:
         """Each column's log-probability, less what its parameters cost."""
@@ -56,10 +56,10 @@ class Evidence:
         if self.space.palindrome:
             counts, share = counts + counts[::-1, ::-1], 0.5
         best = (counts * np.log(counts / (n_sites[:, None] / share + 1e-300) + 1e-300)).sum(1)
-        evidence = np.maximum(self.space.prior.log_evidence(counts), best - MOST_PER_PARAMETER * (self.space.size - 1))
-        return share * (evidence - WIDTH_TOLL) - LEAST_INFORMATION * n_sites
+        marginal = np.maximum(self.space.prior.log_marginal(counts), best - MOST_PER_PARAMETER * (self.space.size - 1))
+        return share * (marginal - WIDTH_PENALTY) - LEAST_INFORMATION * n_sites
 
-    def moves(self, candidate: Candidate, data: Chunks, n_moves: int, trimming: bool = False) -> Iterator[Start]:
+    def moves(self, candidate: ScoredMotif, data: Chunks, n_moves: int, trimming: bool = False) -> Iterator[MotifStart]:
         """Every way to move each end of each block by up to a margin, rated by the letters beside the present sites.
 
         `trimming` only drops columns, those that differ little from plain letter frequencies. A Markov background that

@@ -13,19 +13,19 @@ from emstep.engine import Fit
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.errors import InputError
-from emstep.motifs.background import Background
-from emstep.motifs.chunks import Chunks, count_letters, count_sequences
-from emstep.motifs.corpus import Corpus
-from emstep.motifs.evalue import EValues
-from emstep.motifs.models import MODELS, AnyNumber, Windows
+from emstep.motifs.discovery.corpus import Corpus
+from emstep.motifs.discovery.options import MotifOptions
+from emstep.motifs.discovery.results import FoundMotif, Spacer
+from emstep.motifs.model.background import Background
+from emstep.motifs.model.chunks import Chunks, count_letters, count_sequences
+from emstep.motifs.model.priors import ColumnPrior
+from emstep.motifs.model.shape import MotifShape
+from emstep.motifs.model.site_models import MODELS, AnyNumber, Windows
+from emstep.motifs.model.sites import Sites, letter_counts
 from emstep.motifs.motif import Hits, consensus_of, spell_rows
-from emstep.motifs.options import Options
-from emstep.motifs.priors import Prior
-from emstep.motifs.pvalues import ScoreTable
-from emstep.motifs.results import FoundMotif, Spacer
-from emstep.motifs.shape import Shape
-from emstep.motifs.sites import Sites, letter_counts
-from emstep.motifs.space import Space, Start
+from emstep.motifs.scanning.pvalues import ScoreTable
+from emstep.motifs.search.evalue import EValues
+from emstep.motifs.search.space import MotifSpace, MotifStart
 
 SAMPLE_LETTERS = 80_000, 600_000
 """Starts race on a tenth of the letters, within these limits. The winner is then fitted to all of them."""
@@ -36,7 +36,7 @@ START_LETTERS = 500_000  # starts x letters of the sample
 FEWEST_STARTS, MOST_STARTS = 10, 36
 
 
-class Hunt(Corpus):
+class SplitCorpus(Corpus):
     """The chunks come in four groups: the sample that starts race on, the rest of the training sequences, those held
     out, and second copies of sequences. The last two are empty unless motifs are to be `tested`.
     """
@@ -44,7 +44,7 @@ class Hunt(Corpus):
     def __init__(
         self,
         sequences: Sequences,
-        options: Options,
+        options: MotifOptions,
         background: Background,
         workers: Workers,
         tested: bool,
@@ -54,13 +54,13 @@ class Hunt(Corpus):
         self.workers = workers
         self.rng = np.random.default_rng(options.settings.seed)
         model = MODELS[options.model]
-        self.space = Space(
+        self.space = MotifSpace(
             AnyNumber if model is Windows else model,  # which would favour runs that overlap themselves
             options.widths_for(sequences),
             options.gaps,
             options.strands_for(sequences),
             options.palindrome,
-            Prior(sequences.alphabet, background.letters, options.pseudocount),
+            ColumnPrior(sequences.alphabet, background.letters, options.pseudocount),
             options.fixed,
         )
         order = self.rng.permutation(len(sequences))
@@ -100,7 +100,7 @@ class Hunt(Corpus):
         default = np.clip(START_LETTERS // max(count_letters(self.sample), 1), FEWEST_STARTS, MOST_STARTS)
         return self.options.settings.n_init or int(default)
 
-    def given_start(self, number: int, data: Chunks) -> Start | None:
+    def given_start(self, number: int, data: Chunks) -> MotifStart | None:
         """The user's start for a motif, numbered from 0, if there is one."""
         if number >= len(self.options.starts):
             return None
@@ -109,7 +109,7 @@ class Hunt(Corpus):
         return start._replace(params=start.params._replace(rate=float(self.options.rate or start.params.rate)))
 
     def describe(
-        self, shape: Shape, matrix: Array, sites: Sites, fit: Fit, evalues: EValues, **verdict: Any
+        self, shape: MotifShape, matrix: Array, sites: Sites, fit: Fit, evalues: EValues, **verdict: Any
     ) -> FoundMotif:
         """`sites` come best first, without flanks."""
         alphabet, letters = self.sequences.alphabet, self.space.prior.letters

@@ -12,13 +12,13 @@ from emstep.data.sequences import Alphabet, Sequences
 from emstep.engine.values import Array
 from emstep.kernels.jit import kernel
 from emstep.kernels.lanes import WIDTH
-from emstep.motifs.background import Background
+from emstep.motifs.model.background import Background
 
 CHUNK_LETTERS = 28_000  # the scores of both strands then stay in a 512 kB cache
 OVERRUN = 2 * WIDTH  # kernels read this far past the last sequence
 
 
-class Chunk(NamedTuple):
+class SequenceChunk(NamedTuple):
     """Each sequence starts on a multiple of `WIDTH` and is followed by at least one unknown letter."""
 
     codes: Array
@@ -36,7 +36,7 @@ class Chunk(NamedTuple):
         return np.searchsorted(self.starts, positions, side="right") - 1
 
 
-Chunks = Sequence[Chunk]
+Chunks = Sequence[SequenceChunk]
 
 
 @cache
@@ -48,7 +48,7 @@ def word_spellings(size: int) -> Array:
 
 def lay_out(
     sequences: Sequences, background: Background, index: Array | None = None, n_letters: int = CHUNK_LETTERS
-) -> list[Chunk]:
+) -> list[SequenceChunk]:
     """The sequences numbered in `index`, or all of them."""
     index = np.arange(len(sequences)) if index is None else index
     lengths = sequences.lengths[index]
@@ -58,7 +58,7 @@ def lay_out(
     return [_chunk(sequences, background, index[a:b], lengths[a:b]) for a, b in pairwise(cuts)]
 
 
-def _chunk(sequences: Sequences, background: Background, index: Array, lengths: Array) -> Chunk:
+def _chunk(sequences: Sequences, background: Background, index: Array, lengths: Array) -> SequenceChunk:
     size = sequences.alphabet.size
     starts = np.concatenate([[0], np.cumsum((lengths // WIDTH + 1) * WIDTH)])
     codes = np.full(starts[-1] + OVERRUN, size, np.uint8)
@@ -67,21 +67,21 @@ def _chunk(sequences: Sequences, background: Background, index: Array, lengths: 
     _copy(sequences.codes, sequences.offsets[index], lengths, starts, codes)
     _letter_probabilities(codes, starts, background.table, background.order, local, cumulative[1:])
     np.cumsum(np.log(cumulative, out=cumulative), out=cumulative)
-    return Chunk(codes, _words(codes, size), cumulative, starts, lengths, index)
+    return SequenceChunk(codes, _words(codes, size), cumulative, starts, lengths, index)
 
 
 def _words(codes: Array, size: int) -> Array:
     return codes if word_spellings(size).shape[1] == 1 else codes[::2] * np.uint8(size + 1) + codes[1::2]
 
 
-def erased(chunk: Chunk, positions: Array, size: int) -> Chunk:
+def erased(chunk: SequenceChunk, positions: Array, size: int) -> SequenceChunk:
     """With unknown letters at `positions`, which no site can then cover."""
     codes = chunk.codes.copy()
     codes[positions] = size
     return chunk._replace(codes=codes, words=_words(codes, size))
 
 
-def under(background: Background, chunk: Chunk, sequences: Sequences) -> Chunk:
+def under(background: Background, chunk: SequenceChunk, sequences: Sequences) -> SequenceChunk:
     """With another background, and the same erasures."""
     return chunk._replace(cumulative=_chunk(sequences, background, chunk.numbers, chunk.lengths).cumulative)
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from emstep.data.sequences import Sequences
 from emstep.engine.values import Array
-from emstep.motifs.background import Background
-from emstep.motifs.chunks import Chunk, erased, lay_out, under
-from emstep.motifs.shape import Shape
-from emstep.motifs.sites import Picker, Sites, flanked_letters
+from emstep.motifs.model.background import Background
+from emstep.motifs.model.chunks import SequenceChunk, erased, lay_out, under
+from emstep.motifs.model.shape import MotifShape
+from emstep.motifs.model.sites import SitePicker, Sites, flanked_letters
 
 
 class Corpus:
@@ -18,15 +18,15 @@ class Corpus:
         self.sequences, self.background = sequences, background
         laid_out = [lay_out(sequences, background, numbers) if len(numbers) else [] for numbers in groups]
         self.group_sizes = list(map(len, laid_out))
-        self.data: list[Chunk] = [chunk for group in laid_out for chunk in group]
+        self.data: list[SequenceChunk] = [chunk for group in laid_out for chunk in group]
         self._chunk_of, self._start_of = np.empty((2, len(sequences)), np.int64)
         for k, chunk in enumerate(self.data):
             self._chunk_of[chunk.numbers], self._start_of[chunk.numbers] = k, chunk.starts[:-1]
 
-    def collect(self, picker: Picker) -> Sites:
+    def collect(self, picker: SitePicker) -> Sites:
         return picker.collect(self.data)
 
-    def without(self, shape: Shape, sites: Sites, margin: int = 0) -> list[Chunk]:
+    def without(self, shape: MotifShape, sites: Sites, margin: int = 0) -> list[SequenceChunk]:
         """The data with the letters under the sites' columns erased, and `margin` more on each side."""
         sites = sites.take(np.argsort(self._chunk_of[sites.sequence], kind="stable"))
         places = sites.start[:, None] + shape.flanked_columns(margin)[sites.variant]
@@ -41,13 +41,13 @@ class Corpus:
         self.background = background
         self.data = [under(background, chunk, self.sequences) for chunk in self.data]
 
-    def erase(self, shape: Shape, sites: Sites, margin: int = 0) -> None:
+    def erase(self, shape: MotifShape, sites: Sites, margin: int = 0) -> None:
         self.data = self.without(shape, sites, margin)
 
-    def flanked_letters(self, shape: Shape, sites: Sites, margin: int) -> Array:
+    def flanked_letters(self, shape: MotifShape, sites: Sites, margin: int) -> Array:
         return flanked_letters(self.sequences, shape, sites, margin)
 
-    def covered_letters(self, shape: Shape, sites: Sites) -> Array:
+    def covered_letters(self, shape: MotifShape, sites: Sites) -> Array:
         """Each site's letters as the motif reads them, spacer included, from the input where nothing is erased."""
         spans, reverse = shape.spans[sites.variant, None], shape.reverse[sites.variant, None]
         steps = np.minimum(np.arange(shape.spans.max()), spans - 1)

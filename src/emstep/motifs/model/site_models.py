@@ -6,17 +6,17 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from emstep.engine.values import Array, flatten
-from emstep.motifs import posteriors
-from emstep.motifs.chunks import Chunk, Chunks, count_letters, count_sequences
-from emstep.motifs.shape import Shape
-from emstep.motifs.windows import count_columns, score_windows, tabulate
+from emstep.motifs.model import posteriors
+from emstep.motifs.model.chunks import Chunks, SequenceChunk, count_letters, count_sequences
+from emstep.motifs.model.shape import MotifShape
+from emstep.motifs.model.windows import count_columns, score_windows, tabulate
 
 LOWEST_RATE = 1e-12
 GAP_PSEUDOCOUNT = 0.05
 TINY = 1e-100  # keeps a letter that was never seen possible, when there are no pseudocounts
 
 
-class Params(NamedTuple):
+class MotifParams(NamedTuple):
     matrix: Array
     """(width, letters): the probability of each letter in each column."""
     rate: float
@@ -27,7 +27,7 @@ class Params(NamedTuple):
     """Letter probabilities, where the model estimates them."""
 
 
-class Stats(NamedTuple):
+class SiteCounts(NamedTuple):
     counts: Array
     sites: Array
     """The expected number of sites of each variant."""
@@ -35,8 +35,8 @@ class Stats(NamedTuple):
     background: Array | None = None
 
 
-class Prepared(NamedTuple):
-    params: Params
+class ScoringTables(NamedTuple):
+    params: MotifParams
     tables: Array
     priors: Array
 
@@ -45,7 +45,7 @@ class Prepared(NamedTuple):
 class SiteModel:
     """Sites of one motif in a given background. Subclasses say how many a sequence may have."""
 
-    shape: Shape
+    shape: MotifShape
     pseudocounts: Array
     """(width, letters)"""
     palindrome: bool = False
@@ -55,7 +55,7 @@ class SiteModel:
     name: ClassVar[str]
     one_per_sequence: ClassVar[bool] = False
 
-    def weigh(self, prepared: Prepared, scores: Array, chunk: Chunk, ratios: Array) -> float:
+    def weigh(self, prepared: ScoringTables, scores: Array, chunk: SequenceChunk, ratios: Array) -> float:
         """See `posteriors`."""
         raise NotImplementedError
 
@@ -63,7 +63,7 @@ class SiteModel:
     def rate_for(cls, n_sites: float, data: Chunks) -> float:
         return min(n_sites / count_letters(data), 0.1)
 
-    def posterior(self, prepared: Prepared, chunk: Chunk) -> tuple[Array, Array, float]:
+    def posterior(self, prepared: ScoringTables, chunk: SequenceChunk) -> tuple[Array, Array, float]:
         """Each window's probability of being a site, each sequence's log-likelihood ratio, and the trials."""
         scores, ratios = score_windows(self.shape, prepared.tables, chunk), np.empty(len(chunk.lengths))
         return scores, ratios, self.weigh(prepared, scores, chunk, ratios)
@@ -71,16 +71,16 @@ class SiteModel:
     def split(self, data: Chunks) -> Chunks:
         return data
 
-    def prepare(self, params: Params) -> Prepared:
+    def prepare(self, params: MotifParams) -> ScoringTables:
         priors = params.gaps if self.shape.n_strands == 1 else np.concatenate([params.gaps, params.gaps]) / 2
-        return Prepared(params, tabulate(self.shape, np.log(params.matrix)), priors)
+        return ScoringTables(params, tabulate(self.shape, np.log(params.matrix)), priors)
 
-    def expect(self, prepared: Prepared, chunk: Chunk) -> tuple[Stats, float]:
+    def expect(self, prepared: ScoringTables, chunk: SequenceChunk) -> tuple[SiteCounts, float]:
         weights, ratios, trials = self.posterior(prepared, chunk)
         counts, sites = count_columns(self.shape, weights, chunk, self.pseudocounts.shape[1])
-        return Stats(counts, sites, trials), ratios.sum() + chunk.cumulative[-1]
+        return SiteCounts(counts, sites, trials), ratios.sum() + chunk.cumulative[-1]
 
-    def maximize(self, params: Params, stats: Stats) -> Params:
+    def maximize(self, params: MotifParams, stats: SiteCounts) -> MotifParams:
         matrix, rate, gaps, _ = params
         if "matrix" not in self.fixed:
             matrix = stats.counts + self.pseudocounts + TINY
@@ -92,19 +92,19 @@ class SiteModel:
         if "gaps" not in self.fixed and len(gaps) > 1:
             gaps = stats.sites.reshape(-1, len(gaps)).sum(0) + GAP_PSEUDOCOUNT
             gaps /= gaps.sum()
-        return Params(matrix, rate, gaps)
+        return MotifParams(matrix, rate, gaps)
 
-    def _best_rate(self, stats: Stats) -> float:
+    def _best_rate(self, stats: SiteCounts) -> float:
         return min(max(float(stats.sites.sum()) / max(stats.trials, TINY), LOWEST_RATE), self.highest_rate)
 
-    def log_prior(self, params: Params) -> float:
+    def log_prior(self, params: MotifParams) -> float:
         spacer = GAP_PSEUDOCOUNT * np.log(params.gaps).sum() if len(params.gaps) > 1 else 0.0
         return float(np.vdot(self.pseudocounts, np.log(params.matrix)) + spacer)
 
-    def valid(self, params: Params) -> bool:
+    def valid(self, params: MotifParams) -> bool:
         return bool(0 < params.rate <= 1 and params.matrix.min() > 0 and params.gaps.min() > 0)
 
-    def units(self, params: Params) -> Any:
+    def units(self, params: MotifParams) -> Any:
         units = np.ones_like(flatten(params))
         units[params.matrix.size] = params.rate
         return units
@@ -118,7 +118,7 @@ class ZeroOrOne(SiteModel):
     def rate_for(cls, n_sites: float, data: Chunks) -> float:
         return min(n_sites / count_sequences(data), 0.95)
 
-    def weigh(self, prepared: Prepared, scores: Array, chunk: Chunk, ratios: Array) -> float:
+    def weigh(self, prepared: ScoringTables, scores: Array, chunk: SequenceChunk, ratios: Array) -> float:
         return posteriors.at_most_one(scores, chunk.starts, prepared.priors, prepared.params.rate, ratios)
 
 
@@ -129,14 +129,14 @@ class ExactlyOne(ZeroOrOne):
     def rate_for(cls, n_sites: float, data: Chunks) -> float:
         return 1.0
 
-    def _best_rate(self, stats: Stats) -> float:
+    def _best_rate(self, stats: SiteCounts) -> float:
         return 1.0
 
 
 class AnyNumber(SiteModel):
     name = "anr"
 
-    def weigh(self, prepared: Prepared, scores: Array, chunk: Chunk, ratios: Array) -> float:
+    def weigh(self, prepared: ScoringTables, scores: Array, chunk: SequenceChunk, ratios: Array) -> float:
         n_known = np.add.reduceat(chunk.codes < self.pseudocounts.shape[1], chunk.starts[:-1], dtype=np.int64)
         # Only a very wide motif scores above the cap. Such a site is certain either way, so its excess is just added.
         excess = np.maximum(scores - posteriors.HIGHEST_SCORE, 0) if scores.max() > posteriors.HIGHEST_SCORE else None
@@ -148,11 +148,11 @@ class AnyNumber(SiteModel):
             ratios += np.add.reduceat((scores * excess).sum(0), chunk.starts[:-1])
         return trials
 
-    def _best_rate(self, stats: Stats) -> float:
+    def _best_rate(self, stats: SiteCounts) -> float:
         """A site takes one trial however many letters it covers."""
         return min(super()._best_rate(stats._replace(trials=stats.trials - stats.sites @ (self.shape.spans - 1))), 0.5)
 
-    def valid(self, params: Params) -> bool:
+    def valid(self, params: MotifParams) -> bool:
         return super().valid(params) and params.rate <= 0.5
 
 
@@ -161,19 +161,19 @@ class Windows(SiteModel):
 
     name = "windows"
 
-    def prepare(self, params: Params) -> Prepared:
+    def prepare(self, params: MotifParams) -> ScoringTables:
         assert params.background is not None
         prepared = super().prepare(params)
         # The background reads the given strand, so it enters after the matrix has been turned round.
-        background = tabulate(Shape(self.shape.blocks), np.tile(-np.log(params.background), (self.shape.width, 1)))
+        background = tabulate(MotifShape(self.shape.blocks), np.tile(-np.log(params.background), (self.shape.width, 1)))
         return prepared._replace(tables=prepared.tables + background)
 
-    def weigh(self, prepared: Prepared, scores: Array, chunk: Chunk, ratios: Array) -> float:
+    def weigh(self, prepared: ScoringTables, scores: Array, chunk: SequenceChunk, ratios: Array) -> float:
         return posteriors.independent(scores, chunk.starts, prepared.priors, prepared.params.rate, ratios)
 
-    def expect(self, prepared: Prepared, chunk: Chunk) -> tuple[Stats, float]:
+    def expect(self, prepared: ScoringTables, chunk: SequenceChunk) -> tuple[SiteCounts, float]:
         assert prepared.params.background is not None
-        size, forward = self.pseudocounts.shape[1], Shape(self.shape.blocks)
+        size, forward = self.pseudocounts.shape[1], MotifShape(self.shape.blocks)
         scores = score_windows(self.shape, prepared.tables, chunk._replace(cumulative=np.zeros_like(chunk.cumulative)))
         usable, ratios = (scores[:1] > -np.inf).astype(float), np.empty(len(chunk.lengths))
         trials = self.weigh(prepared, scores, chunk, ratios)
@@ -181,19 +181,19 @@ class Windows(SiteModel):
         everywhere = count_columns(forward, usable, chunk, size)[0].sum(0)
         in_sites = count_columns(forward, scores.sum(0, keepdims=True), chunk, size)[0].sum(0)
         log_likelihood = ratios.sum() + everywhere @ np.log(prepared.params.background)
-        return Stats(counts, sites, trials, everywhere - in_sites), log_likelihood
+        return SiteCounts(counts, sites, trials, everywhere - in_sites), log_likelihood
 
-    def maximize(self, params: Params, stats: Stats) -> Params:
+    def maximize(self, params: MotifParams, stats: SiteCounts) -> MotifParams:
         assert stats.background is not None
         counts = np.maximum(stats.background, 0) + self.pseudocounts.mean(0) + TINY
         background = params.background if "background" in self.fixed else counts / counts.sum()
         return super().maximize(params, stats)._replace(background=background)
 
-    def log_prior(self, params: Params) -> float:
+    def log_prior(self, params: MotifParams) -> float:
         assert params.background is not None
         return super().log_prior(params) + float(self.pseudocounts.mean(0) @ np.log(params.background))
 
-    def valid(self, params: Params) -> bool:
+    def valid(self, params: MotifParams) -> bool:
         return (
             super().valid(params)
             and params.rate <= self.highest_rate

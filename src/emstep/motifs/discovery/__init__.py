@@ -1,0 +1,1 @@
+"""Finding several motifs in turn, testing them, and what is handed back."""
