@@ -195,6 +195,7 @@ def test_output_folder(run, tmp_path):
     texts, sites = simple_case()
     names = ["=cmd|x", "chr2:1000-1060", "chr2:1001-1060", *["twin"] * 37]
     printed = json.loads(run("motifs", save_fasta("in.fa", texts, names), "--json", "-o", "out").stdout)
+    assert printed.pop("diagnostics") == []
     assert printed == json.loads((tmp_path / "out/motifs.json").read_text())
     assert [(motif["consensus"], motif["significant"]) for motif in printed["motifs"]] == [(WORD, True)]
     header, *rows = (line.split("\t") for line in (tmp_path / "out/sites.tsv").read_text().splitlines())

@@ -13,12 +13,14 @@ from emstep.errors import InputError
 
 FOREIGN = 255  # the code of a character that the alphabet does not have
 WHITESPACE = b" \t\n\r\v\f"
-DETECTION_SAMPLE = 1 << 20
+DETECTION_SAMPLE = 1 << 20  # letters, spread over the input, that settle its alphabet
 BLOCK = 1 << 22  # letters handled at once, so that no temporary is the size of a chromosome
 
 
 @dataclass(frozen=True)
 class Alphabet:
+    """The letters of DNA, RNA or protein, and their codes."""
+
     name: str
     letters: str
     """In code order. For DNA and RNA the complement of code c is 3 - c."""
@@ -54,6 +56,11 @@ DNA = Alphabet("DNA", "ACGT", "NRYSWKMBDHVX.")
 RNA = Alphabet("RNA", "ACGU", "NRYSWKMBDHVX.")
 PROTEIN = Alphabet("protein", "ACDEFGHIKLMNPQRSTVWY", "XBZJUO*.")
 ALPHABETS = {"dna": DNA, "rna": RNA, "protein": PROTEIN}
+
+
+def reverse_complement(codes: Array) -> Array:
+    """Of the codes of bases, along the last axis. Unknown letters stay unknown."""
+    return np.where(codes < 4, 3 - codes, codes)[..., ::-1]
 
 
 def alphabet_named(alphabet: Alphabet | str) -> Alphabet:
@@ -114,9 +121,15 @@ class Sequences:
         )
 
     def take(self, indices: Array) -> "Sequences":
-        codes = np.concatenate([self.codes[:0], *(self[i] for i in indices)])
-        offsets = np.concatenate([[0], np.cumsum(self.lengths[indices])])
-        return Sequences(self.alphabet, [self.names[i] for i in indices], codes, offsets)
+        return self.stretches(self.offsets[indices], self.lengths[indices], [self.names[i] for i in indices])
+
+    def stretches(self, starts: Array, lengths: Array, names: Sequence[str] | None = None) -> "Sequences":
+        """Runs of `codes` as sequences of their own."""
+        parts = [
+            self.codes[start:stop] for start, stop in zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
+        ]
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        return Sequences(self.alphabet, names or [""] * len(parts), np.concatenate([self.codes[:0], *parts]), offsets)
 
     def chunks(self, n_letters: int) -> list["Sequences"]:
         """Runs of whole sequences of about `n_letters` each."""

@@ -6,11 +6,16 @@ from emstep.registry import Job
 
 JOB = Job(
     __name__,
-    names={"discover_motifs": "api.discover_motifs", "scan_motifs": "api.scan_motifs"},
-    commands={"motifs": "commands.motifs.command", "meme": "commands.meme.command", "scan": "commands.scan.command"},
+    names={"discover_motifs": "discovery.api.discover_motifs", "scan_motifs": "scanning.api.scan_motifs"},
+    own_names={"discover_like_meme": "meme.api.discover_like_meme"},
+    commands={
+        "motifs": "discovery.command.command",
+        "meme": "meme.command.command",
+        "scan": "scanning.command.command",
+    },
 )
 __getattr__ = JOB.attribute
 
 if TYPE_CHECKING:
-    from emstep.motifs.api import discover_motifs as discover_motifs
-    from emstep.motifs.api import scan_motifs as scan_motifs
+    from emstep.motifs.discovery.api import discover_motifs as discover_motifs
+    from emstep.motifs.scanning.api import scan_motifs as scan_motifs

@@ -17,7 +17,7 @@ from emstep.shell.report.style import GREY, INK
 BASES = {"A": "#009E73", "C": "#0072B2", "G": "#E69F00", "TU": "#D55E00"}
 RESIDUES = {"GSTYC": "#009E73", "NQ": "#CC79A7", "KRH": "#0072B2", "DE": "#D55E00", "AVLIPWFM": INK}
 SMALLEST = 0.007  # of the axis: a letter lower than this would not show
-LETTER_WIDTH = 0.92
+LETTER_WIDTH = 0.92  # of a column
 
 
 def letter_colour(letter: str, alphabet: Alphabet) -> str:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from emstep.data.names import count_of
 from emstep.data.sequences import Sequences
 from emstep.engine.values import Array
-from emstep.motifs.discovery.results import FoundMotif, scientific
+from emstep.motifs.discovery.results import FoundMotif, motif_table
 from emstep.motifs.logos import draw_logo
 from emstep.shell.report.climb import climbs_section, race, unconverged
 from emstep.shell.report.marks import whole_ticks
@@ -18,9 +18,9 @@ from emstep.shell.report.style import colour
 from emstep.shell.report.text import NONE, listed, percent, shortened, titled
 from emstep.shell.report.view import FULL, HALF, PageTable, Panel, Section, View
 
-MOST_DRAWN = 20
-MOST_LISTED = 200
-WIDEST_HALF = 30  # columns
+MOST_DRAWN = 20  # motifs; each takes about 0.1 s and 35 kB
+MOST_LISTED = 200  # rows of a table; the result files have them all
+WIDEST_HALF = 30  # columns that stay legible on half a page
 
 
 @dataclass
@@ -29,8 +29,6 @@ class MotifView(View):
     sequences: Sequences
     source: str | None = None
     stopped: str | None = None
-    first: int = 1
-    """The number of the first motif, which also fixes its colour."""
 
     def __post_init__(self) -> None:
         self.title = titled("Motifs", self.source)
@@ -54,24 +52,11 @@ class MotifView(View):
         return unconverged(*(motif.fit for motif in self.motifs))
 
     def summary(self) -> PageTable:
-        rows = [
-            [
-                shortened(motif.name, 60),
-                str(motif.width),
-                f"{motif.n_sites:,.0f}",
-                self._coverage(motif),
-                scientific(motif.log10_evalue),
-                NONE if motif.log10_p_value is None else scientific(motif.log10_p_value),
-                motif.verdict,
-            ]
-            for motif in self.motifs
-        ]
+        header, rows = motif_table(self.motifs)
         tests = list(dict.fromkeys(motif.test for motif in self.motifs if motif.test))
         caption = f"P-values: {listed(tests)}." * bool(tests)
         caption += f" The search stopped because {self.stopped}." * bool(self.stopped)
-        return PageTable(
-            ["Motif", "Width", "Sites", "Sequences", "E-value", "p-value", "Significant"], rows, caption.strip()
-        )
+        return PageTable(header, [[shortened(cell, 60) for cell in row] for row in rows], caption.strip())
 
     def sections(self) -> Iterator[Section]:
         if not self.motifs:
@@ -79,16 +64,16 @@ class MotifView(View):
         if self.source is not None:
             cut = f"The first {MOST_DRAWN} are drawn below." * (len(self.motifs) > MOST_DRAWN)
             yield Section("Summary", tables=[self.summary().cut(MOST_LISTED)], text=cut)
-        for n, motif in enumerate(self.motifs[:MOST_DRAWN], self.first):
-            doubt = "" if motif.significant else " (not significant)"
+        for motif in self.motifs[:MOST_DRAWN]:
+            n, doubt = motif.number, "" if motif.significant else " (not significant)"
             yield Section(f"Motif {n}: {shortened(motif.consensus, 60)}{doubt}", self._panels(motif, colour(n - 1)))
-        fits = {str(n): motif.fit for n, motif in enumerate(self.motifs, self.first)}
+        fits = {str(motif.number): motif.fit for motif in self.motifs}
         raced = [f"Motif {n}: {race(fit)}" for n, fit in list(fits.items())[:10] if fit.starts.tried > 1]
         text = " ".join(raced) or "Each motif's last climb began from the best of its starts, so it may be short."
         yield climbs_section(fits, "motif", text)
 
     def _coverage(self, motif: FoundMotif) -> str:
-        return percent(len(np.unique(motif.sites.sequence)) / len(self.sequences))
+        return percent(motif.n_sequences / len(self.sequences))
 
     def _panels(self, motif: FoundMotif, shade: str) -> list[Panel]:
         size, margins = (

@@ -7,12 +7,14 @@ import numpy as np
 from emstep.data.sequences import Sequences
 from emstep.engine.values import Array
 from emstep.motifs.model.background import Background
-from emstep.motifs.model.chunks import SequenceChunk, erased, lay_out, under
+from emstep.motifs.model.chunks import SequenceChunk, erased, lay_out, with_background
 from emstep.motifs.model.shape import MotifShape
-from emstep.motifs.model.sites import SitePicker, Sites, flanked_letters
+from emstep.motifs.model.sites import SitePicker, Sites, letters_at
 
 
 class Corpus:
+    """Sequences in memory. `CorpusOnWorkers` offers the same methods for sequences on Dask workers."""
+
     def __init__(self, sequences: Sequences, background: Background, groups: Sequence[Array]) -> None:
         """Each group of sequence numbers gets chunks of its own."""
         self.sequences, self.background = sequences, background
@@ -39,18 +41,10 @@ class Corpus:
     def change_background(self, background: Background) -> None:
         """For the likelihood from now on. Pseudocounts and E-values keep the first background's letter frequencies."""
         self.background = background
-        self.data = [under(background, chunk, self.sequences) for chunk in self.data]
+        self.data = [with_background(background, chunk, self.sequences) for chunk in self.data]
 
     def erase(self, shape: MotifShape, sites: Sites, margin: int = 0) -> None:
         self.data = self.without(shape, sites, margin)
 
-    def flanked_letters(self, shape: MotifShape, sites: Sites, margin: int) -> Array:
-        return flanked_letters(self.sequences, shape, sites, margin)
-
-    def covered_letters(self, shape: MotifShape, sites: Sites) -> Array:
-        """Each site's letters as the motif reads them, spacer included, from the input where nothing is erased."""
-        spans, reverse = shape.spans[sites.variant, None], shape.reverse[sites.variant, None]
-        steps = np.minimum(np.arange(shape.spans.max()), spans - 1)
-        steps = np.where(reverse, spans - 1 - steps, steps)
-        codes = self.sequences.codes[(self.sequences.offsets[sites.sequence] + sites.start)[:, None] + steps]
-        return np.where(reverse, 3 - codes, codes)
+    def letters_at(self, shape: MotifShape, sites: Sites, columns: Array) -> Array:
+        return letters_at(self.sequences, shape, sites, columns)

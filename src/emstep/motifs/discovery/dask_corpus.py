@@ -16,6 +16,7 @@ import numpy as np
 from emstep.data.dask.shared_file import shared_arrays, whole_sequence_edges
 from emstep.data.dask.workers import OnWorkers, compute, task
 from emstep.data.sequences import Sequences
+from emstep.engine import Settings
 from emstep.engine.problem import Remote
 from emstep.engine.values import Array
 from emstep.motifs.discovery.corpus import Corpus
@@ -26,10 +27,10 @@ from emstep.motifs.model.background import Background
 from emstep.motifs.model.shape import MotifShape
 from emstep.motifs.model.sites import SitePicker, Sites
 
-POOL_LETTERS = 4_000_000
+POOL_LETTERS = 4_000_000  # brought to the client to search in; more finds rarer motifs, and takes longer to gather
 
 
-def discover_on_workers(parts: Sequence[Any], options: MotifOptions) -> Discovery:
+def discover_on_workers(parts: Sequence[Any], options: MotifOptions, settings: Settings) -> Discovery:
     """Each task yields `Sequences` of one alphabet, or None. The result's `sequences` has no letters."""
     outlines = compute([task(_outline, part) for part in parts])
     parts = [part for part, outline in zip(parts, outlines, strict=True) if outline]
@@ -37,7 +38,7 @@ def discover_on_workers(parts: Sequence[Any], options: MotifOptions) -> Discover
     share = POOL_LETTERS / max(1, whole.offsets[-1])
     pool = _joined(compute([task(_drawn, part, share, seed) for seed, part in enumerate(parts)]))
     firsts = np.cumsum([0, *(len(outline) for outline in outlines if outline)]).tolist()
-    return discover(pool, options, partial(CorpusOnWorkers, whole, list(zip(parts, firsts, strict=False))))
+    return discover(pool, options, settings, partial(CorpusOnWorkers, whole, list(zip(parts, firsts, strict=False))))
 
 
 @contextmanager
@@ -82,16 +83,10 @@ class CorpusOnWorkers(Remote):
 
         return Sites.joined(self._each(sites_of))
 
-    def covered_letters(self, shape: MotifShape, sites: Sites) -> Array:
-        return self._by_site(sites, lambda corpus, own: corpus.covered_letters(shape, own))
-
-    def flanked_letters(self, shape: MotifShape, sites: Sites, margin: int) -> Array:
-        return self._by_site(sites, lambda corpus, own: corpus.flanked_letters(shape, own, margin))
-
-    def _by_site(self, sites: Sites, read: Callable[[Corpus, Sites], Array]) -> Array:
+    def letters_at(self, shape: MotifShape, sites: Sites, columns: Array) -> Array:
         def letters_of(part: CorpusPart) -> tuple[Array, Array]:
             here, own = part.own(sites)
-            return here, read(part.corpus, own)
+            return here, part.corpus.letters_at(shape, own, columns)
 
         places, letters = map(np.concatenate, zip(*self._each(letters_of), strict=True))
         return letters[np.argsort(places)]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from emstep.data.sequences import Sequences
-from emstep.engine import Fit, Starts, solve
+from emstep.engine import Fit, Settings, Starts, solve
 from emstep.engine.fitting import working
 from emstep.errors import InputError
 from emstep.motifs.discovery.corpus import Corpus
@@ -16,7 +16,7 @@ from emstep.motifs.discovery.options import MotifOptions
 from emstep.motifs.discovery.repeats import FLANK, are_copies
 from emstep.motifs.discovery.results import Discovery, FoundMotif
 from emstep.motifs.discovery.significance import PLAIN_SHARE, Significance, SignificanceTest
-from emstep.motifs.discovery.split_corpus import SplitCorpus, named
+from emstep.motifs.discovery.split_corpus import SplitCorpus
 from emstep.motifs.model.background import Background, default_order, estimate_background
 from emstep.motifs.model.chunks import Chunks, as_sequences, count_letters, count_sequences
 from emstep.motifs.model.shape import MotifShape
@@ -26,7 +26,7 @@ from emstep.motifs.search.bayes_factor import BayesFactor
 from emstep.motifs.search.evalue import EValues
 from emstep.motifs.search.race import SAME_FAMILY, SAME_MOTIF, MotifRace, ScoredMotif
 from emstep.motifs.search.similarity import MatrixSet
-from emstep.motifs.search.space import MotifSpace, MotifStart
+from emstep.motifs.search.space import MotifStart
 from emstep.motifs.search.starts import choose_starts
 
 MOST_BY_DEFAULT = 10
@@ -39,12 +39,15 @@ MOST_SET_ASIDE = 5  # repeats, and leftovers of earlier motifs, which are erased
 
 
 def discover(
-    sequences: Sequences, options: MotifOptions, elsewhere: Callable[[Background], Any] | None = None
+    sequences: Sequences,
+    options: MotifOptions,
+    settings: Settings,
+    elsewhere: Callable[[Background], Any] | None = None,
 ) -> Discovery:
-    """If `sequences` is only a sample, `elsewhere` lays out the whole of them (see `placement`)."""
-    with working(options.settings) as (workers, bar):
+    """If `sequences` is only a sample, `elsewhere` lays out the whole of them as a `CorpusOnWorkers`."""
+    with working(settings) as (workers, bar):
         background = _background(sequences, options)
-        corpus = SplitCorpus(sequences, options, background, workers, tested=True)
+        corpus = SplitCorpus(sequences, options, settings, background, workers, tested=True)
         corpus.whole = elsewhere(background) if elsewhere else corpus
         finder = MotifFinder(corpus)
         motifs: list[FoundMotif] = []
@@ -70,7 +73,7 @@ def discover(
     motifs = given + sorted(motifs[len(given) :] + repeats, key=lambda motif: not motif.significant)
     corpus.require(motifs)
     motifs = motifs[: options.n_motifs or max(len(given) + sum(m.significant for m in motifs[len(given) :]), 1)]
-    motifs = [named(motif, f"{n}-{motif.consensus}", f"emstep-{n}") for n, motif in enumerate(motifs, 1)]
+    motifs = [motif.ranked(n, f"{n}-{motif.consensus}", f"emstep-{n}") for n, motif in enumerate(motifs, 1)]
     return Discovery(motifs, corpus.whole.sequences, background, options.model, finder.space.both_strands, stopped)
 
 
@@ -81,7 +84,7 @@ def _background(sequences: Sequences, options: MotifOptions) -> Background:
     if not (source.codes < source.alphabet.size).any():
         raise InputError(f"{name} has only ambiguous letters")
     order = default_order(source) if options.background_order is None else options.background_order
-    return estimate_background(source, order, options.strands_for(sequences), name, local=True)
+    return estimate_background(source, order, options.both_strands, name, local=True)
 
 
 def _reason_to_stop(motifs: list[FoundMotif], options: MotifOptions) -> str | None:
@@ -122,7 +125,7 @@ class MotifFinder:
             start = next(self.criterion.moves(candidate, corpus.distinct, 1, trimming=True), candidate.start)
             start = _turned_to_purines(start) if given is None else start
         shape, fit = start.shape, replace(self._fit(start, searched=start is not given), starts=race)
-        if given is None and _similarity(self.space, fit.params, start.params) < SAME_MOTIF:
+        if given is None and self.space.similarity(fit.params.matrix, start.params.matrix) < SAME_MOTIF:
             verdict = verdict._replace(log_p=0.0)  # what was tested is not what the last climb ended on
         if verdict.significant and not verdict.repeat and self.repeats.similarity(fit.params.matrix) >= SAME_FAMILY:
             suspected = verdict._replace(repeat="remnant")
@@ -160,7 +163,7 @@ class MotifFinder:
         shape = picker.shape
         for corpus in dict.fromkeys([self.corpus, self.corpus.whole]):
             sites = corpus.collect(picker).best_first()
-            copies = are_copies(corpus.flanked_letters(shape, sites, FLANK), 0)
+            copies = are_copies(corpus.letters_at(shape, sites, shape.flanked_columns(FLANK)), 0)
             corpus.erase(shape, sites.take(copies | (copies.sum() > PLAIN_SHARE * len(copies))), FLANK)
 
     def _erase_copied_contenders(self) -> None:
@@ -241,7 +244,7 @@ class MotifFinder:
             highest_rate = min(WINDOWS_HEADROOM * params.rate, 0.99) if searched else model.highest_rate
             model = Windows(model.shape, model.pseudocounts, model.palindrome, model.fixed, highest_rate)
             params = params._replace(background=self.space.prior.letters)
-        return solve(model, self.corpus.whole.data, self.corpus.options.settings, params)
+        return solve(model, self.corpus.whole.data, self.corpus.settings, params)
 
     def _picker(self, shape: MotifShape, params: MotifParams, data: Chunks) -> SitePicker:
         """For every window that is more likely a site than not, given how common sites are."""
@@ -258,12 +261,6 @@ class MotifFinder:
         if model.one_per_sequence:
             return everywhere.take(np.sort(np.unique(everywhere.sequence, return_index=True)[1]))
         return everywhere
-
-
-def _similarity(space: MotifSpace, new: MotifParams, old: MotifParams) -> float:
-    matrix_set = space.matrix_set()
-    matrix_set.add(old.matrix)
-    return matrix_set.similarity(new.matrix)
 
 
 def _turned_to_purines(start: MotifStart) -> MotifStart:

@@ -1,35 +1,36 @@
 """What a user can ask of a search, checked against the sequences."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Integral
 
-from emstep.data.sequences import Alphabet, Sequences
-from emstep.engine import Settings
+from emstep.data.sequences import Sequences
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.motifs.model.background import Background
 from emstep.motifs.model.site_models import MODELS
 from emstep.motifs.motif import WIDEST
 
+# The limits that docs/motifs.md states.
 NARROWEST = 3
 MOST_MOTIFS = 1000
 MOST_GAPS = 100
 MOST_LETTERS = 500_000_000
 MOST_WINDOWS = 100_000_000  # of one sequence, over strands and spacer lengths; their scores are held at once
-DEFAULT_TOL = 0.01
+DEFAULT_TOL = 0.01  # nats; a smaller gain moves no printed digit of a matrix by much, and weak motifs climb slowly
 FIXABLE = "matrix", "rate", "gaps", "background"
 
 
 @dataclass(frozen=True)
 class MotifOptions:
+    """The keywords of `discover_motifs`, with files read."""
+
     n_motifs: int | None = None
     """None goes on while motifs are significant."""
     min_width: int | None = None
     max_width: int | None = None
     model: str = "zoops"
-    both_strands: bool | None = None
-    """None is both for DNA, and one for RNA and protein."""
+    both_strands: bool = False
     palindrome: bool = False
     gap: tuple[int, int] | None = None
     background: Background | None = None
@@ -41,7 +42,6 @@ class MotifOptions:
     """To start from, with `starts`."""
     fixed: frozenset[str] = frozenset()
     pseudocount: float | None = None
-    settings: Settings = field(default_factory=lambda: Settings(tol=DEFAULT_TOL))
 
     def __post_init__(self) -> None:
         _check_whole("the number of motifs", self.n_motifs, 1, MOST_MOTIFS)
@@ -85,13 +85,10 @@ class MotifOptions:
     def gaps(self) -> range | None:
         return self.gap and range(self.gap[0], self.gap[1] + 1)
 
-    def strands_for(self, sequences: Sequences) -> bool:
-        if self.palindrome and not sequences.alphabet.nucleic:
-            raise InputError("protein has no palindromes")
-        return default_strands(sequences.alphabet, self.both_strands)
-
     def widths_for(self, sequences: Sequences) -> range:
         """The widths asked for that fit the longest sequence."""
+        if self.palindrome and not sequences.alphabet.nucleic:
+            raise InputError("protein has no palindromes")
         least, most = (6, 24) if sequences.alphabet.nucleic else (8, 50)
         least = self.min_width or min(least, self.max_width or least)
         most = self.max_width or max(most, least)
@@ -114,12 +111,6 @@ class MotifOptions:
         if self.palindrome and self.gap and len(widths) == 1 and least % 2:
             raise InputError("a palindrome with a gap has two equal blocks, so its width must be even")
         return widths
-
-
-def default_strands(alphabet: Alphabet, both_strands: bool | None) -> bool:
-    if both_strands and not alphabet.nucleic:
-        raise InputError("protein has no other strand")
-    return alphabet.name == "DNA" if both_strands is None else bool(both_strands)
 
 
 def _check_whole(what: str, value: int | None, least: int, most: int) -> None:

@@ -1,24 +1,50 @@
 """What discovery hands back."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from math import floor
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from math import isinf
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from emstep.data.output import Content, to_json
 from emstep.data.sequences import Sequences
-from emstep.engine import Fit
+from emstep.diagnostics import Diagnostic, Doubt
+from emstep.engine import Fit, Step
 from emstep.engine.values import Array
+from emstep.motifs.formats.writing import bed_writer, hits_writer, letter_line, minimal_meme, scientific
+from emstep.motifs.hits import Hits
 from emstep.motifs.model.background import Background
-from emstep.motifs.motif import Hits, Motif
+from emstep.motifs.model.site_models import MODELS
+from emstep.motifs.motif import Motif
+from emstep.motifs.scanning.regions import on_genome
+from emstep.shell.effort import trace_table
+from emstep.shell.model_file import FORMAT_VERSION
+from emstep.shell.result import Listing, Result, TextTable
+
+if TYPE_CHECKING:
+    from emstep.motifs.view import MotifView
+
+FILE_NAMES = "motifs.meme", "motifs.json", "sites.tsv", "sites.bed"
+
+
+class MotifNotConverged(Doubt):
+    """EM stopped before a motif's matrix had settled."""
+
+
+class NotSignificant(Doubt):
+    """A reported motif may be chance."""
 
 
 @dataclass(frozen=True)
 class Spacer:
+    """The stretch of varying length between a motif's two blocks."""
+
     after: int
     """The columns of the first block."""
     lengths: range
     probabilities: Array
+    """(lengths,)"""
 
     @property
     def usual(self) -> int:
@@ -26,11 +52,12 @@ class Spacer:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FoundMotif(Motif):
-    """With a spacer, `matrix` has the usual number of background rows between the two blocks."""
+class FoundMotif(Motif, Result):
+    """One discovered motif. With a spacer, `matrix` has the usual number of background rows between the blocks."""
 
     sites: Hits = field(repr=False)
     """Best first. Their p-values are those of single windows, and they have no q-values."""
+    sequences: Sequences = field(repr=False)
     log_likelihood_ratio: float
     """Of the aligned sites against the background's letter frequencies, in nats."""
     log10_evalue: float
@@ -44,15 +71,53 @@ class FoundMotif(Motif):
     spacer: Spacer | None = None
     fit: Fit = field(repr=False)
     """The last climb, on all the sequences. Its matrix has no spacer rows."""
+    number: int = field(default=1, repr=False)
+    """Its rank, from 1."""
+
+    @property
+    def n_sequences(self) -> int:
+        """Those that have a site."""
+        return len(np.unique(self.sites.sequence))
 
     @property
     def verdict(self) -> str:
         """Whether it is significant, in words."""
         return "yes" if self.significant else "no (a repeat)" if self.repeat else "no"
 
+    def ranked(self, number: int, name: str, alt_name: str) -> "FoundMotif":
+        """With its final rank and names, which its table of sites carries too."""
+        renamed = replace(self, name=name, alt_name=alt_name, number=number)
+        return replace(renamed, sites=replace(self.sites, motifs=[renamed]))
+
+    def to_dict(self) -> dict[str, Any]:
+        spacer, sites = self.spacer, self.sites
+        plain = (
+            "name alt_name consensus width n_sites significant log10_p_value test repeat log10_evalue "
+            "log_likelihood_ratio"
+        )
+        return {name: getattr(self, name) for name in plain.split()} | {
+            "log_likelihood": self.fit.log_likelihood,
+            "converged": self.fit.converged,
+            "rate": self.fit.params.rate,
+            "fitted_background": self.fit.params.background,
+            "gap": spacer and vars(spacer) | {"lengths": list(spacer.lengths)},
+            "matrix": self.matrix,
+            "sites": {
+                "sequence_number": sites.sequence + 1,
+                "start": sites.start,
+                "stop": sites.stop,
+                "reverse": sites.reverse,
+            },
+        }
+
+    def view(self) -> "MotifView":
+        from emstep.motifs.view import MotifView
+
+        return MotifView([self], self.sequences)
+
 
 @dataclass(frozen=True, eq=False)
-class Discovery:
+class Discovery(Result):
     """A sequence of motifs, with what they were found in."""
 
     motifs: list[FoundMotif]
@@ -62,6 +127,13 @@ class Discovery:
     both_strands: bool
     stopped: str
     """Why no more motifs were sought."""
+    source: str | None = None
+    """The file of the sequences."""
+    steps: Sequence[Step] = field(default=(), repr=False)
+    """With `trace`, the plain EM steps of each motif's last climb."""
+    input_notes: Sequence[Diagnostic] = field(default=(), repr=False)
+    layout: str = field(default="summary", repr=False)
+    """What the command prints: "summary", or "meme" for minimal MEME format."""
 
     def __len__(self) -> int:
         return len(self.motifs)
@@ -75,16 +147,92 @@ class Discovery:
     @property
     def sites(self) -> Hits:
         """The sites of all the motifs."""
-        parts = [motif.sites.arrays() for motif in self]
-        arrays = [np.concatenate(column) for column in zip(*parts, strict=True)]
-        arrays[0] = np.repeat(np.arange(len(self)), [len(motif.sites) for motif in self])
-        return Hits(self.motifs, self.sequences.names, *arrays)
+        parts = [replace(motif.sites, motif=motif.sites.motif + k) for k, motif in enumerate(self)]
+        return Hits.joined(self.motifs, self.sequences.names, parts)
+
+    @property
+    def notes(self) -> list[Diagnostic]:  # type: ignore[override]
+        notes = list(self.input_notes)
+        if doubtful := [motif.name for motif in self if not motif.significant]:
+            notes.append(NotSignificant(f"Not significant: {', '.join(doubtful)}"))
+        stopped = [motif.name for motif in self if not motif.fit.converged]
+        return notes + [MotifNotConverged(f"{name} has NOT converged (raise --max-iter).") for name in stopped]
+
+    def summary(self) -> Iterator[str | TextTable | Listing]:
+        if self.layout == "meme":
+            yield minimal_meme(self).removesuffix("\n")
+            return
+        if self.steps:
+            yield from (trace_table(self.steps, ["rate", "information"], self._traced), "")
+        yield from (motif_table(self.motifs), "")
+        for motif in self:
+            if spacer := motif.spacer:
+                pairs = zip(spacer.lengths, spacer.probabilities, strict=True)
+                shares = ", ".join(f"{length}: {p:.0%}" for length, p in pairs if p >= 0.005)
+                yield f"Gap of {motif.name}, after column {spacer.after}: {shares}"
+        sequences, background = self.sequences, self.background
+        strands = (", both strands" if self.both_strands else ", one strand") * sequences.alphabet.nucleic
+        yield (
+            f"{len(sequences):,} {sequences.alphabet.name} sequences, {sequences.offsets[-1]:,} letters{strands}; "
+            f"{MODELS[self.model].description}."
+        )
+        local = "" if isinf(background.local_weight) else ", adjusted to each sequence"
+        letters = letter_line(sequences.alphabet, background.letters.round(3))
+        yield f"Background: order {background.order} from {background.source}{local} ({letters})."
+        yield f"P-values: {'; '.join(dict.fromkeys(str(motif.test) for motif in self))}. Stopped because {self.stopped}."
+
+    def _traced(self, params: Any) -> list[float]:
+        """The rate, and the matrix's relative entropy in bits."""
+        return [params.rate, float(np.vdot(params.matrix, np.log2(params.matrix / self.background.letters)))]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The contents of motifs.json. `log_likelihood` is that of the first motif's fit."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "kind": "motifs",
+            "alphabet": self.sequences.alphabet.name,
+            "letters": self.sequences.alphabet.letters,
+            "n_sequences": len(self.sequences),
+            "n_letters": self.sequences.offsets[-1],
+            "model": self.model,
+            "both_strands": self.both_strands,
+            "background": {
+                name: getattr(self.background, name) for name in ("source", "order", "letters", "local_weight")
+            },
+            "stopped": self.stopped,
+            "log_likelihood": self[0].fit.log_likelihood if self.motifs else None,
+            "converged": all(motif.fit.converged for motif in self),
+            "motifs": [motif.to_dict() for motif in self],
+        } | ({"trace": self.steps} if self.steps else {})
+
+    def files(self) -> dict[str, Content]:
+        sites = self.sites
+        contents = (
+            minimal_meme(self),
+            to_json(self.to_dict()),
+            hits_writer(sites, numbered=True),
+            bed_writer(on_genome(sites, self.sequences.lengths)[0]),
+        )
+        return dict(zip(FILE_NAMES, contents, strict=True))
+
+    def view(self) -> "MotifView":
+        from emstep.motifs.view import MotifView
+
+        return MotifView(self.motifs, self.sequences, self.source, self.stopped)
 
 
-def scientific(log10: float, exponent_digits: int = 1) -> str:
-    """A number that may be too small for a float, such as 3.0e-685."""
-    exponent = floor(log10)
-    mantissa = round(10 ** (log10 - exponent), 1)
-    if mantissa >= 10:
-        mantissa, exponent = 1.0, exponent + 1
-    return f"{mantissa:.1f}e{exponent:+0{exponent_digits + 1}d}"
+def motif_table(motifs: Sequence[FoundMotif]) -> TextTable:
+    """A row for each motif, for the terminal and the report."""
+    rows = [
+        [
+            motif.name,
+            str(motif.width),
+            f"{motif.n_sites:,.0f}",
+            f"{motif.n_sequences:,}",
+            scientific(motif.log10_evalue),
+            "-" if motif.log10_p_value is None else scientific(motif.log10_p_value),
+            motif.verdict,
+        ]
+        for motif in motifs
+    ]
+    return TextTable(["Motif", "Width", "Sites", "Sequences", "E-value", "p-value", "Significant"], rows)

@@ -81,7 +81,7 @@ class SignificanceTest:
         if not self.alphabet.nucleic:
             return corpus.distinct[first_tested:], None
         sites = picker.collect(corpus.distinct)
-        flanked = corpus.flanked_letters(picker.shape, sites, FLANK)
+        flanked = corpus.letters_at(picker.shape, sites, picker.shape.flanked_columns(FLANK))
         n_tested = np.isin(sites.sequence, np.concatenate([c.numbers for c in corpus.distinct[first_tested:]])).sum()
         first = max(len(flanked) - max(n_tested, FEWEST_EXAMINED), 0)
         copies, tandem = are_copies(flanked, first), np.zeros(flanked[first:].shape, bool)
@@ -98,7 +98,9 @@ class SignificanceTest:
 
     def is_plainly_copies(self, picker: SitePicker) -> bool:
         """A quick look at the sample, for a candidate that is not worth a test."""
-        flanked = self.corpus.flanked_letters(picker.shape, picker.collect(self.corpus.sample), FLANK)
+        flanked = self.corpus.letters_at(
+            picker.shape, picker.collect(self.corpus.sample), picker.shape.flanked_columns(FLANK)
+        )
         copies = are_copies(flanked, max(len(flanked) - FEWEST_EXAMINED, 0))
         return bool(copies.sum() > PLAIN_SHARE * len(copies))
 
@@ -151,9 +153,7 @@ def _matched(tested: Sequences, control: Sequences, most: int, rng: np.random.Ge
     shared = np.minimum(tested.lengths[order], lengths[chosen].min(1))
 
     def middles(source: Sequences, starts: Array, lengths: Array, kept: Array) -> Sequences:
-        offsets = np.concatenate([[0], np.cumsum(kept)])
-        places = np.repeat(starts + (lengths - kept) // 2 - offsets[:-1], kept) + np.arange(offsets[-1])
-        return Sequences(source.alphabet, [""] * len(kept), source.codes[places], offsets)
+        return source.stretches(starts + (lengths - kept) // 2, kept)
 
     negatives = middles(control, starts[chosen.ravel()], lengths[chosen.ravel()], np.repeat(shared, chosen.shape[1]))
     return middles(tested, tested.offsets[order], tested.lengths[order], shared), negatives

@@ -1,7 +1,6 @@
-"""What both kinds of discovery share: the sequences as they are erased, one search, and the account of a motif."""
+"""The sequences of one discovery, split into training and test sets, and the description of a motif found in them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import accumulate, pairwise
 from math import log
 from typing import Any
@@ -9,30 +8,31 @@ from typing import Any
 import numpy as np
 
 from emstep.data.sequences import Sequences
-from emstep.engine import Fit
+from emstep.engine import Fit, Settings
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.errors import InputError
 from emstep.motifs.discovery.corpus import Corpus
 from emstep.motifs.discovery.options import MotifOptions
 from emstep.motifs.discovery.results import FoundMotif, Spacer
+from emstep.motifs.hits import Hits, spell_rows
 from emstep.motifs.model.background import Background
 from emstep.motifs.model.chunks import Chunks, count_letters, count_sequences
 from emstep.motifs.model.priors import ColumnPrior
 from emstep.motifs.model.shape import MotifShape
 from emstep.motifs.model.site_models import MODELS, AnyNumber, Windows
 from emstep.motifs.model.sites import Sites, letter_counts
-from emstep.motifs.motif import Hits, consensus_of, spell_rows
+from emstep.motifs.motif import consensus_of
 from emstep.motifs.scanning.pvalues import ScoreTable
 from emstep.motifs.search.evalue import EValues
 from emstep.motifs.search.space import MotifSpace, MotifStart
 
 SAMPLE_LETTERS = 80_000, 600_000
 """Starts race on a tenth of the letters, within these limits. The winner is then fitted to all of them."""
-FEWEST_IN_SAMPLE = 50
-FEWEST_TO_HOLD_OUT = 150  # distinct sequences in all
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 2000
-START_LETTERS = 500_000  # starts x letters of the sample
+FEWEST_IN_SAMPLE = 50  # sequences, however long they are: with one site in each, fewer hold too few sites
+FEWEST_TO_HOLD_OUT = 150  # distinct sequences; a test set from fewer has no power
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 2000  # more gives the test power, and takes it from the search
+START_LETTERS = 500_000  # starts x letters of the sample: the work of a race, against its chance of a weak motif
 FEWEST_STARTS, MOST_STARTS = 10, 36
 
 
@@ -45,20 +45,20 @@ class SplitCorpus(Corpus):
         self,
         sequences: Sequences,
         options: MotifOptions,
+        settings: Settings,
         background: Background,
         workers: Workers,
         tested: bool,
         sample_letters: int | None = None,
     ) -> None:
-        self.options = options
-        self.workers = workers
-        self.rng = np.random.default_rng(options.settings.seed)
+        self.options, self.settings, self.workers = options, settings, workers
+        self.rng = np.random.default_rng(settings.seed)
         model = MODELS[options.model]
         self.space = MotifSpace(
-            AnyNumber if model is Windows else model,  # which would favour runs that overlap themselves
+            AnyNumber if model is Windows else model,  # Windows would favour tandem repeats
             options.widths_for(sequences),
             options.gaps,
-            options.strands_for(sequences),
+            options.both_strands,
             options.palindrome,
             ColumnPrior(sequences.alphabet, background.letters, options.pseudocount),
             options.fixed,
@@ -98,7 +98,7 @@ class SplitCorpus(Corpus):
     @property
     def n_starts(self) -> int:
         default = np.clip(START_LETTERS // max(count_letters(self.sample), 1), FEWEST_STARTS, MOST_STARTS)
-        return self.options.settings.n_init or int(default)
+        return self.settings.n_init or int(default)
 
     def given_start(self, number: int, data: Chunks) -> MotifStart | None:
         """The user's start for a motif, numbered from 0, if there is one."""
@@ -117,7 +117,7 @@ class SplitCorpus(Corpus):
         n_sites = len(sites.start)
         ratio = float(np.vdot(counts, np.log(np.maximum(counts, 1) / (n_sites * letters))))
         log_e = evalues.best(sites.letters, np.array([n_sites]), range(shape.width, shape.width + 1))[0]
-        table = ScoreTable((n_sites * matrix + 0.1 * letters) / (n_sites + 0.1), letters)
+        table = ScoreTable.smoothed(matrix, n_sites, letters)
         totals = table.total(sites.letters)
         spacer = Spacer(shape.blocks[0], shape.gaps, fit.params.gaps) if self.space.gaps else None
         if spacer:
@@ -134,7 +134,7 @@ class SplitCorpus(Corpus):
             table.bits(totals),
             table.p_values(totals),
             np.full(n_sites, np.nan),
-            spell_rows(self.whole.covered_letters(shape, sites)[:, : spans.max()], alphabet, spans),
+            spell_rows(self.whole.letters_at(shape, sites, shape.covered_columns), alphabet, spans),
         )
         return FoundMotif(
             consensus_of(matrix, alphabet),
@@ -143,6 +143,7 @@ class SplitCorpus(Corpus):
             n_sites,
             background=letters,
             sites=hits.take(np.argsort(-totals, kind="stable")),
+            sequences=self.whole.sequences,
             log_likelihood_ratio=ratio,
             log10_evalue=log_e / log(10),
             log10_alignments=evalues.log_alignments(shape.width, n_sites)[n_sites] / log(10),
@@ -163,9 +164,3 @@ def _later_copies(sequences: Sequences) -> Array:
     text, firsts = sequences.codes.tobytes(), dict[bytes, int]()
     spans = enumerate(pairwise(sequences.offsets.tolist()))
     return np.array([firsts.setdefault(text[start:stop], i) != i for i, (start, stop) in spans])
-
-
-def named(motif: FoundMotif, name: str, alt_name: str) -> FoundMotif:
-    """Its sites' table carries the names too."""
-    renamed = replace(motif, name=name, alt_name=alt_name)
-    return replace(renamed, sites=replace(motif.sites, motifs=[renamed]))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,16 @@ from emstep.motifs.model.background import Background, background_from_words
 from emstep.motifs.motif import Motif, allowed_letters
 
 BATCH = 1 << 24  # letters scanned at a time, or one whole record if it is longer
-CONSENSUS_WEIGHT = 0.7
+CONSENSUS_WEIGHT = 0.7  # of a start's own letters; more holds EM closer to the word, less lets it drift
 
 
 def _is_path(value: Any) -> bool:
     return isinstance(value, (str, os.PathLike))
+
+
+def path_of(given: Any) -> str | None:
+    """The name of the file, if that is what was given."""
+    return os.fspath(given) if _is_path(given) else None
 
 
 def to_sequences(given: Any, alphabet: Alphabet | str | None = None) -> Sequences:
@@ -56,11 +62,7 @@ def to_motifs(given: Any) -> list[Motif]:
 
 def _to_motif(given: Any, name: str, rename: bool) -> Motif:
     if isinstance(given, Motif):
-        return (
-            Motif(name, given.alphabet, given.matrix, given.n_sites, given.alt_name, given.background)
-            if rename
-            else given
-        )
+        return replace(given, name=name) if rename else given
     if hasattr(given, "counts"):
         alphabet = next((each for each in ALPHABETS.values() if set(each.letters) == set(given.alphabet)), None)
         if alphabet is None:

@@ -17,7 +17,7 @@ from emstep.motifs.motif import Motif
 from emstep.shell.model_file import read_model
 
 ROW_TOLERANCE = 0.03  # files round their probabilities, some to two places
-LEAST_FREQUENCY = 1e-6
+LEAST_FREQUENCY = 1e-6  # stands for a background frequency that a file rounded to 0
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 STARTS_WITH_NUMBER = re.compile(r"[-+]?\.?\d")
 

@@ -14,11 +14,13 @@ from emstep.kernels.jit import kernel
 
 LARGEST_TABLE = 1 << 21  # entries: order 8 for DNA and 3 for protein
 SHRINKAGE = 20.0  # a context seen this often is trusted as much as the next shorter one
-LEAST_LOCAL_WEIGHT = 20.0
+LEAST_LOCAL_WEIGHT = 20.0  # letters; with less, a sequence's own composition would explain its sites away
 
 
 @dataclass(frozen=True, eq=False)
 class Background:
+    """A Markov chain of letters."""
+
     conditionals: Sequence[Array] = field(repr=False)
     """For k = 0 to the order: P(letter | the k letters before it), with an axis for each of the k + 1 letters."""
     source: str

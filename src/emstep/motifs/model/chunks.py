@@ -81,8 +81,8 @@ def erased(chunk: SequenceChunk, positions: Array, size: int) -> SequenceChunk:
     return chunk._replace(codes=codes, words=_words(codes, size))
 
 
-def under(background: Background, chunk: SequenceChunk, sequences: Sequences) -> SequenceChunk:
-    """With another background, and the same erasures."""
+def with_background(background: Background, chunk: SequenceChunk, sequences: Sequences) -> SequenceChunk:
+    """The same letters and erasures."""
     return chunk._replace(cumulative=_chunk(sequences, background, chunk.numbers, chunk.lengths).cumulative)
 
 

@@ -22,6 +22,8 @@ def _blosum_odds() -> Array:
 
 
 class ColumnPrior:
+    """Pseudocounts for EM, and a mixture of Dirichlets for comparing widths."""
+
     def __init__(self, alphabet: Alphabet, letters: Array, weight: float | None = None) -> None:
         self.letters = letters
         self.weight = (1.0 if alphabet.nucleic else 5.0) if weight is None else weight

@@ -51,8 +51,14 @@ class MotifShape:
         """(variants, width): each column's distance from the site's leftmost letter."""
         return self.flanked_columns(0)
 
+    @cached_property
+    def covered_columns(self) -> Array:
+        """(variants, longest span): likewise with the spacer's letters; a shorter variant repeats its last."""
+        steps = np.minimum(np.arange(self.spans.max()), self.spans[:, None] - 1)
+        return np.where(self.reverse[:, None], self.spans[:, None] - 1 - steps, steps)
+
     def flanked_columns(self, margin: int) -> Array:
-        """Likewise, with `margin` more columns on both sides of each block."""
+        """Like `columns`, with `margin` more columns on both sides of each block."""
         offsets = np.concatenate([np.arange(-margin, block + margin) for block in self.blocks])
         second = np.arange(len(offsets)) >= self.blocks[0] + 2 * margin
         forward = offsets + second * (self.blocks[0] + self.gap[:, None])

@@ -11,8 +11,8 @@ from emstep.motifs.model.chunks import Chunks, SequenceChunk, count_letters, cou
 from emstep.motifs.model.shape import MotifShape
 from emstep.motifs.model.windows import count_columns, score_windows, tabulate
 
-LOWEST_RATE = 1e-12
-GAP_PSEUDOCOUNT = 0.05
+LOWEST_RATE = 1e-12  # keeps the rate's logarithm finite when no site is left
+GAP_PSEUDOCOUNT = 0.05  # for each spacer length: enough for EM to return to one, too little to show in the result
 TINY = 1e-100  # keeps a letter that was never seen possible, when there are no pseudocounts
 
 
@@ -53,6 +53,7 @@ class SiteModel:
     highest_rate: float = 1 - 1e-9
 
     name: ClassVar[str]
+    description: ClassVar[str]
     one_per_sequence: ClassVar[bool] = False
 
     def weigh(self, prepared: ScoringTables, scores: Array, chunk: SequenceChunk, ratios: Array) -> float:
@@ -111,7 +112,7 @@ class SiteModel:
 
 
 class ZeroOrOne(SiteModel):
-    name = "zoops"
+    name, description = "zoops", "zero or one site in each sequence"
     one_per_sequence = True
 
     @classmethod
@@ -123,7 +124,7 @@ class ZeroOrOne(SiteModel):
 
 
 class ExactlyOne(ZeroOrOne):
-    name = "oops"
+    name, description = "oops", "one site in each sequence"
 
     @classmethod
     def rate_for(cls, n_sites: float, data: Chunks) -> float:
@@ -134,7 +135,7 @@ class ExactlyOne(ZeroOrOne):
 
 
 class AnyNumber(SiteModel):
-    name = "anr"
+    name, description = "anr", "any number of sites"
 
     def weigh(self, prepared: ScoringTables, scores: Array, chunk: SequenceChunk, ratios: Array) -> float:
         n_known = np.add.reduceat(chunk.codes < self.pseudocounts.shape[1], chunk.starts[:-1], dtype=np.int64)
@@ -159,7 +160,7 @@ class AnyNumber(SiteModel):
 class Windows(SiteModel):
     """Bailey and Elkan's (1994) two-component mixture: all windows are independent draws from motif or background."""
 
-    name = "windows"
+    name, description = "windows", "a mixture over all windows"
 
     def prepare(self, params: MotifParams) -> ScoringTables:
         assert params.background is not None

@@ -15,6 +15,8 @@ from emstep.motifs.model.windows import score_windows, tabulate
 
 
 class Sites(NamedTuple):
+    """Windows chosen as sites of one motif, an array per field."""
+
     sequence: Array
     """The number of the sequence in the input."""
     start: Array
@@ -64,34 +66,21 @@ class SitePicker:
         return variants[kept], positions[kept], scores[variants[kept], positions[kept]]
 
     def collect(self, data: Chunks, margin: int = 0) -> Sites:
-        columns = self.shape.flanked_columns(margin) if margin else self.shape.columns
-        parts = []
+        shape, parts = self.shape, []
+        columns = shape.flanked_columns(margin) if margin else shape.columns
         for chunk in data:
             variants, positions, scores = self.pick(chunk)
             owners = chunk.sequence_at(positions)
-            letters = np.empty((len(positions), columns.shape[1]), np.uint8)
-            _read(
-                chunk.codes, chunk.starts, owners, positions, variants, columns, self.shape.reverse, self.size, letters
-            )
-            parts.append(Sites(chunk.numbers[owners], positions - chunk.starts[owners], variants, scores, letters))
+            starts, letters = positions - chunk.starts[owners], np.empty((len(owners), columns.shape[1]), np.uint8)
+            _read(chunk.codes, chunk.starts, owners, starts, variants, columns, shape.reverse, self.size, letters)
+            parts.append(Sites(chunk.numbers[owners], starts, variants, scores, letters))
         return Sites.joined(parts)
 
 
-def flanked_letters(sequences: Sequences, shape: MotifShape, sites: Sites, margin: int) -> Array:
-    """Like `Sites.letters`, but from the input, where nothing is erased."""
-    columns, positions = shape.flanked_columns(margin), sequences.offsets[sites.sequence] + sites.start
-    letters, size = np.empty((len(positions), columns.shape[1]), np.uint8), sequences.alphabet.size
-    _read(
-        sequences.codes,
-        sequences.offsets,
-        sites.sequence,
-        positions,
-        sites.variant,
-        columns,
-        shape.reverse,
-        size,
-        letters,
-    )
+def letters_at(sequences: Sequences, shape: MotifShape, sites: Sites, columns: Array) -> Array:
+    """Like `Sites.letters` for any `columns` (variants, n) of the shape, but from the input, where nothing is erased."""
+    letters, size = np.empty((len(sites.start), columns.shape[1]), np.uint8), sequences.alphabet.size
+    _read(sequences.codes, sequences.offsets, *sites[:3], columns, shape.reverse, size, letters)
     return letters
 
 
@@ -142,6 +131,6 @@ def _read(
 ) -> None:
     for k in range(len(positions)):
         for c in range(columns.shape[1]):
-            p = positions[k] + columns[variants[k], c]
+            p = starts[owners[k]] + positions[k] + columns[variants[k], c]
             code = codes[p] if starts[owners[k]] <= p < starts[owners[k] + 1] else size
             letters[k, c] = size - 1 - code if reverse[variants[k]] and code < size else code

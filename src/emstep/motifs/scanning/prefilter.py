@@ -18,8 +18,8 @@ from emstep.kernels.jit import kernel
 
 GROUP = 16  # positions; with two strands they fill a 256-bit register
 BYTES = ir.VectorType(ir.IntType(8), 2 * GROUP)
-FAILED = 255
-BUFFER = 1 << 12
+FAILED = 255  # where a saturating byte stops
+BUFFER = 1 << 12  # hits that one kernel call returns; more would only waste memory on rare motifs
 
 
 def word_length(size: int) -> int:
@@ -37,6 +37,8 @@ def packed_words(codes: Array, size: int) -> Array:
 
 
 class Prefilter:
+    """The table of byte shortfalls for one motif and threshold."""
+
     def __init__(self, points: Array, least_total: int, both_strands: bool) -> None:
         width, size = points.shape
         self.least_total = least_total

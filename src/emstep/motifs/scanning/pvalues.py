@@ -7,6 +7,7 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.kernels.jit import kernel
 
+PSEUDOCOUNT = 0.1  # FIMO's, for a whole column
 COLUMN_RANGE = 1000  # FIMO's grid, so that scores and p-values equal its own
 TOTAL_RANGE = 200_000  # the grid is coarser for motifs wider than 200
 
@@ -25,6 +26,10 @@ class ScoreTable:
         self._tails = np.zeros(self.highest - self.lowest + 1)
         narrow_first = (self.points - least[:, None])[(most - least).argsort()]  # the table then grows late
         _tabulate_tails(narrow_first, background, self._tails, np.empty_like(self._tails))
+
+    @staticmethod
+    def smoothed(matrix: Array, n_sites: float, background: Array, pseudocount: float = PSEUDOCOUNT) -> "ScoreTable":
+        return ScoreTable((n_sites * matrix + pseudocount * background) / (n_sites + pseudocount), background)
 
     def total(self, letters: Array) -> Array:
         """The points of each row of `letters`, none of which may be unknown."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emstep.engine.values import Array
-from emstep.motifs.motif import Hits
+from emstep.motifs.hits import Hits
 
 REGION = re.compile(r"(?:.*::)?(.+):(\d[\d,]{0,17})-(\d[\d,]{0,17})(?:\(([-+.]?)\))?")
 

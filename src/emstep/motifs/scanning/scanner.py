@@ -5,23 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from emstep.data.sequences import Sequences
+from emstep.data.sequences import Sequences, reverse_complement
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.errors import InputError
-from emstep.motifs.discovery.options import default_strands
+from emstep.motifs.hits import Hits, spell_rows
 from emstep.motifs.model.background import Background, plain_background, strand_average
-from emstep.motifs.motif import Hits, Motif, spell_rows
+from emstep.motifs.motif import Motif, default_strands
 from emstep.motifs.scanning.prefilter import Prefilter, packed_words
-from emstep.motifs.scanning.pvalues import ScoreTable
+from emstep.motifs.scanning.pvalues import PSEUDOCOUNT, ScoreTable
 
-THRESHOLD = 1e-4
-PSEUDOCOUNT = 0.1
-SPAN = 1 << 22  # letters in one task
+THRESHOLD = 1e-4  # FIMO's default
+SPAN = 1 << 22  # letters in one task; fewer share out better among threads, but cost more calls
 MOST_HITS = 100_000_000  # held at once, at about 60 bytes each
 
 
 class Scanner:
+    """Motifs made ready for scanning any number of batches of sequences."""
+
     def __init__(
         self,
         motifs: Sequence[Motif],
@@ -56,8 +57,7 @@ class Scanner:
         """Tested so far for each motif, on all strands."""
 
     def _prepare(self, motif: Motif) -> tuple[ScoreTable, Prefilter | None]:
-        counts = motif.n_sites * motif.matrix + self.pseudocount * self.background
-        table = ScoreTable(counts / (motif.n_sites + self.pseudocount), self.background)
+        table = ScoreTable.smoothed(motif.matrix, motif.n_sites, self.background, self.pseudocount)
         least = table.least_total(self.threshold)
         return table, Prefilter(table.points, least, self.both_strands) if least <= table.highest else None
 
@@ -77,7 +77,7 @@ class Scanner:
                 if (n_hits := n_hits + len(hits)) > MOST_HITS:
                     raise InputError(f"over {MOST_HITS:,} matches: lower the threshold, or use `emstep scan --stream`")
             names += batch.names
-        hits = self._joined([part for motif_parts in parts for part in motif_parts], names)
+        hits = Hits.joined(self.motifs, names, [part for motif_parts in parts for part in motif_parts])
         ends = np.searchsorted(hits.motif, np.arange(len(self.motifs) + 1))
         for first, stop, n_windows in zip(ends, ends[1:], self.n_windows, strict=False):
             hits.q_value[first:stop] = _q_values(hits.p_value[first:stop], int(n_windows))
@@ -90,14 +90,9 @@ class Scanner:
             for _, hits in self._search(batch):
                 parts.append(hits)
                 if (n_waiting := n_waiting + len(hits)) >= n_hits:
-                    yield self._joined(parts, batch.names)
+                    yield Hits.joined(self.motifs, batch.names, parts)
                     parts, n_waiting = [], 0
-            yield self._joined(parts, batch.names)
-
-    def _joined(self, parts: list[Hits], names: Sequence[str]) -> Hits:
-        kinds = (np.int32, np.int64, np.int64, np.int64, bool, float, float, float, "S1")
-        rows = [[np.empty(0, kind) for kind in kinds], *(part.arrays() for part in parts)]
-        return Hits(self.motifs, names, *map(np.concatenate, zip(*rows, strict=True)))
+            yield Hits.joined(self.motifs, batch.names, parts)
 
     def _search(self, batch: Sequences) -> Iterator[tuple[int, Hits]]:
         if batch.alphabet.size != self.alphabet.size:
@@ -123,7 +118,7 @@ class Scanner:
         (positions, strands, totals), owners = found[:, inside], owners[inside]
         reverse, starts = strands.astype(bool), positions - batch.offsets[owners]
         letters = np.ndarray((max(len(batch.codes) - width + 1, 0), width), np.uint8, batch.codes, 0, (1, 1))[positions]
-        letters[reverse] = 3 - letters[reverse, ::-1]
+        letters[reverse] = reverse_complement(letters[reverse])
         return number, Hits(
             self.motifs,
             batch.names,

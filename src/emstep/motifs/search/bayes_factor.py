@@ -19,18 +19,19 @@ from emstep.motifs.model.windows import count_flanks
 from emstep.motifs.search.race import ScoredMotif
 from emstep.motifs.search.space import MotifSpace, MotifStart
 
-LEAST_INFORMATION = (
-    0.02  # nats a site that a column must earn; with enough sites any flank differs a little from chance
-)
+# Nats a site that a column must earn: with enough sites any flank differs a little from chance.
+LEAST_INFORMATION = 0.02
 WIDTH_PENALTY = 0.2  # nats a column: a geometric prior on the width
-MOST_PER_PARAMETER = 1.15  # nats
-FEWEST_SITES = 1.5
-OPTIMISM = 4.0  # a move is rated with the sites held where they are, which understates it
-MARGIN = 6
+MOST_PER_PARAMETER = 1.15  # nats; a higher cap loses weak motifs, and a lower one admits noise columns
+FEWEST_SITES = 1.5  # expected; with fewer the model is the background alone
+OPTIMISM = 4.0  # nats; a move is rated with the sites held where they are, which understates it
+MARGIN = 6  # columns that one move may add or drop at each end; more takes fewer moves, each dearer
 NARROWEST_BLOCK = 2
 
 
 class BayesFactor:
+    """A `MotifCriterion`."""
+
     held: frozenset[str] = frozenset()
     longest_climb = 7
 

@@ -12,10 +12,12 @@ from emstep.engine.values import Array
 from emstep.kernels.jit import helper, kernel
 
 MOST_EXACT = 64  # sites; beyond it the chi-square tail is used, with the correction that it needs at this many
-GRID_POINTS = 2500
+GRID_POINTS = 2500  # of a column's statistic; finer is more exact, and slower to tabulate
 
 
 class EValues:
+    """Tables for one background and one set of sequence lengths."""
+
     def __init__(self, letters: Array, lengths: Array, n_variants: int, one_per_sequence: bool) -> None:
         self.letters = np.maximum(letters, 1e-4)
         self.lengths = np.sort(lengths)[::-1]

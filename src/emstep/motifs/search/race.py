@@ -16,20 +16,23 @@ from emstep.motifs.model.site_models import MotifParams, SiteModel
 from emstep.motifs.search.similarity import MatrixSet
 from emstep.motifs.search.space import MotifSpace, MotifStart
 
-FIRST_CLIMB, LATER_CLIMB = 3, 4  # E-steps
-CLIMB_TOL = 0.05
-MOST_MOVES = 12
+FIRST_CLIMB, LATER_CLIMB = 3, 4  # E-steps; fewer misjudge slow starters, and more are spent mostly on losers
+CLIMB_TOL = 0.05  # nats; scores closer than this are a tie
+MOST_MOVES = 12  # of a finalist, which seldom needs half as many
+# Cosines between matrices. Higher values keep more variants of one motif; lower ones merge related motifs.
 SAME_CANDIDATE = 0.9
 SAME_MOTIF = 0.8
 SAME_FAMILY = 0.65
 
 
 class ScoredMotif(NamedTuple):
+    """The end of a short climb, with a criterion's score: higher is better."""
+
     score: float
     model: SiteModel
     point: Point
     detail: Any
-    """What the criterion wants to remember."""
+    """What the criterion's `moves` needs: the log-likelihood ratio, or the aligned sites."""
 
     @property
     def params(self) -> MotifParams:
@@ -41,6 +44,8 @@ class ScoredMotif(NamedTuple):
 
 
 class MotifCriterion(Protocol):
+    """Compares motifs of different widths, and proposes changes of width."""
+
     held: frozenset[str]
     """Parameters that the criterion sets, and EM leaves alone."""
     longest_climb: int
@@ -53,6 +58,8 @@ class MotifCriterion(Protocol):
 
 
 class MotifRace:
+    """Short climbs on `data`, compared by `criterion`."""
+
     def __init__(
         self, space: MotifSpace, criterion: MotifCriterion, data: Chunks, workers: Workers, max_iter: int = 100
     ) -> None:

@@ -18,6 +18,8 @@ _shape = lru_cache(maxsize=1024)(MotifShape)  # a shape caches its index arrays
 
 
 class MotifStart(NamedTuple):
+    """Where a climb begins."""
+
     shape: MotifShape
     params: MotifParams
     n_expect: int | None = None
@@ -26,6 +28,8 @@ class MotifStart(NamedTuple):
 
 @dataclass(frozen=True)
 class MotifSpace:
+    """The site model, widths, strands and prior of a search."""
+
     model: type[SiteModel]
     widths: range
     """Columns in all, without the spacer."""
@@ -46,6 +50,11 @@ class MotifSpace:
 
     def matrix_set(self) -> MatrixSet:
         return MatrixSet(self.prior.letters, self.both_strands)
+
+    def similarity(self, new: Array, old: Array) -> float:
+        known = self.matrix_set()
+        known.add(old)
+        return known.similarity(new)
 
     def blank(self, width: int) -> Array:
         return np.tile(self.prior.letters, (width, 1))

@@ -15,12 +15,13 @@ from emstep.motifs.search.words import conserved_stretches, enriched_pairs, enri
 
 MOST_FOR_SUBSTRINGS = 60_000  # letters of DNA; in more, any motif that can be told from chance enriches some word
 FEWEST_FOR_STRETCHES = 6000  # in fewer letters every substring is tried
+# Larger budgets try more substrings of a medium input, at quadratic cost.
 PAIR_BUDGET = 3e8  # seeds x windows, for each width
 MATCH_BUDGET = 200_000  # seeds x sequences
-WORD_FLANK = 2
+WORD_FLANK = 2  # blank columns beside a word, which EM can fill before the first move
 SITES_PER_WORD = 2  # about as many sites again differ from the word
-SAME_SEED = 0.75
-KNOWN_SEED = 0.85
+SAME_SEED = 0.75  # cosine; higher spends starts on shifts of one word
+KNOWN_SEED = 0.85  # cosine with an earlier motif; lower would skip its relatives
 
 Seed = tuple[list[Array], float]
 """The blocks of a matrix, and the number of sites expected per letter."""

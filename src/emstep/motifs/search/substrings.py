@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emstep.data.sequences import reverse_complement
 from emstep.engine.values import Array
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
@@ -15,7 +16,7 @@ from emstep.motifs.model.priors import ColumnPrior
 POSITION_BITS = 16  # a match is one int32: its score, then its position
 MOST_POSITIONS = 1 << POSITION_BITS
 SEEDS_AT_ONCE = 2048  # their running scores fit the first-level cache
-SCORE_RANGE = 12_000
+SCORE_RANGE = 12_000  # points for a whole window, so that sums stay within the upper 16 bits
 NO_MATCH = -(1 << 31)
 
 
@@ -37,9 +38,7 @@ class Substrings:
         self.size, self.n_strands = size, n_strands
         logs = np.append(np.diff(chunk.cumulative[: end + 1]), 0.0)
         if both_strands:
-            self.codes = np.concatenate(
-                [self.codes, np.where(self.codes < size, 3 - self.codes, self.codes)[-2::-1], self.codes[-1:]]
-            )
+            self.codes = np.concatenate([self.codes, reverse_complement(self.codes[:-1]), self.codes[-1:]])
             logs = np.concatenate([logs, logs[-2::-1], [0.0]])
         self.cumulative = np.concatenate([[0.0], np.cumsum(logs)])
         self.n_unknown = np.concatenate([[0], np.cumsum(self.codes == size)])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emstep.data.sequences import reverse_complement
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.kernels import lanes
@@ -14,11 +15,11 @@ from emstep.kernels.jit import kernel
 from emstep.motifs.model.chunks import Chunks, count_letters
 
 NEAREST_REPEAT = 16  # a word that comes again sooner is in a tandem repeat, and counts once
-BEST_PER_PATTERN = 24
-LONGEST_SPACER = 24
+BEST_PER_PATTERN = 24  # words kept; most are shifts of one another, so fewer would lose second motifs
+LONGEST_SPACER = 24  # between two 3-mers; each length costs a pass over the letters
 MOST_CHUNKS_FOR_SPACED = 20  # the many spaced patterns have few words each, which this much counts well enough
-WORDS_TO_EXTEND, MOST_TO_EXTEND = 600, 60  # words, and occurrences of each
-REACH = 12
+WORDS_TO_EXTEND, MOST_TO_EXTEND = 600, 60  # words, and occurrences of each; commoner words stand out by themselves
+REACH = 12  # letters examined on each side of a word, which bounds the width of such a start
 COLUMN_COST = 2.2  # nats; a column of chance letters gains about 1.7
 
 
@@ -106,7 +107,7 @@ def conserved_stretches(data: Chunks, letters: Array, both_strands: bool) -> Ite
         positions = np.flatnonzero(ranks[spelled] >= 0)
         places, reverse = np.divmod(ranks[spelled[positions], None], 2)
         codes = chunk.codes.take(positions[:, None] + np.arange(-REACH, length + REACH), mode="clip")
-        codes = np.where(reverse, np.where(codes < 4, 3 - codes, 4)[:, ::-1], codes)
+        codes = np.where(reverse, reverse_complement(codes), codes)
         cells.append(((places * width + np.arange(width)) * 5 + codes).ravel())
     around = np.bincount(np.concatenate(cells), minlength=len(chosen) * width * 5).reshape(-1, width, 5)[..., :4]
     n_known = np.maximum(around.sum(2, keepdims=True), 1)

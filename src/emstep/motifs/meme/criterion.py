@@ -14,7 +14,7 @@ from emstep.motifs.search.evalue import EValues
 from emstep.motifs.search.race import ScoredMotif
 from emstep.motifs.search.space import MotifSpace, MotifStart
 
-MARGIN = 8
+MARGIN = 8  # columns that one move may add on each side; more takes fewer moves, each dearer
 EVERY_COUNT = 100  # larger numbers of sites are tried in steps of 1%
 
 
@@ -57,10 +57,8 @@ class LeastEValue:
         letters = self._ranked(candidate.model, candidate.point, data, margin).letters
         widths = range(space.widths[0], min(space.widths.stop, letters.shape[1] + 1))
         if space.palindrome:
-            n_sites, (first, width) = (
-                len(candidate.detail.start),
-                self._best_mirrored(letters[: len(candidate.detail.start)], widths),
-            )
+            n_sites = len(candidate.detail.start)
+            first, width = self._best_mirrored(letters[:n_sites], widths)
         else:
             _, n_sites, first, width = self.evalues.best(letters, self._site_counts(len(letters)), widths)
 

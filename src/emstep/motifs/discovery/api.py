@@ -1,39 +1,21 @@
-"""Finding motifs in sequences, and scanning sequences for motifs."""
+"""`discover_motifs`: from what the user gives to a search, in memory or on Dask."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 from emstep.data.dask.bags import first_sequences, packed_partitions
 from emstep.data.dask.workers import is_dask
-from emstep.data.sequences import Sequences
-from emstep.engine import Settings
 from emstep.errors import InputError
 from emstep.families.given import name_set
 from emstep.motifs.discovery.dask_corpus import discover_on_workers, sequences_through_file
 from emstep.motifs.discovery.finder import discover
-from emstep.motifs.discovery.options import DEFAULT_TOL, MotifOptions, default_strands
-from emstep.motifs.discovery.results import Discovery, FoundMotif
-from emstep.motifs.formats.inputs import to_background, to_batches, to_motifs, to_sequences, to_starts
-from emstep.motifs.motif import Hits
-from emstep.motifs.scanning.scanner import PSEUDOCOUNT, THRESHOLD, Scanner
-from emstep.shell import report
-from emstep.shell.display import Shown
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class DiscoveredMotif(FoundMotif, Shown):
-    number: int = field(repr=False)
-    sequences: Sequences = field(repr=False)
-
-    def _view(self) -> "report.View":
-        return report.MotifView([self], self.sequences, first=self.number)
-
-
-class DiscoveredMotifs(Discovery, Shown):
-    def _view(self) -> "report.View":
-        return report.MotifView(self.motifs, self.sequences, stopped=self.stopped)
+from emstep.motifs.discovery.options import DEFAULT_TOL, MotifOptions
+from emstep.motifs.discovery.results import Discovery
+from emstep.motifs.formats.inputs import path_of, to_background, to_sequences, to_starts
+from emstep.motifs.motif import default_strands
+from emstep.shell.effort import Effort
 
 
 def discover_motifs(
@@ -55,10 +37,9 @@ def discover_motifs(
     rate: float | None = None,
     fixed: str | Iterable[str] = (),
     pseudocount: float | None = None,
-    tol: float = DEFAULT_TOL,
     on_dask: bool = False,
-    **settings: Any,
-) -> DiscoveredMotifs:
+    **effort: Any,
+) -> Discovery:
     """Find `n_motifs` motifs, or without it all the significant ones (and the best one if none is).
 
     `sequences` and `control` are each a FASTA path, strings, Biopython records or a mapping from names to sequences.
@@ -67,13 +48,23 @@ def discover_motifs(
     `gap=(least, most)` seeks two blocks with a spacer of varying length; widths then count the blocks alone.
     `background` is "uniform", letter frequencies or a MEME background file; by default it is estimated.
     `start` is a consensus, a motif file or motifs. `fixed` holds "matrix", "rate", "gaps" or "background".
-    The other keywords are those of `emstep.fit`, such as `seed`, `n_jobs` and `n_init`.
+    `effort` takes `seed`, `n_jobs`, `n_init` and the other keywords that every job has (docs/api.md).
+
+    The result is a sequence of motifs, each with a (width, letters) `matrix` and its `sites`.
+
+    >>> import emstep, numpy as np
+    >>> flanks = ["".join(row) for row in np.random.default_rng(0).choice(list("ACGT"), (40, 50))]
+    >>> found = emstep.discover_motifs([text[:i] + "GAGCTAAGGA" + text[i:] for i, text in enumerate(flanks)])
+    >>> found[0].consensus, found[0].n_sites, found[0].significant
+    ('GAGCTAAGGA', 40, True)
     """
     if width is not None and (min_width is not None or max_width is not None):
         raise InputError("give one width, or a least and a greatest, but not both")
     if gap is not None and not isinstance(gap, Integral) and (not isinstance(gap, (tuple, list)) or len(gap) != 2):
         raise InputError(f"gap must be a length or a pair (least, most), not {gap!r}")
-    bag = sequences if is_dask(sequences) else None
+    if (running := Effort(**effort)).checkpoint is not None:
+        raise InputError("motif discovery has no checkpoints")
+    source, bag = path_of(sequences), sequences if is_dask(sequences) else None
     sequences = to_sequences(sequences if bag is None else first_sequences(bag), alphabet)
     both_strands = default_strands(sequences.alphabet, both_strands)
     options = MotifOptions(
@@ -91,36 +82,13 @@ def discover_motifs(
         rate=rate,
         fixed=name_set(fixed),
         pseudocount=pseudocount,
-        settings=Settings(tol=tol, **settings),
     )
-    if bag is not None:
-        found = discover_on_workers(packed_partitions(bag, sequences.alphabet), options)
-    elif on_dask:
-        with sequences_through_file(sequences) as parts:
-            found = discover_on_workers(parts, options)
-    else:
-        found = discover(sequences, options)
-    motifs = [DiscoveredMotif(**vars(motif), number=n, sequences=found.sequences) for n, motif in enumerate(found, 1)]
-    return DiscoveredMotifs(**vars(replace(found, motifs=list(motifs))))
-
-
-def scan_motifs(
-    motifs: Any,
-    sequences: Any,
-    *,
-    threshold: float = THRESHOLD,
-    background: Any = None,
-    both_strands: bool | None = None,
-    pseudocount: float = PSEUDOCOUNT,
-    n_jobs: int | None = None,
-) -> Hits:
-    """Every window whose p-value is at most `threshold`, by motif and then by place.
-
-    `motifs` is a motif file, the result of `discover_motifs`, Biopython motifs or (width, letters) matrices.
-    `background` is "uniform", letter frequencies or a MEME background file. By default it is the one stored with the
-    motifs, or else uniform, so that a sequence's hits never depend on what else is scanned.
-    """
-    motifs = to_motifs(motifs)
-    given = to_background(background, motifs[0].alphabet, False, 0) if motifs else None
-    scanner = Scanner(motifs, given, threshold, both_strands, pseudocount, n_jobs)
-    return scanner.scan(to_batches(sequences, scanner.alphabet))
+    with running.running([], {}, DEFAULT_TOL) as settings:
+        if bag is not None:
+            found = discover_on_workers(packed_partitions(bag, sequences.alphabet), options, settings)
+        elif on_dask or running.on_dask:
+            with sequences_through_file(sequences) as parts:
+                found = discover_on_workers(parts, options, settings)
+        else:
+            found = discover(sequences, options, settings)
+    return replace(found, source=source, steps=running.steps)

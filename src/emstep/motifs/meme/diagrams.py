@@ -14,7 +14,7 @@ from emstep.motifs.model.sites import SitePicker
 from emstep.motifs.scanning.scanner import Scanner
 from emstep.motifs.search.evalue import log_product_p
 
-DIAGRAM_THRESHOLD = 1e-4
+DIAGRAM_THRESHOLD = 1e-4  # MEME's
 
 
 class DiagramBlock(NamedTuple):

@@ -1,78 +1,54 @@
 """Discovery by MEME's rules: a fixed number of motifs, each the alignment with the best E-value that can be found."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import ceil, inf, log
 from time import monotonic
 
 from emstep.data.sequences import Sequences
-from emstep.engine import solve
+from emstep.engine import Settings, solve
 from emstep.engine.fitting import working
-from emstep.errors import InputError
-from emstep.motifs.discovery.options import MotifOptions
 from emstep.motifs.discovery.results import Discovery, FoundMotif
-from emstep.motifs.discovery.split_corpus import SplitCorpus, named
+from emstep.motifs.discovery.split_corpus import SplitCorpus
+from emstep.motifs.meme.criterion import LeastEValue
+from emstep.motifs.meme.flags import MemeFlags
 from emstep.motifs.model.background import estimate_background
 from emstep.motifs.model.chunks import Chunks, count_sequences
 from emstep.motifs.model.sites import letter_counts
-from emstep.motifs.search.least_evalue import LeastEValue
 from emstep.motifs.search.race import SAME_MOTIF, MotifRace, ScoredMotif
 from emstep.motifs.search.starts import choose_starts
 
-SITES_PER_SEQUENCE = 5  # the default limit for anr
-SIGNIFICANT_EVALUE = 0.05
-SMALL_LOSS = log(100)
+SIGNIFICANT_EVALUE = 0.05  # where MEME's reports grey a motif out
+SMALL_LOSS = log(100)  # in log E: what the winner may give up so that another motif keeps its sites
 
 
-@dataclass(frozen=True)
-class MemeLimits:
-    min_sites: int | None = None
-    max_sites: int | None = None
-    largest_evalue: float = inf
-    seconds: float = inf
-    search_letters: int | None = None
-
-    def site_limits(self, sequences: Sequences, model: str, min_width: int) -> tuple[int, int]:
-        n_fitting = int((sequences.lengths >= min_width).sum())
-        if model == "oops":
-            if {self.min_sites, self.max_sites} - {None, len(sequences)}:
-                raise InputError("the oops model has one site in each sequence, so the number of sites cannot be set")
-            return n_fitting, n_fitting
-        room = n_fitting if model == "zoops" else int((sequences.lengths // min_width).sum())
-        fewest = self.min_sites or min(2, room)
-        most = min(self.max_sites or max(SITES_PER_SEQUENCE * n_fitting, fewest), room)
-        if fewest > most:
-            raise InputError(f"at least {fewest} sites were asked for, but at most {most} are allowed or possible")
-        return fewest, most
-
-
-def discover_like_meme(sequences: Sequences, options: MotifOptions, limits: MemeLimits) -> Discovery:
+def discover_by_evalue(sequences: Sequences, flags: MemeFlags, settings: Settings) -> Discovery:
+    options = flags.options(sequences)
     began, wanted = monotonic(), options.n_motifs or 1
     background = options.background or estimate_background(
-        sequences, options.background_order or 0, options.strands_for(sequences), "the input", local=False
+        sequences, options.background_order or 0, options.both_strands, "the input", local=False
     )
     motifs: list[FoundMotif] = []
     stopped = f"requested number of motifs ({wanted}) found"
-    with working(options.settings) as (workers, bar):
-        corpus = SplitCorpus(
-            sequences, options, background, workers, tested=False, sample_letters=limits.search_letters
-        )
-        finder = _MemeFinder(corpus, limits.site_limits(sequences, options.model, corpus.space.widths[0]))
+    with working(settings) as (workers, bar):
+        searched = len(sequences.codes) if flags.searchsize == 0 else flags.searchsize
+        corpus = SplitCorpus(sequences, options, settings, background, workers, tested=False, sample_letters=searched)
+        finder = _MemeFinder(corpus, flags.site_limits(sequences, corpus.space.widths[0]))
         while len(motifs) < wanted:
             bar.show(f"searching for motif {len(motifs) + 1}", len(motifs) / wanted)
-            if motifs and (monotonic() - began) * (1 + 1 / len(motifs)) > limits.seconds:
-                stopped = f"would probably run out of time ({limits.seconds:g} secs)"
+            if motifs and (monotonic() - began) * (1 + 1 / len(motifs)) > flags.time:
+                stopped = f"would probably run out of time ({flags.time:g} secs)"
             elif (motif := finder.next_motif(len(motifs), more_to_come=len(motifs) + 1 < wanted)) is None:
                 corpus.require(motifs)
                 stopped = "couldn't find any more starting points for EM"
-            elif motif.log10_evalue * log(10) > log(limits.largest_evalue):
-                stopped = f"motif E-value > {limits.largest_evalue:.2e}"
+            elif motif.log10_evalue * log(10) > log(flags.evt):
+                stopped = f"motif E-value > {flags.evt:.2e}"
             else:
                 motifs.append(motif)
                 continue
             break
     n_given = len(options.starts)
     motifs[n_given:] = sorted(motifs[n_given:], key=lambda motif: motif.log10_evalue)
-    motifs = [named(motif, motif.consensus, f"MEME-{n}") for n, motif in enumerate(motifs, 1)]
+    motifs = [motif.ranked(n, motif.consensus, f"MEME-{n}") for n, motif in enumerate(motifs, 1)]
     return Discovery(motifs, sequences, background, options.model, corpus.space.both_strands, stopped)
 
 
@@ -86,7 +62,7 @@ class _MemeFinder:
         self.runners_up: list[ScoredMotif] = []
 
     def _search(self, criterion: LeastEValue, data: Chunks) -> MotifRace:
-        return MotifRace(self.corpus.space, criterion, data, self.corpus.workers, self.corpus.options.settings.max_iter)
+        return MotifRace(self.corpus.space, criterion, data, self.corpus.workers, self.corpus.settings.max_iter)
 
     def next_motif(self, number: int, more_to_come: bool) -> FoundMotif | None:
         corpus, space = self.corpus, self.corpus.space
@@ -110,7 +86,7 @@ class _MemeFinder:
         counts = letter_counts(sites.letters, space.size)
         if space.palindrome:
             counts = counts + counts[::-1, ::-1]
-        fit = replace(solve(best.model, corpus.data, corpus.options.settings, best.params), starts=search.summary)
+        fit = replace(solve(best.model, corpus.data, corpus.settings, best.params), starts=search.summary)
         matrix, significant = counts / counts.sum(1, keepdims=True), best.score > -log(SIGNIFICANT_EVALUE)
         motif = corpus.describe(shape, matrix, sites, fit, self.on_all.evalues, significant=significant)
         corpus.erase(shape, sites)
@@ -123,10 +99,12 @@ class _MemeFinder:
             data = self.corpus.without(other.model.shape, other.detail)
             return candidate.score - self._search(self.on_all, data).polish(candidate.start, 2).score
 
-        winner = self.corpus.space.matrix_set()
-        winner.add(field[0].params.matrix)
-        for place, rival in enumerate(field[1:], 1):
-            is_other = rival.score > 0 and winner.similarity(rival.params.matrix) < SAME_MOTIF
-            if is_other and loss(field[0], rival) < min(loss(rival, field[0]) - 1, SMALL_LOSS):
+        for place, runner_up in enumerate(field[1:], 1):
+            is_other = self.corpus.space.similarity(runner_up.params.matrix, field[0].params.matrix) < SAME_MOTIF
+            if (
+                is_other
+                and runner_up.score > 0
+                and loss(field[0], runner_up) < min(loss(runner_up, field[0]) - 1, SMALL_LOSS)
+            ):
                 return place
         return 0

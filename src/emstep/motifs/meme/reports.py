@@ -3,20 +3,24 @@
 from dataclasses import dataclass
 from functools import cache, cached_property
 from math import log, log2
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from emstep import __version__
+from emstep.data.sequences import reverse_complement
 from emstep.engine.values import Array
-from emstep.motifs.discovery.results import Discovery, FoundMotif, scientific
-from emstep.motifs.formats.diagrams import DIAGRAM_THRESHOLD, Diagram, diagrams
-from emstep.motifs.formats.writing import letter_line, probability_block
+from emstep.motifs.discovery.results import FoundMotif
+from emstep.motifs.formats.writing import letter_line, probability_block, scientific
+from emstep.motifs.meme.diagrams import DIAGRAM_THRESHOLD, Diagram, diagrams
 from emstep.motifs.motif import allowed_letters
 
+if TYPE_CHECKING:
+    from emstep.motifs.meme.api import MemeDiscovery
+
 FORMAT_VERSION = "5.4.1"  # readers choose their parser by it
-FLANK = 10
+FLANK = 10  # letters shown beside a site, as by MEME
 ZERO_SCORE = 1e-4  # stands for a probability of 0 in a log-odds matrix
 
 
@@ -34,18 +38,16 @@ class ReportedSite(NamedTuple):
 @cache
 def _template(name: str) -> Template:
     options: dict[str, Any] = {"undefined": StrictUndefined, "trim_blocks": True, "keep_trailing_newline": True}
-    return Environment(loader=PackageLoader("emstep.motifs.formats"), autoescape="xml" in name, **options).get_template(
+    return Environment(loader=PackageLoader("emstep.motifs.meme"), autoescape="xml" in name, **options).get_template(
         name
     )
 
 
 @dataclass
 class MemeReport:
-    found: Discovery
-    source: str
-    command: str
-    settings: dict[str, Any]
-    """The values of meme.xml's model elements that depend on the flags."""
+    """The values that the two templates need."""
+
+    found: "MemeDiscovery"
 
     def text(self) -> str:
         return self._render("meme.txt.j2")
@@ -54,21 +56,21 @@ class MemeReport:
         return self._render("meme.xml.j2")
 
     def _render(self, template: str) -> str:
-        helpers = {
-            "letter_line": letter_line,
-            "probability_block": probability_block,
-            "scientific": scientific,
-            "zip": zip,
-        }
-        versions = {"format_version": FORMAT_VERSION, "version": __version__, "threshold": DIAGRAM_THRESHOLD}
-        sequences = self.found.sequences
+        found, sequences = self.found, self.found.sequences
+        options = found.flags.options(sequences)
+        widths = options.widths_for(sequences)
         text = _template(template).render(
+            {each.__name__: each for each in (letter_line, probability_block, scientific, zip)},
+            format_version=FORMAT_VERSION,
+            version=__version__,
+            threshold=DIAGRAM_THRESHOLD,
             report=self,
-            found=self.found,
+            found=found,
+            options=options,
+            widths=widths,
+            site_limits=found.flags.site_limits(sequences, widths[0]),
             alphabet=sequences.alphabet,
             lengths=sequences.lengths.tolist(),
-            **helpers,
-            **versions,
         )
         return text.translate(dict.fromkeys({*range(32), 0xFFFE, 0xFFFF} - {9, 10}, "?"))  # which XML cannot hold
 
@@ -97,7 +99,7 @@ class MemeReport:
             codes, reverse = sequences[index], hit.strand == "-"
             flanks = [codes[max(hit.start - 1 - FLANK, 0) : hit.start - 1], codes[hit.stop : hit.stop + FLANK]]
             if reverse:
-                flanks = [np.where(flank < 4, 3 - flank, flank)[::-1] for flank in flanks[::-1]]
+                flanks = [reverse_complement(flank) for flank in flanks[::-1]]
             before, after = map(sequences.alphabet.decode, flanks)
             sites.append(
                 ReportedSite(
