@@ -41,8 +41,14 @@ def runs_job(*file_names: str) -> Callable[[Callable[..., Result]], Callable[...
     return decorate
 
 
-def run(job: Callable[[], Result], output: Path | None, file_names: Iterable[str] = (), as_json: bool = False) -> None:
-    """Files come before printing, so that a closed pipe loses nothing."""
+def run(
+    job: Callable[[], Result],
+    output: Path | None,
+    file_names: Iterable[str] = (),
+    as_json: bool = False,
+    quiet: bool = False,
+) -> None:
+    """Files come before printing, so that a closed pipe loses nothing. `quiet` does not say what was written."""
     context = click.get_current_context()
     inputs = list(_input_files(context))
     if output:
@@ -56,7 +62,7 @@ def run(job: Callable[[], Result], output: Path | None, file_names: Iterable[str
         _print_summary(result, with_listings=not output)
     for text in result.notes:
         note(text)
-    if output:
+    if output and not quiet:
         _say_written(output, written)
 
 

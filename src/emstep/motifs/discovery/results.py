@@ -179,7 +179,8 @@ class Discovery(Result):
         local = "" if isinf(background.local_weight) else ", adjusted to each sequence"
         letters = letter_line(sequences.alphabet, background.letters.round(3))
         yield f"Background: order {background.order} from {background.source}{local} ({letters})."
-        yield f"P-values: {'; '.join(dict.fromkeys(str(motif.test) for motif in self))}. Stopped because {self.stopped}."
+        tests = "; ".join(dict.fromkeys(str(motif.test) for motif in self))
+        yield f"P-values: {tests}. Stopped because {self.stopped}."
 
     def _traced(self, params: Any) -> list[float]:
         """The rate, and the matrix's relative entropy in bits."""

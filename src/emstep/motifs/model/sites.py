@@ -78,7 +78,7 @@ class SitePicker:
 
 
 def letters_at(sequences: Sequences, shape: MotifShape, sites: Sites, columns: Array) -> Array:
-    """Like `Sites.letters` for any `columns` (variants, n) of the shape, but from the input, where nothing is erased."""
+    """Like `Sites.letters` for any `columns` (variants, n), but from the input, where nothing is erased."""
     letters, size = np.empty((len(sites.start), columns.shape[1]), np.uint8), sequences.alphabet.size
     _read(sequences.codes, sequences.offsets, *sites[:3], columns, shape.reverse, size, letters)
     return letters
