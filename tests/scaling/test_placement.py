@@ -23,7 +23,7 @@ from emstep.engine import Settings
 from emstep.engine.values import flatten
 from emstep.mixture import device
 from emstep.mixture.fitting import fit_mixture
-from emstep.motifs.discovery.finder import dask_corpus as corpus
+from emstep.motifs.discovery import dask_corpus as corpus
 from emstep.shell.scaling import LOOPBACK
 
 

@@ -64,7 +64,7 @@ def discover_like_meme(sequences: Any, *, command: str | None = None, **flags: A
         tol=DEFAULT_TOL, max_iter=given.maxiter, seed=given.seed, n_jobs=given.p, progress=not given.nostatus
     )
     found = discover_by_evalue(sequences, given, settings)
-    own = {"source": given.sf or source, "input_notes": notes}
+    own: dict[str, Any] = {"source": given.sf or source, "input_notes": notes}
     return MemeDiscovery(**vars(found) | own, flags=given, command=command or shlex.join(["meme", source or "-"]))
 
 
