@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from emstep.kernels import Array as Array
 
 
 def map_leaves(function: Callable[..., Any], value: Any, *others: Any) -> Any:

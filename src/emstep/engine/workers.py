@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
+from math import ceil
+from pathlib import Path
 from threading import Lock, local
 from typing import Any, Self, TypeVar
 
@@ -27,11 +29,41 @@ def check_stop() -> None:
         raise Stopped
 
 
+def usable_cores() -> int:
+    """The cores that this process may run on, or its container's CPU quota if that is less."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, cpu_quota() or cores)
+
+
+@cache
+def cpu_quota(root: Path = Path("/")) -> int | None:
+    """The tightest limit on this process's control group and those above it, in whole cores (cgroups(7), v1 and v2)."""
+    shares = []
+    for line in _words(root / "proc/self/cgroup"):
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        own = Path(group.lstrip("/"))
+        for folder in (root / "sys/fs/cgroup" / controllers / level for level in (own, *own.parents)):
+            limit = [word for name in files for word in _words(folder / name)]
+            if len(limit) == 2 and limit[0].isdigit():  # no limit is "max" or -1
+                shares.append(ceil(int(limit[0]) / int(limit[1])))
+    return min(shares, default=None)
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return path.read_text().split()
+    except OSError:
+        return []
+
+
 class Workers:
     """A pool in which the calling thread works too. A task that asks for the pool again runs its tasks in turn."""
 
     def __init__(self, n_jobs: int | None = None) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = usable_cores()
         self.n_threads = cores if n_jobs is None else min(n_jobs, cores) if n_jobs > 0 else max(1, cores + 1 + n_jobs)
         self._pool: ThreadPoolExecutor | None = None
         self._busy = False

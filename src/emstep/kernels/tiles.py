@@ -5,12 +5,11 @@ Cells, log densities and responsibilities all travel this way. Row r of column j
 
 import numpy as np
 
-from emstep.engine.values import Array
-from emstep.kernels import lanes
+from emstep.kernels import Array, lanes
 from emstep.kernels.jit import kernel
 from emstep.kernels.lanes import WIDTH
 
-BUSY_GROUPS = 128  # a kernel's scratch space is busy over a block of this many
+BUSY_GROUPS = 128  # over this many groups, aligning a kernel's scratch space saves more than the microsecond it costs
 
 # Freeing one large array raises glibc's thresholds for returning memory to the system. Without that, every block's
 # tiles would be mapped, faulted in and unmapped afresh.
@@ -18,7 +17,7 @@ np.empty(30 << 20, np.uint8)
 
 
 def empty_tiles(n_groups: int, n_columns: int, busy: bool = False) -> Array:
-    """Large or `busy` tiles get cache lines of their own.
+    """Uninitialised tiles. Large ones, and `busy` ones that a kernel rewrites often, get cache lines of their own.
 
     A load that straddles two lines costs double, and a store beside another thread's parameters stalls that thread.
     """
