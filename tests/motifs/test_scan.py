@@ -14,6 +14,7 @@ from emstep.motifs.formats import inputs as motif_inputs
 from emstep.motifs.motif import Motif
 from emstep.motifs.scanning import prefilter
 from emstep.motifs.scanning import scanner as scan
+from emstep.motifs.scanning.api import OutOfReach
 from emstep.motifs.scanning.pvalues import ScoreTable
 
 LETTERS = [0.3, 0.2, 0.2, 0.3]
@@ -144,6 +145,7 @@ def test_a_motif_that_cannot_pass_is_pointed_out(run, tmp_path):
     result = run("scan", word_file(tmp_path / "m.meme", "GACGTC"), save_fasta("in.fa", ["TTGACGTCTT"]))
     assert not rows_of(result.stdout)
     assert "raise --threshold" in result.stderr
+    assert [type(note) for note in scan_motifs("m.meme", "in.fa").notes] == [OutOfReach]
     assert len(rows_of(run("scan", "m.meme", "in.fa", "--threshold", 1e-3, "--motif", "alt").stdout)) == 2
     assert "no motif named 'other'" in run("scan", "m.meme", "in.fa", "--motif", "other", status=2).stderr
 
