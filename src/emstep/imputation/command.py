@@ -22,7 +22,9 @@ from emstep.shell.runner import runs_job
 @click.command()
 @click.argument("file", type=INPUT)
 @columns_option
-@click.option("--draws", type=click.IntRange(0, 1000), default=0, metavar="M", help="Also write M multiple imputations.")
+@click.option(
+    "--draws", type=click.IntRange(0, 1000), default=0, metavar="M", help="Also write M multiple imputations."
+)
 @click.option("--errors", is_flag=True, help="Add standard errors.")
 @dask_options
 @fitting_options

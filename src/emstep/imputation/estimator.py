@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
@@ -18,16 +18,24 @@ from emstep.errors import InputError
 from emstep.families import Gaussian
 from emstep.imputation import normal
 from emstep.mixture.fitted import FittedMixture
-from emstep.mixture.model_file import IMPUTER_KIND, StoredMixture, imputer_from, mixture_text
+from emstep.mixture.model_file import IMPUTER_KIND, StoredMixture, mixture_text
 from emstep.mixture.placement import by_row, open_rows
-from emstep.shell import report
 from emstep.shell.estimator import Estimator
+
+if TYPE_CHECKING:
+    from emstep.shell.report.view import View
 
 
 class NormalImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Fills each NaN with its conditional mean under the maximum-likelihood multivariate normal.
 
-    `fixed` names "mean" or "covariance" to hold at `mean_init` or `covariance_init`.
+    `mean_init` (d,) and `covariance_init` (d, d) are starting values, and `fixed` names "mean" or "covariance" to hold
+    at them. The fit stops when less than `tol` per row is left to gain, or after `max_iter` updates. `accelerate=False`
+    takes plain EM steps, and `n_jobs` limits the threads. After `fit`, `mean_` and `covariance_` are the estimates.
+
+    >>> import emstep
+    >>> emstep.NormalImputer().fit_transform([[5.0], [11.0], [float("nan")]]).round(3).tolist()
+    [[5.0], [11.0], [8.0]]
     """
 
     def __init__(
@@ -50,6 +58,7 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """`X` is (n, d) with NaN for missing cells, and `sample_weight` (n,) counts rows. `y` is ignored."""
         _, variables, source, table = open_rows(self, Gaussian(), X, sample_weight, 1)
         given = {"mean": self.mean_init, "covariance": self.covariance_init}
         start = {name: value for name, value in given.items() if value is not None}
@@ -60,6 +69,7 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return self
 
     def transform(self, X: Any) -> Array:
+        """An (n, d) copy of `X` with each missing cell's conditional mean."""
         check_is_fitted(self)
         return by_row(self, self.variables_, partial(normal.impute, self.result_.portable), X)
 
@@ -78,21 +88,26 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return normal.errors(self.result_, table, self.n_jobs)
 
     def plot(self, X: Any = None, kind: str | None = None, *, ax: Any = None) -> Any:
-        """Draw the holes in `X`, or another of the kinds in docs/reports.md, and return the matplotlib axes."""
+        """Draw the missing cells of `X`, or another of the kinds in docs/reports.md, and return the matplotlib axes."""
         check_is_fitted(self)
-        sample = None if X is None else by_row(self, self.variables_, report.Sample.of, X)
+        from emstep.shell.report.sample import Sample
+
+        sample = None if X is None else by_row(self, self.variables_, Sample.of, X)
         return self._view(sample).plot(kind, ax)
 
-    def _view(self, sample: Any = None) -> "report.View":
+    def _view(self, sample: Any = None) -> "View":
+        from emstep.imputation.view import ImputationView
+
         check_is_fitted(self)
-        return report.ImputationView(self.result_, self.variables_.columns, sample)
+        return ImputationView(self.result_, self.variables_.columns, sample)
 
     def save(self, path: PathLike) -> None:
+        """Write the model file that `emstep.load` and `emstep predict` read."""
         check_is_fitted(self)
         stored = StoredMixture(self.result_, self.variables_, hasattr(self, "feature_names_in_"))
         write_files({Path(path): mixture_text(stored, IMPUTER_KIND)})
 
-    def restore(self, stored: StoredMixture) -> Self:
+    def _restore(self, stored: StoredMixture) -> Self:
         remember_columns(self, stored.variables, stored.named)
         self._adopt(stored.mixture, stored.variables)
         return self
@@ -107,4 +122,4 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
 
 def load_imputer(document: dict[str, Any]) -> NormalImputer:
-    return NormalImputer().restore(imputer_from(document))
+    return NormalImputer()._restore(normal.restore(document))

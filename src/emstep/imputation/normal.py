@@ -1,4 +1,4 @@
-"""The maximum-likelihood normal of a table with holes, which is a mixture of one, and the holes filled from it."""
+"""The maximum-likelihood normal of an incomplete table, as a mixture of one, and the cells filled from it."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -9,6 +9,7 @@ import numpy as np
 from emstep.data.dataset import Blocks, Table
 from emstep.data.scratch import array_beside
 from emstep.data.streaming import as_table
+from emstep.diagnostics import Diagnostic
 from emstep.engine import Settings, StandardErrors, Step
 from emstep.engine.values import Array
 from emstep.errors import BadColumn, InputError
@@ -20,17 +21,24 @@ from emstep.kernels.tiles import from_tiles
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.model import MixtureParams
+from emstep.mixture.model_file import StoredMixture, imputer_from
 
-TOL_PER_ROW = 1e-11
+TOL_PER_ROW = 1e-11  # about six right digits in the mean; a single normal is cheap enough to afford them
 DEFAULT_SETTINGS = Settings(tol=TOL_PER_ROW)
 NAMES = {"mean": "means", "covariance": "covariances"}
-DEPENDENT = 1e-7  # an eigenvalue of the correlation matrix
-WATCH_EVERY = 50  # updates; once the covariance is singular, a climb would wander on for thousands more
-RIDGE_NOTE = (
+DEPENDENT = 1e-7  # a correlation eigenvalue below this counts as zero; higher would refuse merely close columns
+WATCH_EVERY = 50  # updates between tests for a singular covariance, which would otherwise use up max_iter
+DRAW_TOL = 1e-4  # in total: far inside the spread between draws
+
+
+class Ridge(Diagnostic):
+    """The likelihood has no maximum, so the fit took a ridge prior."""
+
+
+RIDGE_NOTE = Ridge(
     "Ridge prior: too few rows have these columns together for the likelihood to have a maximum, "
     "so the correlations are shrunk towards zero."
 )
-DRAW_TOL = 1e-4  # in total: far inside the spread between draws
 
 
 def fit_normal(
@@ -88,11 +96,17 @@ def _dependent(params: MixtureParams, columns: Array) -> Array:
 
 def has_ridge(normal: FittedMixture) -> bool:
     """A model file keeps the notes, but not the prior."""
-    return any(note.startswith(RIDGE_NOTE.partition(":")[0]) for note in normal.notes)
+    return any(isinstance(note, Ridge) for note in normal.notes)
+
+
+def restore(document: dict[str, Any]) -> StoredMixture:
+    """The only note that an imputer's file can hold is the ridge prior's."""
+    stored = imputer_from(document)
+    return stored._replace(mixture=replace(stored.mixture, notes=tuple(map(Ridge, stored.mixture.notes))))
 
 
 def impute(normal: FittedMixture, values: Array, rng: np.random.Generator | None = None) -> Array:
-    """A copy with each hole's conditional mean in it, or with a conditional draw if there is a generator."""
+    """A copy with each missing cell's conditional mean, or with a conditional draw if there is a generator."""
     mean, covariance = by_name(normal.params).values()
     precision = ellipsoids.RotatedEllipsoids(mean[None], covariance[None]).precision(0)
     blocks, filled = Blocks(normal.family, values, None, 1), array_beside(values, values.shape)

@@ -30,7 +30,10 @@ class NormalImputation(Imputation):
     def __post_init__(self) -> None:
         self.fitted, self.columns = self.model.mixture, self.cells.variables.columns
         self.mean, self.covariance = normal.by_name(self.fitted.params).values()
-        self._own_notes = [*self.fitted.notes, *([NoErrors(self.errors.note)] if self.errors and self.errors.note else [])]
+        self._own_notes = [
+            *self.fitted.notes,
+            *([NoErrors(self.errors.note)] if self.errors and self.errors.note else []),
+        ]
         self.notes = [*self.cells.table.notes, *self._own_notes]
 
     def fill(self) -> Array:

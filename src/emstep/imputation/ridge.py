@@ -1,4 +1,4 @@
-"""A normal for tables with too few rows for their holes, whose likelihood has no maximum."""
+"""A normal for tables with too few rows for their missing cells, whose likelihood has no maximum."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from emstep.engine.values import Array
 from emstep.families import Gaussian
 from emstep.families.priors import NormalWishart
 
-ROWS_PER_COLUMN = 0.5  # near the least error in the holes, for weak and strong correlations alike
+ROWS_PER_COLUMN = 0.5  # near the least error in the fills, for weak and strong correlations alike
 
 
 class RidgeGaussian(Gaussian):

@@ -1,4 +1,4 @@
-"""A normal fitted to a table with holes, and the values that fill them."""
+"""A normal fitted to an incomplete table, and the values that fill it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,11 +23,9 @@ from emstep.shell.report.style import BLUE, ORANGE, PALE, label
 from emstep.shell.report.text import MINUS, NONE, estimate, number, percent, shortened, titled
 from emstep.shell.report.view import HALF, PageTable, Panel, Section, View
 
-MOST_PATTERNS = 16
-MOST_COLUMNS = 30
-MOST_STRIPS = 10
-MOST_PER_STRIP = 400
-MOST_POINTS = 3000
+# As much as stays legible in a half-width figure.
+MOST_PATTERNS, MOST_COLUMNS, MOST_STRIPS = 16, 30, 10
+MOST_PER_STRIP, MOST_POINTS = 400, 3000
 
 
 @dataclass
@@ -50,14 +48,14 @@ class ImputationView(View):
         columns = count_of(len(self.names), "column")
         if self.n_missing is None or self.sample is None:
             return f"A normal of {columns}, from {count_of(self.fitted.n_rows, 'row')}."
-        n_holes, table = int(self.n_missing.sum()), f"{count_of(self.sample.n_rows, 'row')} of {columns}"
-        if not n_holes:
+        n_missing, table = int(self.n_missing.sum()), f"{count_of(self.sample.n_rows, 'row')} of {columns}"
+        if not n_missing:
             plain = "" if normal.has_ridge(self.fitted) else ", so the estimates are their plain mean and covariance"
             return f"No cell is missing in the {table}{plain}."
-        share = percent(n_holes / (self.sample.n_rows * len(self.names)))
+        share = percent(n_missing / (self.sample.n_rows * len(self.names)))
         worst = shortened(self.names[int(self.n_missing.argmax())], 40)
         return (
-            f"The {table} have {count_of(n_holes, 'missing cell')} ({share}), most of all in "
+            f"The {table} have {count_of(n_missing, 'missing cell')} ({share}), most of all in "
             f"{worst}. Each is filled with its expected value given the "
             "rest of its row, assuming that the columns are jointly normal and that cells are missing at random."
         )
@@ -72,8 +70,8 @@ class ImputationView(View):
             columns["Missing"] = [f"{n:,}" for n in self.n_missing]
         columns["Mean"] = list(map(estimate, self.mean, own, self.sds / 10))
         columns["SD"] = list(map(number, self.sds))
-        if self.sample is not None and self.sample.whole and self.holes.any():
-            for name, cells in (("Mean of observed", ~self.holes), ("Mean of filled", self.holes)):
+        if self.sample is not None and self.sample.whole and self.missing.any():
+            for name, cells in (("Mean of observed", ~self.missing), ("Mean of filled", self.missing)):
                 sums = zip((self.filled * cells).sum(0), cells.sum(0), self.sds, strict=True)
                 columns[name] = [number(whole / n, sd / 10) if n else NONE for whole, n, sd in sums]
         kind = "Shrunk" if normal.has_ridge(self.fitted) else "Maximum-likelihood"
@@ -81,11 +79,11 @@ class ImputationView(View):
         return PageTable(list(columns), list(zip(*columns.values(), strict=True)), caption)
 
     def sections(self) -> Iterator[Section]:
-        if self.sample is not None and self.holes.any():
-            holed = np.argsort(-self.holes.sum(0), stable=True)[: self.holes.any(0).sum()]
-            panels = [self._patterns(holed), self._strips(np.sort(holed[:MOST_STRIPS]))]
-            panels += [self._against_partner(j) for j in holed[: 2 * (len(self.names) > 1)]]
-            yield Section("The holes and what fills them", panels)
+        if self.sample is not None and self.missing.any():
+            incomplete = np.argsort(-self.missing.sum(0), stable=True)[: self.missing.any(0).sum()]
+            panels = [self._patterns(incomplete), self._strips(np.sort(incomplete[:MOST_STRIPS]))]
+            panels += [self._against_partner(j) for j in incomplete[: 2 * (len(self.names) > 1)]]
+            yield Section("The missing cells and what fills them", panels)
         tables = []
         if self.source is not None:  # only the page has tables, and errors take time
             errors, sample = self.errors, self.sample
@@ -97,7 +95,7 @@ class ImputationView(View):
         yield climb_section(self.fitted.fit)
 
     @cached_property
-    def holes(self) -> Array:
+    def missing(self) -> Array:
         assert self.sample is not None
         return np.isnan(self.sample.values)
 
@@ -106,34 +104,34 @@ class ImputationView(View):
         assert self.sample is not None
         return normal.impute(self.fitted, self.sample.values)
 
-    def _patterns(self, holed: Array) -> Panel:
+    def _patterns(self, incomplete: Array) -> Panel:
         assert self.sample is not None
-        columns = np.arange(len(self.names)) if len(self.names) <= MOST_COLUMNS else np.sort(holed[:MOST_COLUMNS])
-        holes, whole = self.holes[:, columns], self.sample.whole
-        _, examples, counts = np.unique(holes @ (1 << np.arange(len(columns))), return_index=True, return_counts=True)
+        columns = np.arange(len(self.names)) if len(self.names) <= MOST_COLUMNS else np.sort(incomplete[:MOST_COLUMNS])
+        missing, whole = self.missing[:, columns], self.sample.whole
+        _, examples, counts = np.unique(missing @ (1 << np.arange(len(columns))), return_index=True, return_counts=True)
         order = np.argsort(-counts, stable=True)[:MOST_PATTERNS]
 
         def draw(ax: Axes) -> None:
             edges = np.arange(len(columns) + 1) - 0.5, np.arange(len(order) + 1) - 0.5
             colours = ListedColormap([PALE, ORANGE])
-            ax.pcolormesh(*edges, holes[examples[order]], cmap=colours, vmin=0, vmax=1, edgecolors="white", lw=1)
-            name_ticks(ax.yaxis, [f"{n:,}" if whole else percent(n / len(holes)) for n in counts[order]])
+            ax.pcolormesh(*edges, missing[examples[order]], cmap=colours, vmin=0, vmax=1, edgecolors="white", lw=1)
+            name_ticks(ax.yaxis, [f"{n:,}" if whole else percent(n / len(missing)) for n in counts[order]])
             name_ticks(ax.xaxis, [self.names[j] for j in columns.tolist()], room=52, longest=18)
             ax.set(ylim=(len(order) - 0.5, -0.5), ylabel="Rows with this pattern", frame_on=False)
             legend_above(ax, [Patch(color=PALE), Patch(color=ORANGE)], ["observed", "missing"])
 
-        caption = "Each pattern of holes, commonest first."
+        caption = "Each pattern of missing cells, commonest first."
         if len(order) < len(counts):
-            covered = percent(counts[order].sum() / len(holes))
-            caption = f"The {len(order)} commonest of {len(counts):,} patterns of holes, which cover {covered} of rows."
-        caption += f" The {len(columns)} columns with most holes are shown." * (len(columns) < len(self.names))
+            covered = percent(counts[order].sum() / len(missing))
+            caption = f"The {len(order)} commonest of {len(counts):,} patterns, which cover {covered} of rows."
+        caption += f" The {len(columns)} columns with most missing cells are shown." * (len(columns) < len(self.names))
         return Panel("pattern", caption + self.sample.remark(), draw, (HALF, rows_height(len(order), 1.2)))
 
     def _strips(self, columns: Array) -> Panel:
         def draw(ax: Axes) -> None:
             rng, scores = np.random.default_rng(0), (self.filled - self.mean) / self.sds
             handles = []
-            for cells, shift, shade in ((~self.holes, -0.19, BLUE), (self.holes, 0.19, ORANGE)):
+            for cells, shift, shade in ((~self.missing, -0.19, BLUE), (self.missing, 0.19, ORANGE)):
                 strips = [scores[cells[:, j], j] for j in columns]
                 strips = [strip[some_of(len(strip), MOST_PER_STRIP)] for strip in strips]
                 y = np.arange(len(strips)).repeat(list(map(len, strips))) + shift
@@ -151,30 +149,32 @@ class ImputationView(View):
             legend_above(ax, handles, ["observed", "filled"])
 
         caption = (
-            "Filled against observed values, in the columns with most holes. Expected values vary less than real "
-            "ones; for inference, draw multiple imputations."
+            "Filled against observed values, in the columns with most missing cells. Expected values vary less "
+            "than real ones; for inference, draw multiple imputations."
         )
-        caption += f" Up to {MOST_PER_STRIP} of each are shown." * (len(self.holes) > MOST_PER_STRIP)
+        caption += f" Up to {MOST_PER_STRIP} of each are shown." * (len(self.missing) > MOST_PER_STRIP)
         return Panel("filled", caption, draw, (HALF, rows_height(len(columns), 1.8)))
 
     def _against_partner(self, column: int) -> Panel:
         assert self.sample is not None
-        holes = self.holes[:, column]
-        usefulness = np.abs(self.covariance[column]) / self.sds * (~self.holes[holes]).mean(0)
+        missing = self.missing[:, column]
+        usefulness = np.abs(self.covariance[column]) / self.sds * (~self.missing[missing]).mean(0)
         usefulness[column] = -1
         partner = int(usefulness.argmax())
 
         def draw(ax: Axes) -> None:
-            drawn = some_of(len(holes), MOST_POINTS)
-            drawn = drawn[~self.holes[drawn, partner]]
+            drawn = some_of(len(missing), MOST_POINTS)
+            drawn = drawn[~self.missing[drawn, partner]]
             filled = {"color": ORANGE, "marker": "D", "alpha": 0.9, "mec": "white", "mew": 0.3}
-            for rows, look in ((drawn[~holes[drawn]], {"color": BLUE}), (drawn[holes[drawn]], filled)):
+            for rows, look in ((drawn[~missing[drawn]], {"color": BLUE}), (drawn[missing[drawn]], filled)):
                 dots(ax, self.filled[rows, partner], self.filled[rows, column], len(rows), **look)
             ax.locator_params(nbins=6)
             ax.set(xlabel=label(self.names[partner]), ylabel=label(self.names[column]))
             legend_above(ax, [Patch(color=BLUE), Patch(color=ORANGE)], ["observed", "filled"])
 
-        caption = f"Values of {shortened(self.names[column], 40)}, against the column that says most about its holes."
+        caption = (
+            f"Values of {shortened(self.names[column], 40)}, against the column that says most about its missing cells."
+        )
         return Panel("scatter", caption + self.sample.remark(MOST_POINTS), draw)
 
     def _correlations(self) -> Panel | None:

@@ -15,7 +15,7 @@ def table(n, seed=0, missing=0.25):
     return np.where(rng.random(values.shape) < missing, np.nan, values)
 
 
-def test_holes_get_their_regression_on_the_rest_and_other_cells_stay():
+def test_missing_cells_get_their_regression_on_the_rest_and_other_cells_stay():
     values = table(300)
     imputer = emstep.NormalImputer().fit(values)
     mean, covariance, expected = imputer.mean_, imputer.covariance_, values.copy()
@@ -28,7 +28,7 @@ def test_holes_get_their_regression_on_the_rest_and_other_cells_stay():
     np.testing.assert_array_equal(filled[~np.isnan(values)], values[~np.isnan(values)])
 
 
-def test_monotone_holes_have_a_closed_form():
+def test_monotone_missing_cells_have_a_closed_form():
     """Anderson (1957): regress on the complete rows, then use the whole first column."""
     x, y = table(200, missing=0).T[:2]
     y[x > 1.3] = np.nan
