@@ -112,3 +112,17 @@ def test_saved_imputer_fills_alike(tmp_path):
     imputer = emstep.NormalImputer().set_output(transform="pandas").fit(frame)
     imputer.save(tmp_path / "model.json")
     np.testing.assert_array_equal(emstep.load(tmp_path / "model.json").transform(frame), imputer.transform(frame))
+
+
+def test_impute_gives_back_what_it_was_given(tmp_path):
+    values = table(100)
+    expected = emstep.NormalImputer().fit_transform(values)
+    frame = pd.DataFrame(values, columns=["a", "b", "c"], index=range(100, 200)).assign(note="x")
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    results = [emstep.impute(data, draws=2) for data in (values, frame, tmp_path / "t.csv")]
+    np.testing.assert_allclose(results[0].filled, expected)
+    pd.testing.assert_frame_equal(results[1].filled, frame.assign(**dict(zip("abc", expected.T, strict=True))))
+    np.testing.assert_allclose(results[2].filled["b"], expected[:, 1])
+    assert [len(result.draws) for result in results] == [2, 2, 2]
+    results[1].save(tmp_path / "model.json")
+    pd.testing.assert_frame_equal(emstep.predict(tmp_path / "model.json", frame).filled, results[1].filled)

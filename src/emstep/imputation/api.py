@@ -12,7 +12,7 @@ from emstep.imputation.normal_result import NormalImputation
 from emstep.imputation.result import Cells
 from emstep.mixture.model_file import IMPUTER_KIND, StoredMixture
 from emstep.shell.effort import Effort
-from emstep.shell.given import check_same_columns, model_files, starting_values
+from emstep.shell.given import Start, check_same_columns, held_names, model_files, starting_values
 from emstep.shell.model_file import read_model
 from emstep.shell.scaling import placed_rows
 
@@ -23,7 +23,7 @@ def impute(
     columns: Sequence[str] | None = None,
     draws: int = 0,
     errors: bool = False,
-    start: Any = None,
+    start: Start = None,
     fixed: Iterable[str] = (),
     **options: Any,
 ) -> NormalImputation:
@@ -42,7 +42,7 @@ def impute(
     [4.0, 8.0]
     """
     reading, rest = split_reading(options)
-    table, effort, fixed = open_table(data, **reading), Effort(**rest), [name.lower() for name in fixed]
+    table, effort, fixed = open_table(data, **reading), Effort(**rest), held_names(fixed)
     names, left_out = choose_columns(table, columns)
     variables = Variables(names)
     given = starting_values(start, partial(_values_in, variables))
