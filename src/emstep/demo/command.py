@@ -45,10 +45,10 @@ def command(starts: tuple[str, ...], counts: str, output: Path, opens: bool, **o
     """
     from emstep.demo.api import replay  # not for --help: it loads matplotlib
 
-    lists = {name: _numbers(f"--{name}", options[name]) for name in ("values", "means", "heads")}
+    options |= {name: _numbers(f"--{name}", options[name]) for name in ("values", "means", "heads")}
     start = {name.strip().lower(): text for name, _, text in (entry.partition("=") for entry in starts)}
     first = {name: text if name == "motif" else _numbers(f"--start {name}", text) for name, text in start.items()}
-    demo = replay(counts=_counts(counts), start=first, **options | lists)
+    demo = replay(counts=_counts(counts), start=first, **options)
     write_files({output: demo.page(command_line())})
     note(f"Wrote {output}")
     if opens and not webbrowser.open(output.resolve().as_uri()):

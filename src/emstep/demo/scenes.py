@@ -30,7 +30,10 @@ class Lesson(NamedTuple):
 
 def mark(shape: str, colour: Any = INK, **fields: Any) -> Mark:
     """A "line", "dots", "bars" (from `base` to `y`), "text" or "glyphs". Single values stand for all points."""
-    return {"shape": shape, "colour": colour, **{name: np.asarray(value).tolist() for name, value in fields.items()}}
+    arrays = {name: np.asarray(value) for name, value in fields.items()}
+    # Six decimals are more than a screen shows, and halve the page.
+    lists = {name: (array.round(6) if array.dtype == float else array).tolist() for name, array in arrays.items()}
+    return {"shape": shape, "colour": colour, **lists}
 
 
 def axis(name: str, low: float, high: float, ticks: Ticks | None = None, whole: bool = False) -> dict[str, Any]:
@@ -62,7 +65,7 @@ def demo_page(lessons: Sequence[Lesson], command: str, seed: int) -> str:
 def _document(lesson: Lesson) -> dict[str, Any]:
     columns = {**lesson.parameters, "log-likelihood": [step.log_likelihood for step in lesson.steps]}
     table = [[name, [f"{x:z.6f}".replace("-", MINUS) for x in values]] for name, values in columns.items()]
-    charts = [*_rounded(lesson.charts), _likelihood_chart(lesson.steps)]
+    charts = [*lesson.charts, _likelihood_chart(lesson.steps)]
     return {"key": lesson.key, "steps": len(lesson.steps) - 1, "table": table, "charts": charts}
 
 
@@ -78,15 +81,6 @@ def _likelihood_chart(steps: Sequence[Step]) -> dict[str, Any]:
         for t in x[1:]
     ]
     return chart("The likelihood climbs", "No step ever lowers it.", axes, frames)
-
-
-def _rounded(value: Any) -> Any:
-    """Seven digits are more than a screen shows, and halve the page."""
-    if isinstance(value, dict):
-        return {name: _rounded(part) for name, part in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_rounded(part) for part in value]
-    return float(f"{value:.7g}") if isinstance(value, float) else value
 
 
 def _outline(path: Path) -> str:

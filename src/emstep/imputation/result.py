@@ -80,8 +80,10 @@ class Imputation(Result):
 
     def files(self) -> dict[str, Content]:
         tables = self.draw()
-        draws = dict.fromkeys(draw_files(self.n_draws), lambda path: self.cells.as_file(next(tables))(path))
-        return {MODEL_FILE: self.model_text(), IMPUTED_FILE: lambda path: self.cells.as_file(self.fill())(path)} | draws
+        draws: dict[str, Content] = dict.fromkeys(
+            draw_files(self.n_draws), lambda path: self.cells.as_file(next(tables))(path)
+        )
+        return {MODEL_FILE: self.model_text(), IMPUTED_FILE: lambda to: self.cells.as_file(self.fill())(to), **draws}
 
 
 def draw_files(n_draws: int) -> list[str]:

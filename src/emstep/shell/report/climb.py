@@ -26,9 +26,10 @@ def climb_section(fit: Fit | None, *before: Panel | None) -> Section:
     if fit is None:
         return Section(TITLE, panels)
     caption = f"The log-likelihood after each update{' of the last climb' * (fit.starts.tried > 1)}."
-    return Section(
-        TITLE, [*panels, Panel("trace", caption + _prior_remark(fit), partial(_trace, fit))], text=ending(fit)
-    )
+    verb = "converged" if fit.converged else "had not converged"
+    text = f"EM {verb} after {count_of(fit.n_iter, 'update')}, at log-likelihood {total(fit.log_likelihood)}. "
+    trace = Panel("trace", caption + _prior_remark(fit), partial(_trace, fit))
+    return Section(TITLE, [*panels, trace], text=text + race(fit))
 
 
 def climbs_section(fits: Mapping[str, Fit], noun: str, text: str) -> Section:
@@ -45,13 +46,6 @@ def climbs_section(fits: Mapping[str, Fit], noun: str, text: str) -> Section:
         TITLE,
         [Panel("trace", f"The last climb of each {noun}, from its start.{cut}{_prior_remark(*fits.values())}", draw)],
         text=text,
-    )
-
-
-def ending(fit: Fit) -> str:
-    verb = "converged" if fit.converged else "had not converged"
-    return (
-        f"EM {verb} after {count_of(fit.n_iter, 'update')}, at log-likelihood {total(fit.log_likelihood)}. {race(fit)}"
     )
 
 
