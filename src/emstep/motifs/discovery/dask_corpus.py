@@ -47,7 +47,7 @@ def sequences_through_file(sequences: Sequences) -> Iterator[list[Any]]:
     cuts = whole_sequence_edges(sequences.offsets)
     with shared_arrays(sequences.offsets[cuts]) as share:
         outlines = [_outline(sequences.part(first, stop)) for first, stop in pairwise(cuts)]
-        yield [task(_filled, outline, codes) for outline, codes in zip(outlines, share(sequences.codes), strict=True)]
+        yield [task(_with_codes, *pair) for pair in zip(outlines, share(sequences.codes), strict=True)]
 
 
 class CorpusPart(NamedTuple):
@@ -113,7 +113,7 @@ def _outline(sequences: Sequences | None) -> Sequences | None:
     return sequences and replace(sequences, codes=np.empty(0, np.uint8))
 
 
-def _filled(outline: Sequences, codes: Array) -> Sequences:
+def _with_codes(outline: Sequences, codes: Array) -> Sequences:
     return replace(outline, codes=codes)
 
 

@@ -1,8 +1,11 @@
 """MEME's flags, and the search that they ask for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
+from typing import Any
+
+from click import Choice, FloatRange, IntRange
 
 from emstep.data.output import PathLike
 from emstep.data.sequences import Sequences
@@ -17,35 +20,40 @@ NUCLEIC_PSEUDOCOUNT = 0.01
 SITES_PER_SEQUENCE = 5  # at most, under anr
 
 
+def _flag(default: Any, kind: Any, text: str, metavar: str | None = None) -> Any:
+    """A field, with what the command needs to make an option of it."""
+    return field(default=default, metadata={"type": kind, "help": text, "metavar": metavar})
+
+
 @dataclass(frozen=True)
 class MemeFlags:
-    """Under MEME's names. `emstep meme -h` says what each means."""
+    """Under MEME's names."""
 
-    dna: bool = False
-    rna: bool = False
-    protein: bool = False
-    revcomp: bool = False
-    pal: bool = False
-    mod: str = "zoops"
-    nmotifs: int | None = None
-    evt: float = inf
-    time: float = inf
-    nsites: int | None = None
-    minsites: int | None = None
-    maxsites: int | None = None
-    w: int | None = None
-    minw: int | None = None
-    maxw: int | None = None
-    bfile: PathLike | None = None
-    markov_order: int | None = None
-    cons: str | Sequence[str] = ()
-    b: float | None = None
-    maxiter: int = 50
-    searchsize: int | None = None
-    seed: int = 0
-    p: int | None = None
-    sf: str | None = None
-    nostatus: bool = False
+    dna: bool = _flag(False, bool, "DNA sequences.")
+    rna: bool = _flag(False, bool, "RNA sequences.")
+    protein: bool = _flag(False, bool, "Protein sequences.")
+    revcomp: bool = _flag(False, bool, "Sites may lie on both strands.")
+    pal: bool = _flag(False, bool, "Only palindromes.")
+    mod: str = _flag("zoops", Choice(["oops", "zoops", "anr", "tcm"]), "Sites per sequence [default: zoops].")
+    nmotifs: int | None = _flag(None, int, "Motifs to find [default: 1].", "N")
+    evt: float = _flag(inf, FloatRange(0, min_open=True), "Stop at a motif whose E-value is larger.", "E")
+    time: float = _flag(inf, FloatRange(0), "Start no motif that would end later.", "SECONDS")
+    nsites: int | None = _flag(None, IntRange(2), "Sites of each motif.", "N")
+    minsites: int | None = _flag(None, IntRange(2), "[default: 2]", "N")
+    maxsites: int | None = _flag(None, IntRange(2), "[default: the number of sequences; five times that for anr]", "N")
+    w: int | None = _flag(None, int, "Width.")
+    minw: int | None = _flag(None, int, "[default: 8]")
+    maxw: int | None = _flag(None, int, "[default: 50]")
+    bfile: PathLike | None = _flag(None, str, "A Markov background model.", "FILE")
+    markov_order: int | None = _flag(None, int, "Order of the background [default: 0, or the file's].")
+    cons: str | Sequence[str] = _flag((), str, "A consensus to start from; may be repeated.", "WORD")
+    b: float | None = _flag(None, float, "Pseudocounts of a column [default: 0.01; protein 5].")
+    maxiter: int = _flag(50, IntRange(1), "EM updates from any one start [default: 50].", "N")
+    searchsize: int | None = _flag(None, IntRange(0), "Letters that starts are compared on; 0 for all.", "N")
+    seed: int = _flag(0, IntRange(0), "[default: 0]", "N")
+    p: int | None = _flag(None, IntRange(1, 999_999), "Threads [default: every core].", "N")
+    sf: str | None = _flag(None, str, "The name to print for FILE.", "NAME")
+    nostatus: bool = _flag(False, bool, "No progress bar, and no list of the files written.")
 
     @property
     def alphabet(self) -> str | None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
-from math import log, log2
+from math import exp, inf, log, log2
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,13 +13,19 @@ from emstep.data.sequences import reverse_complement
 from emstep.engine.values import Array
 from emstep.motifs.discovery.results import FoundMotif
 from emstep.motifs.formats.writing import letter_line, probability_block, scientific
-from emstep.motifs.meme.diagrams import DIAGRAM_THRESHOLD, Diagram, diagrams
+from emstep.motifs.model.background import plain_background
+from emstep.motifs.model.chunks import lay_out
+from emstep.motifs.model.shape import MotifShape
+from emstep.motifs.model.sites import SitePicker, kept_apart
 from emstep.motifs.motif import allowed_letters
+from emstep.motifs.scanning.scanner import Scanner
+from emstep.motifs.search.evalue import log_product_p
 
 if TYPE_CHECKING:
     from emstep.motifs.meme.api import MemeDiscovery
 
 FORMAT_VERSION = "5.4.1"  # readers choose their parser by it
+DIAGRAM_THRESHOLD = 1e-4  # MEME's
 FLANK = 10  # letters shown beside a site, as by MEME
 ZERO_SCORE = 1e-4  # stands for a probability of 0 in a log-odds matrix
 
@@ -90,8 +96,21 @@ class MemeReport:
         return {symbol: (alphabet.decode(np.flatnonzero(row)), aliases.get(symbol, "")) for symbol, row in sets}
 
     @cached_property
-    def diagrams(self) -> list[Diagram]:
-        return diagrams(self.found)
+    def diagrams(self) -> list[tuple[float, list[tuple[int, int, bool, float]]]]:
+        """For each sequence, a p-value and the matches that no better one overlaps: start, motif, strand, p-value."""
+        found, sequences = self.found, self.found.sequences
+        if not found.motifs:
+            return []
+        scanner = Scanner(found.motifs, found.background, DIAGRAM_THRESHOLD, found.both_strands)
+        hits = scanner.scan([sequences])
+        hits = hits.take(np.argsort(hits.p_value, kind="stable"))
+        positions = sequences.offsets[hits.sequence] + hits.start - 1
+        hits = hits.take(kept_apart(positions, hits.stop - hits.start + 1, np.zeros(len(sequences.codes), bool)))
+        blocks: list[list[Any]] = [[] for _ in sequences.names]
+        columns = hits.sequence, hits.start, hits.motif + 1, hits.reverse, hits.p_value
+        for index, *block in sorted(zip(*(column.tolist() for column in columns), strict=True)):
+            blocks[index].append(block)
+        return list(zip(_combined_p_values(found, scanner), blocks, strict=True))
 
     def sites(self, motif: FoundMotif) -> list[ReportedSite]:
         sequences, sites = self.found.sequences, []
@@ -132,8 +151,8 @@ class MemeReport:
             for i, sites in grouped.items()
         ]
 
-    def combined_layout(self, length: int, diagram: Diagram) -> str:
-        return self.layout(length, [(b.start, b.motif + 1, b.reverse, f"({b.p_value:.2e})") for b in diagram.blocks])
+    def combined_layout(self, length: int, blocks: list[tuple[int, int, bool, float]]) -> str:
+        return self.layout(length, [(start, number, reverse, f"({p:.2e})") for start, number, reverse, p in blocks])
 
     def log_odds(self, motif: FoundMotif) -> list[list[int]]:
         """In hundredths of a bit."""
@@ -159,3 +178,19 @@ class MemeReport:
             letters = motif.alphabet.decode(order[row[order] >= 0.2 - 1e-9]) or motif.alphabet.ambiguous[0]
             columns.append(letters if len(letters) == 1 else f"[{letters}]")
         return "".join(columns)
+
+
+def _combined_p_values(found: "MemeDiscovery", scanner: Scanner) -> list[float]:
+    """Of each sequence's best matches to all the motifs together (Bailey & Gribskov 1998)."""
+    sequences, n_strands = found.sequences, 1 + found.both_strands
+    chunks = lay_out(sequences, plain_background(scanner.background, ""))
+    log_products = np.zeros(len(sequences))
+    for motif, table in zip(found, scanner.tables, strict=True):
+        matrix = scanner.background * np.exp2(table.points / table.scale + table.offset)
+        best = SitePicker(MotifShape((motif.width,), n_strands=n_strands), matrix, np.ones(1), -inf, True).collect(
+            chunks
+        )
+        n_windows = n_strands * (sequences.lengths[best.sequence] - motif.width + 1)
+        p_values = np.clip(table.p_values(table.total(best.letters)), 1e-300, 1 - 1e-15)
+        log_products[best.sequence] += np.log(-np.expm1(n_windows * np.log1p(-p_values)))
+    return [exp(log_product_p(value, len(found))) for value in log_products.tolist()]

@@ -61,8 +61,7 @@ class SitePicker:
         else:
             found = np.flatnonzero(scores > self.threshold)
             variants, positions = np.divmod(found[np.argsort(-scores.ravel()[found], kind="stable")], scores.shape[1])
-            kept = np.zeros(len(found), bool)
-            _keep_apart(positions, self.shape.spans[variants], np.zeros(len(chunk.codes), bool), kept)
+            kept = kept_apart(positions, self.shape.spans[variants], np.zeros(len(chunk.codes), bool))
         return variants[kept], positions[kept], scores[variants[kept], positions[kept]]
 
     def collect(self, data: Chunks, margin: int = 0) -> Sites:
@@ -105,9 +104,10 @@ def _best_windows(scores: Array, starts: Array, variants: Array, positions: Arra
 
 
 @kernel
-def _keep_apart(positions: Array, spans: Array, taken: Array, kept: Array) -> None:
+def kept_apart(positions: Array, spans: Array, taken: Array) -> Array:
+    """Which sites no earlier kept one overlaps. `taken` has a False for each letter."""
+    kept = np.ones(len(positions), np.bool_)
     for k in range(len(positions)):
-        kept[k] = True
         for p in range(positions[k], positions[k] + spans[k]):
             if taken[p]:
                 kept[k] = False
@@ -115,6 +115,7 @@ def _keep_apart(positions: Array, spans: Array, taken: Array, kept: Array) -> No
         if kept[k]:
             for p in range(positions[k], positions[k] + spans[k]):
                 taken[p] = True
+    return kept
 
 
 @kernel

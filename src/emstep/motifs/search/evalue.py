@@ -135,8 +135,9 @@ def _column_log_p(
                 log_p[level, c] = min(_log_chi_square_tail(ratio, size) + correction, 0.0)
 
 
-@helper
-def _log_product_p(log_product: float, n: int) -> float:
+@kernel
+def log_product_p(log_product: float, n: int) -> float:
+    """The log of the chance that the product of `n` uniform values is this small."""
     x = -log_product
     if x < 1e-9:
         return 0.0
@@ -154,12 +155,6 @@ def _log_product_p(log_product: float, n: int) -> float:
 
 
 @kernel
-def log_product_p(log_product: float, n: int) -> float:
-    """The log of the chance that the product of `n` uniform values is this small."""
-    return _log_product_p(log_product, n)
-
-
-@kernel
 def _best_run(log_p: Array, min_width: int, alignments: Array) -> tuple[float, int, int, int]:
     best, n_columns = (inf, 0, 0, min_width), log_p.shape[1]
     sums = np.empty(n_columns)
@@ -173,7 +168,7 @@ def _best_run(log_p: Array, min_width: int, alignments: Array) -> tuple[float, i
                 if sums[first] < lowest:
                     lowest, place = sums[first], first
             if width >= min_width and lowest + alignments[width - min_width, level] < best[0]:
-                log_e = _log_product_p(lowest, width) + alignments[width - min_width, level]
+                log_e = log_product_p(lowest, width) + alignments[width - min_width, level]
                 if log_e < best[0]:
                     best = log_e, level, place, width
     return best
