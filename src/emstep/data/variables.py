@@ -11,8 +11,7 @@ from emstep.data.cells import label_key
 from emstep.data.scratch import first_row, row_slices, scratch_array
 from emstep.engine.values import Array
 from emstep.errors import BadCell, BadColumn, BadData, BadRow, InputError
-from emstep.families import Bernoulli, Categorical, Family, Product
-from emstep.families.catalogue import parts_of
+from emstep.families import Family
 
 if TYPE_CHECKING:
     from emstep.data.tables import Table
@@ -109,27 +108,37 @@ class Variables:
 
 def adapt(family: Family, source: Source, columns: Sequence[str]) -> tuple[Family, Variables]:
     """Learn the labels of categorical and yes/no columns. A product's parts may give their columns by name."""
-    columns = list(columns)
-    if isinstance(family, Product):
-        parts = []
-        labels: dict[str, list[Any]] = {}
-        for part, own in parts_of(family):
-            positions = [_position(source, columns, column) for column in own]
-            part, variables = adapt(part, source, [columns[position] for position in positions])
-            parts.append((part, positions))
-            labels |= variables.labels
-        return Product(parts), Variables(columns, labels)
-    if isinstance(family, Categorical):
-        categories = family.categories or [source.labels(column)[0] for column in columns]
-        if len(categories) != len(columns):
-            raise InputError(f"there are categories for {len(categories)} columns, not {len(columns)}")
-        if empty := [column for column, levels in zip(columns, categories, strict=True) if not levels]:
-            raise InputError(f"{source.source}: column {empty[0]!r} has no values")
-        return family.with_categories(categories), Variables(columns, dict(zip(columns, categories, strict=True)))
-    if isinstance(family, Bernoulli):
-        worded = [column for column in columns if not holds_numbers(source, column)]
-        return family, Variables(columns, {column: _no_and_yes(source, column) for column in worded})
-    return family, Variables(columns)
+    adapted, labels = family.with_labels(_Columns(source, list(columns)))
+    return adapted, Variables(list(columns), labels)
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """Some columns of a source, as `NamedColumns` for a family."""
+
+    source: Source
+    names: list[str]
+
+    def levels(self, name: str) -> list[Any]:
+        if not (levels := self.source.labels(name)[0]):
+            raise InputError(f"{self.source.source}: column {name!r} has no values")
+        return levels
+
+    def holds_numbers(self, name: str) -> bool:
+        return holds_numbers(self.source, name)
+
+    def no_and_yes(self, name: str) -> list[Any]:
+        return _no_and_yes(self.source, name)
+
+    def position(self, column: str | int) -> int:
+        if isinstance(column, str) and self.source.find(column) in self.names:
+            return self.names.index(self.source.find(column))
+        if isinstance(column, str) or not 0 <= column < len(self.names):
+            raise InputError(f"{column!r} is not one of the {len(self.names)} columns in use")
+        return int(column)
+
+    def subset(self, positions: Sequence[int]) -> "_Columns":
+        return _Columns(self.source, [self.names[j] for j in positions])
 
 
 def holds_numbers(source: Source, name: str) -> bool:
@@ -140,14 +149,6 @@ def holds_numbers(source: Source, name: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _position(source: Source, columns: list[str], column: Any) -> int:
-    if isinstance(column, str) and source.find(column) in columns:
-        return columns.index(source.find(column))
-    if isinstance(column, str) or not 0 <= column < len(columns):
-        raise InputError(f"{column!r} is not one of the {len(columns)} columns in use")
-    return int(column)
 
 
 def _no_and_yes(source: Source, column: str) -> list[Any]:

@@ -16,7 +16,6 @@ from emstep.genetics.systems import choose_system
 from emstep.mixture.fitting import fit_mixture
 from emstep.shell.report.style import BLUE, COLOURS, GREY, INK, ORANGE, PALE
 from emstep.shell.report.text import listed, number
-from emstep.shell.report.traits import normal_density
 
 MOST_STEPS = 60  # each adds about 5 kB to the page
 TOL = 1e-6  # the last decimal that the page shows
@@ -117,8 +116,8 @@ def two_normals(truth: Sequence[float], start: Sequence[float], rng: np.random.G
         return [mark("bars", BLUE, y=first, **bars), mark("bars", ORANGE, base=first, y=counts, **bars)]
 
     def curves(step: Step, dashed: bool) -> list[Mark]:
-        weights, (means, variances) = step.params
-        heights = N_POINTS * width * weights[:, None] * normal_density(means[:, 0], variances[:, 0], grid)
+        weights, normals = step.params
+        heights = N_POINTS * width * weights[:, None] * Gaussian().column_density(normals, 0, grid)
         return [
             mark("line", shade, x=grid, y=y.round(2), dashed=dashed) for shade, y in zip(COLOURS, heights, strict=False)
         ]

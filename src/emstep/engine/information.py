@@ -8,6 +8,7 @@ Two optional methods of a model serve here:
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,9 +71,13 @@ def _all_free(params: Any) -> Chart:
 
 
 def _hessian(problem: Problem, chart: Chart, jacobian: Array) -> Array:
-    if not hasattr(problem.model, "gradient"):
-        return _second_derivatives(lambda step: problem.evaluate(chart.move(step)).log_likelihood, chart.size)
+    if hasattr(problem.model, "gradient"):
+        with suppress(NotImplementedError):  # as from a family that has none
+            return _hessian_by_gradient(problem, chart, jacobian)
+    return _second_derivatives(lambda step: problem.evaluate(chart.move(step)).log_likelihood, chart.size)
 
+
+def _hessian_by_gradient(problem: Problem, chart: Chart, jacobian: Array) -> Array:
     def gradient(step: Array) -> Array:
         point = problem.evaluate(chart.move(step))
         return np.where(chart.boundary, 0.0, flatten(problem.model.gradient(point.params, point.stats)))

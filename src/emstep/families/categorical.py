@@ -4,40 +4,37 @@ from collections.abc import Sequence
 from copy import copy
 from itertools import pairwise
 from math import prod
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from emstep.engine import charts
 from emstep.engine.charts import Chart
 from emstep.engine.values import Array
-from emstep.errors import BadColumn, InputError, InvalidParameters
+from emstep.errors import BadColumn, InputError
 from emstep.families import lookup
-from emstep.families.family import (
-    NEGLIGIBLE_COUNT,
-    Collect,
-    Family,
-    Lines,
-    ratio,
-    read_probabilities,
-    refuse_cells,
-    short_of_zero,
-)
+from emstep.families.columns import Labels, Lines, Marginal, NamedColumns, ratio
+from emstep.families.family import Collect, TiledFamily
+from emstep.families.parameters import NEGLIGIBLE_COUNT, Shares, log_dirichlet, read_probabilities, short_of_zero
+from emstep.families.support import COUNTS, refuse_cells
 
-MOST_CATEGORIES = 1_000_000
-MOST_EMBEDDED = 32  # per column, the commonest
+MOST_CATEGORIES = 1_000_000  # a column with more holds ids, and its table would not fit the cache
+MOST_EMBEDDED = 32  # the commonest levels of a column that starts look at: more would slow them
 
 
-class CategoricalParams(NamedTuple):
-    probabilities: Array
-    """(k, all categories): the columns' distributions side by side."""
+class Categorical(TiledFamily):
+    """Cells are codes 0, 1, 2, ... into each column's `categories`, which by default are the labels in the data.
 
+    The parameter is `probabilities`, a (k, levels) matrix per column; in `Params` they stand side by side.
 
-class Categorical(Family):
-    """Cells are codes 0, 1, 2, ... into each column's `categories`, which by default are the codes themselves."""
+    >>> from emstep import Mixture
+    >>> Mixture(Categorical()).fit([["a"], ["b"], ["b"], ["c"]]).probabilities_
+    [array([[0.25, 0.5 , 0.25]])]
+    """
 
-    name = "categorical"
-    Params = CategoricalParams
+    support = COUNTS
+    parameters = {"probabilities": Shares("probability")}
+    reads_labels = True
 
     def __init__(self, categories: Sequence[Sequence[Any]] | None = None) -> None:
         self.categories: list[list[Any]] = []
@@ -54,6 +51,12 @@ class Categorical(Family):
         named = copy(self)
         named._set_categories(categories)
         return named
+
+    def with_labels(self, columns: NamedColumns) -> tuple[Self, Labels]:
+        categories = self.categories or [columns.levels(name) for name in columns.names]
+        if len(categories) != len(columns.names):
+            raise InputError(f"there are categories for {len(categories)} columns, not {len(columns.names)}")
+        return self.with_categories(categories), dict(zip(columns.names, categories, strict=True))
 
     def options(self) -> dict[str, Any]:
         return {"categories": self.categories or None}
@@ -72,7 +75,7 @@ class Categorical(Family):
             raise BadColumn([self.n_levels.argmax()], f"has more than the limit of {MOST_CATEGORIES} categories")
         weights = sample_weights.repeat(self.n_columns)
         tallies = np.bincount(self._positions(sample).ravel(), weights, self.edges[-1] + 1)[None, :-1]
-        self.overall = self._normalise(tallies + 0.1 * sample_weights.mean(), tallies)
+        self.overall = self.Params(self._normalise(tallies + 0.1 * sample_weights.mean(), tallies))
 
     def _positions(self, values: Array) -> Array:
         return np.fmin(values + self.edges[:-1], self.edges[-1]).astype(np.int32)
@@ -87,30 +90,31 @@ class Categorical(Family):
     def embed(self, values: Array) -> Array:
         blocks = []
         for codes, span in zip(values.T, self.spans, strict=True):
-            common = np.argsort(-self.overall[0, span], kind="stable")[:MOST_EMBEDDED]
-            blocks.append(
-                np.where(np.isnan(codes)[:, None], 0, (codes[:, None] == common) - self.overall[0, span][common])
-            )
+            shares = self.overall.probabilities[0, span]
+            common = np.argsort(-shares, kind="stable")[:MOST_EMBEDDED]
+            blocks.append(np.where(np.isnan(codes)[:, None], 0, (codes[:, None] == common) - shares[common]))
         return np.sqrt(2) * np.hstack(blocks)
 
-    def pooled(self, k: int) -> Any:
-        return CategoricalParams(self.overall.repeat(k, 0))
-
     def prepare(self, params: Any) -> Any:
+        self.validate(params)
         p = params.probabilities
-        if not p.min() >= 0:
-            raise InvalidParameters("probabilities must not be negative")
         return lookup.as_table(np.log(p, out=np.full(p.shape, -np.inf), where=p > 0)), len(p)
 
     def evaluate(self, prepared: Any, cells: Array) -> tuple[Array, Collect]:
         return lookup.look_up(cells, *prepared), lambda weights: lookup.tally(cells, weights, self.edges[-1])
 
-    def maximize(self, params: Any, stats: Array) -> Any:
-        return self.hold_fixed(params, CategoricalParams(self._normalise(stats, params.probabilities)))
+    def estimate(self, params: Any, stats: Array) -> Any:
+        return self.Params(self._normalise(stats, params.probabilities))
+
+    def with_pseudocounts(self, params: Any, stats: Array, amount: Any) -> Array:
+        return stats + amount * (params.probabilities > 0)
+
+    def log_pseudocounts(self, params: Any, amount: Any) -> float:
+        return log_dirichlet(amount, params.probabilities)
 
     def project(self, params: Any, plain: Any) -> Any:
         p = short_of_zero(params.probabilities, plain.probabilities)
-        return self.hold_fixed(plain, CategoricalParams(self._normalise(p, p)))
+        return self.hold_fixed(plain, self.Params(self._normalise(p, p)))
 
     def centres(self, params: Any) -> Array:
         codes = np.arange(self.edges[-1]) - self.edges[:-1].repeat(self.n_levels)
@@ -128,7 +132,7 @@ class Categorical(Family):
         return [charts.combine(lambda *pieces: np.concatenate(pieces).reshape(p.shape), *parts)]
 
     def gradient(self, params: Any, stats: Array) -> Any:
-        return CategoricalParams(ratio(stats, params.probabilities, np.zeros_like(stats)))
+        return self.Params(ratio(stats, params.probabilities, np.zeros_like(stats)))
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         codes = np.empty((len(components), self.n_columns), np.intp)
@@ -159,7 +163,11 @@ class Categorical(Family):
         return {"categories": self.categories} | self.export(params)
 
     def table(self, params: Any, columns: list[str]) -> Lines:
-        labels = [
-            f"{column} = {level}" for column, levels in zip(columns, self.categories, strict=True) for level in levels
-        ]
-        return [("probability", label, values) for label, values in zip(labels, params.probabilities.T, strict=True)]
+        return [("probability", own.name, own.means) for own in self._outcomes(params, columns, " = ")]
+
+    def marginals(self, params: Any, columns: list[str], rows: Array | None = None) -> list[Marginal]:
+        return self._outcomes(params, columns, ": ")
+
+    def _outcomes(self, params: Any, columns: list[str], joint: str) -> list[Marginal]:
+        named = [(f"{columns[j]}{joint}{level}", j) for j, levels in enumerate(self.categories) for level in levels]
+        return [Marginal.of_outcome(*own, p) for own, p in zip(named, params.probabilities.T, strict=True)]

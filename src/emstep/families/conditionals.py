@@ -4,8 +4,8 @@ With P the precision matrix and M the missing cells, they have covariance inv(P_
 mean_M - inv(P_MM) P_MO (x_O - mean_O). The row filled with that mean lies at its present cells' Mahalanobis distance,
 and det(cov_OO) = det(cov) det(P_MM). So the kernels for complete rows do the rest (Little & Rubin 2002, section 11.2).
 
-Eight rows are factorised side by side, one in each lane. A row with fewer holes than the others is padded with the
-identity.
+Eight rows are factorised side by side, one in each lane. A row with fewer missing cells than the others is padded
+with the identity.
 """
 
 from math import log, pi
@@ -23,16 +23,16 @@ NO_NOISE = np.empty((0, 0, 0))
 
 
 def rows_by_pattern(missing: Array) -> Array:
-    """The incomplete rows, by their number of holes. Those that miss the same cells share a factorisation."""
+    """The incomplete rows, by how many cells they miss. Those that miss the same ones share a factorisation."""
     rows = np.flatnonzero(missing.any(1))
-    holes = missing[rows]
-    return rows[np.lexsort((*np.packbits(holes, axis=1).T, holes.sum(1)))]
+    missing = missing[rows]
+    return rows[np.lexsort((*np.packbits(missing, axis=1).T, missing.sum(1)))]
 
 
 def fill(tiles: Array, rows: Array, mean: Array, precision: Array, noise: Array = NO_NOISE) -> tuple[Array, Array]:
-    """The tiles with conditional means in their holes, and (groups, 8) corrections to the log density.
+    """The tiles with conditional means in their missing cells, and (groups, 8) corrections to the log density.
 
-    Given tiles of standard normal `noise`, the holes get conditional draws.
+    Given tiles of standard normal `noise`, those cells get conditional draws.
     """
     filled, corrections = tiles.copy(), np.zeros((len(tiles), WIDTH))
     _fill(tiles, rows, mean, precision, noise, filled, corrections, *_scratch(tiles, rows), np.empty(len(mean)))
@@ -47,7 +47,7 @@ def conditional_scatter(tiles: Array, rows: Array, precision: Array, weights: Ar
 
 
 def _scratch(tiles: Array, rows: Array) -> tuple[Array, Array, Array]:
-    """Each lane's holes and last their number; a packed lower triangle; three lines as long as its last."""
+    """Each lane's missing columns and last their number; a packed lower triangle; three lines as long as its last."""
     group, lane = divmod(int(rows[-1]), WIDTH)
     most = int(np.count_nonzero(np.isnan(tiles[group, :, lane])))
     return np.empty((WIDTH, most + 2), np.intp), empty_tiles(most * (most + 1) // 2, 1), empty_tiles(3, most)
@@ -59,7 +59,7 @@ def _row(rows: Array, place: int) -> int:
 
 
 @helper
-def _same_holes(tiles: Array, first: int, second: int) -> bool:
+def _same_pattern(tiles: Array, first: int, second: int) -> bool:
     n_different = 0
     for j in range(tiles.shape[1]):
         a, b = lanes.at(tiles, (first >> 3, j, first & 7)), lanes.at(tiles, (second >> 3, j, second & 7))
@@ -68,26 +68,26 @@ def _same_holes(tiles: Array, first: int, second: int) -> bool:
 
 
 @kernel
-def _whiten_holes(tiles: Array, rows: Array, precision: Array, holes: Array, root: Array, lines: Array) -> int:
+def _whiten_missing(tiles: Array, rows: Array, precision: Array, missing: Array, root: Array, lines: Array) -> int:
     """For the first eight `rows`, lower-triangular `root` such that root' root = inv(P_MM).
 
-    Returns the most holes that one has, and leaves the logs of det(P_MM) in lines[0, 0].
+    Returns the most cells that one misses, and leaves the logs of det(P_MM) in lines[0, 0].
     """
-    last, n_holes = holes.shape[1] - 1, 0
+    last, n_missing = missing.shape[1] - 1, 0
     for lane in range(WIDTH):
-        row, n_holes = _row(rows, lane), 0
+        row, n_missing = _row(rows, lane), 0
         for j in range(tiles.shape[1]):
             x = lanes.at(tiles, (row >> 3, j, row & 7))
-            lanes.put(holes, (lane, n_holes), j)
-            n_holes += x != x
-        lanes.put(holes, (lane, last), n_holes)
+            lanes.put(missing, (lane, n_missing), j)
+            n_missing += x != x
+        lanes.put(missing, (lane, last), n_missing)
     log_determinant = lanes.spread(0.0)
-    for i in range(n_holes):
+    for i in range(n_missing):
         for lane in range(WIDTH):
-            if i < lanes.at(holes, (lane, last)):
-                hole = lanes.at(holes, (lane, i))
+            if i < lanes.at(missing, (lane, last)):
+                column = lanes.at(missing, (lane, i))
                 for j in range(i + 1):
-                    lanes.put(lines, (0, j, lane), lanes.at(precision, (hole, lanes.at(holes, (lane, j)))))
+                    lanes.put(lines, (0, j, lane), lanes.at(precision, (column, lanes.at(missing, (lane, j)))))
             else:
                 for j in range(i + 1):
                     lanes.put(lines, (0, j, lane), i == j)
@@ -107,7 +107,7 @@ def _whiten_holes(tiles: Array, rows: Array, precision: Array, holes: Array, roo
             lanes.store(root, (_packed(i, m),), scale * entry)
         lanes.store(root, (_packed(i, i),), scale)
     lanes.store(lines, (0, 0), log_determinant)
-    return n_holes
+    return n_missing
 
 
 @helper
@@ -124,15 +124,15 @@ def _fill(
     noise: Array,
     filled: Array,
     corrections: Array,
-    holes: Array,
+    missing: Array,
     root: Array,
     lines: Array,
     deviations: Array,
 ) -> None:
-    d, last, most = len(mean), holes.shape[1] - 1, 0
+    d, last, most = len(mean), missing.shape[1] - 1, 0
     for first in range(0, len(rows), WIDTH):
-        if first == 0 or not _same_holes(tiles, rows[first - WIDTH], _row(rows, first + WIDTH - 1)):
-            most = _whiten_holes(tiles, rows[first:], precision, holes, root, lines)
+        if first == 0 or not _same_pattern(tiles, rows[first - WIDTH], _row(rows, first + WIDTH - 1)):
+            most = _whiten_missing(tiles, rows[first:], precision, missing, root, lines)
         for i in range(most):
             lanes.store(lines, (1, i), 0.0)
             lanes.store(lines, (2, i), 0.0)
@@ -141,13 +141,13 @@ def _fill(
             for j in range(d):
                 t = lanes.at(tiles, (row >> 3, j, row & 7)) - lanes.at(mean, (j,))
                 lanes.put(deviations, (j,), t if t == t else 0.0)
-            for i in range(lanes.at(holes, (lane, last))):
-                hole, pull = lanes.at(holes, (lane, i)), 0.0
+            for i in range(lanes.at(missing, (lane, last))):
+                column, pull = lanes.at(missing, (lane, i)), 0.0
                 for j in range(d):
-                    pull -= lanes.at(precision, (hole, j)) * lanes.at(deviations, (j,))
+                    pull -= lanes.at(precision, (column, j)) * lanes.at(deviations, (j,))
                 lanes.put(lines, (1, i, lane), pull)
                 if len(noise):
-                    lanes.put(lines, (2, i, lane), lanes.at(noise, (row >> 3, hole, row & 7)))
+                    lanes.put(lines, (2, i, lane), lanes.at(noise, (row >> 3, column, row & 7)))
         for i in range(most):  # root' (noise + root pulls)
             whitened = lanes.load(lines, (2, i))
             for m in range(i + 1):
@@ -156,27 +156,36 @@ def _fill(
             for m in range(i + 1):
                 lanes.store(lines, (2, m), lanes.load(lines, (2, m)) + whitened * lanes.load(root, (_packed(i, m),)))
         for lane in range(WIDTH):
-            row, n_holes = _row(rows, first + lane), lanes.at(holes, (lane, last))
-            lanes.put(corrections, (row >> 3, row & 7), n_holes * HALF_LOG_2PI - 0.5 * lanes.at(lines, (0, 0, lane)))
-            for i in range(n_holes):
-                hole = lanes.at(holes, (lane, i))
-                lanes.put(filled, (row >> 3, hole, row & 7), lanes.at(mean, (hole,)) + lanes.at(lines, (2, i, lane)))
+            row, n_missing = _row(rows, first + lane), lanes.at(missing, (lane, last))
+            lanes.put(corrections, (row >> 3, row & 7), n_missing * HALF_LOG_2PI - 0.5 * lanes.at(lines, (0, 0, lane)))
+            for i in range(n_missing):
+                column = lanes.at(missing, (lane, i))
+                lanes.put(
+                    filled, (row >> 3, column, row & 7), lanes.at(mean, (column,)) + lanes.at(lines, (2, i, lane))
+                )
 
 
 @kernel
 def _add_conditional_scatter(
-    tiles: Array, rows: Array, precision: Array, weights: Array, scatter: Array, holes: Array, root: Array, lines: Array
+    tiles: Array,
+    rows: Array,
+    precision: Array,
+    weights: Array,
+    scatter: Array,
+    missing: Array,
+    root: Array,
+    lines: Array,
 ) -> None:
-    last, weight = holes.shape[1] - 1, lanes.spread(0.0)
+    last, weight = missing.shape[1] - 1, lanes.spread(0.0)
     for first in range(0, len(rows), WIDTH):
         for lane in range(WIDTH):
             row = _row(rows, first + lane)
             lanes.put(lines, (2, 0, lane), lanes.at(weights, (row >> 3, row & 7)) if first + lane < len(rows) else 0.0)
         weight += lanes.load(lines, (2, 0))
-        goes_on = first + WIDTH < len(rows) and _same_holes(tiles, rows[first], _row(rows, first + 2 * WIDTH - 1))
+        goes_on = first + WIDTH < len(rows) and _same_pattern(tiles, rows[first], _row(rows, first + 2 * WIDTH - 1))
         if goes_on or not lanes.bits_above(weight, 0.0):
             continue
-        most = _whiten_holes(tiles, rows[first:], precision, holes, root, lines)
+        most = _whiten_missing(tiles, rows[first:], precision, missing, root, lines)
         for i in range(most):
             for j in range(i + 1):
                 entry = lanes.spread(0.0)
@@ -184,7 +193,7 @@ def _add_conditional_scatter(
                     entry += lanes.load(root, (_packed(m, i),)) * lanes.load(root, (_packed(m, j),))
                 lanes.store(lines, (1, j), weight * entry)
             for lane in range(WIDTH):
-                for j in range(i + 1 if i < lanes.at(holes, (lane, last)) else 0):
-                    cell = (lanes.at(holes, (lane, i)), lanes.at(holes, (lane, j)))
+                for j in range(i + 1 if i < lanes.at(missing, (lane, last)) else 0):
+                    cell = (lanes.at(missing, (lane, i)), lanes.at(missing, (lane, j)))
                     lanes.put(scatter, cell, lanes.at(scatter, cell) + lanes.at(lines, (1, j, lane)))
         weight = lanes.spread(0.0)

@@ -1,4 +1,4 @@
-"""The geometry that normal and t components share: rows measured against k ellipsoids, with or without holes."""
+"""The geometry that normal and t components share: rows measured against k ellipsoids, whole or incomplete."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,7 +18,7 @@ NO_ROWS = np.empty(0, np.intp)
 class Cells(NamedTuple):
     tiles: Array
     incomplete: Array
-    """The rows with holes, grouped by pattern."""
+    """The rows with missing cells, grouped by pattern."""
 
 
 class Moments(NamedTuple):
@@ -33,9 +33,9 @@ class Measured(NamedTuple):
     exponents: Array
     """Tiles of offset - (squared distance over the present cells) / 2."""
     corrections: Array | None
-    """Tiles of what a row's holes add to its log normaliser."""
+    """Tiles of what a row's missing cells add to its log normaliser."""
     moments: Callable[[Array, Array], Moments]
-    """From the weights of the rows, and the weights of their holes' conditional covariances."""
+    """From the weights of the rows, and the weights of their missing cells' conditional covariances."""
 
 
 class AlignedEllipsoids:
@@ -47,22 +47,22 @@ class AlignedEllipsoids:
         self.log_normalisers = -self.log_scales.sum(1)
 
     def measure(self, cells: Cells, offsets: Array) -> Measured:
-        tiles, has_holes, (k, d) = cells.tiles, len(cells.incomplete) > 0, self.means.shape
+        tiles, has_missing, (k, d) = cells.tiles, len(cells.incomplete) > 0, self.means.shape
         exponents, corrections = empty_tiles(len(tiles), k), None
-        gaussian_kernels.diagonal_exponents(tiles, self.means, self.precisions, offsets, has_holes, exponents)
-        if has_holes:
-            holes, corrections = np.isnan(tiles).astype(float), np.zeros_like(exponents)
-            add_products(holes, self.log_scales, corrections)
+        gaussian_kernels.diagonal_exponents(tiles, self.means, self.precisions, offsets, has_missing, exponents)
+        if has_missing:
+            missing, corrections = np.isnan(tiles).astype(float), np.zeros_like(exponents)
+            add_products(missing, self.log_scales, corrections)
 
-        def moments(weights: Array, hole_weights: Array) -> Moments:
+        def moments(weights: Array, missing_weights: Array) -> Moments:
             (masses, marks), sums, active = (
                 _masses(weights),
                 np.zeros((2 * k, d)),
                 np.empty(max(8, min(256, 8192 // d)), np.intp),
             )
-            gaussian_kernels.diagonal_moments(tiles, self.means, weights, marks, has_holes, active, sums)
-            if has_holes:
-                sums[1::2] += weighted_sums(hole_weights, holes) * self.variances
+            gaussian_kernels.diagonal_moments(tiles, self.means, weights, marks, has_missing, active, sums)
+            if has_missing:
+                sums[1::2] += weighted_sums(missing_weights, missing) * self.variances
             return Moments(masses, sums)
 
         return Measured(exponents, corrections, moments)
@@ -80,11 +80,11 @@ class RotatedEllipsoids:
 
     def measure(self, cells: Cells, offsets: Array) -> Measured:
         if len(cells.incomplete):
-            return self._measure_with_holes(cells, offsets)
+            return self._measure_with_missing(cells, offsets)
         exponents = _exponents(cells.tiles, self.means, self.whiteners, offsets)
         return Measured(exponents, None, lambda weights, _: _moments(cells.tiles, self.means, weights))
 
-    def _measure_with_holes(self, cells: Cells, offsets: Array) -> Measured:
+    def _measure_with_missing(self, cells: Cells, offsets: Array) -> Measured:
         alone = [slice(c, c + 1) for c in range(len(self.means))]
         precisions = [self.precision(c) for c in range(len(alone))]
         filled, corrections = zip(
@@ -92,10 +92,10 @@ class RotatedEllipsoids:
         )
         exponents = [_exponents(filled[c.start], self.means[c], self.whiteners[c], offsets[c]) for c in alone]
 
-        def moments(weights: Array, hole_weights: Array) -> Moments:
+        def moments(weights: Array, missing_weights: Array) -> Moments:
             parts = [_moments(filled[c.start], self.means[c], weights[:, c].copy()) for c in alone]
             for c, part in enumerate(parts):
-                part.sums[:-1] += conditionals.conditional_scatter(*cells, precisions[c], hole_weights[:, c].copy())
+                part.sums[:-1] += conditionals.conditional_scatter(*cells, precisions[c], missing_weights[:, c].copy())
             return Moments(*map(np.concatenate, zip(*parts, strict=True)))
 
         return Measured(np.concatenate(exponents, axis=1), np.stack(corrections, axis=1), moments)

@@ -1,54 +1,123 @@
 """What a distribution provides so that mixtures and hidden Markov models can both use it."""
 
+import re
 from abc import ABC, abstractmethod
+from collections import namedtuple
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
+from functools import partial
+from inspect import signature
+from operator import itemgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from emstep.engine import charts
-from emstep.engine.charts import Chart
 from emstep.engine.values import Array, map_leaves
-from emstep.errors import BadCell, BadColumn, InputError
+from emstep.errors import BadCell, BadColumn, InputError, InvalidParameters
+from emstep.families.catalogue import register
+from emstep.families.columns import Labels, Marginal, NamedColumns, standardized
+from emstep.families.columns import Lines as Lines
+from emstep.families.columns import ratio as ratio
+from emstep.families.declared import DeclaredParameters
+from emstep.families.parameters import NEGLIGIBLE_COUNT as NEGLIGIBLE_COUNT
+from emstep.families.parameters import read_probabilities as read_probabilities
+from emstep.families.parameters import short_of_zero as short_of_zero
+from emstep.families.support import REAL, Support, refuse_cells, refuse_partial_rows
+from emstep.kernels.tiles import from_tiles, to_tiles
 
-SURVEY_ROWS = 4096
-NEGLIGIBLE_COUNT = 1e-3  # a probability expected to produce fewer observations than this is on the boundary
+SURVEY_ROWS = 4096  # more would find a column's scale more exactly, and slow every small fit
+SIMULATED_CELLS = 200_000  # for a report on a family with no formula for its moments: smoother curves take longer
 
 Collect = Callable[[Array], Any]
 """Turns (groups, k, 8) tiles of weighted responsibilities, zero in the padding, into statistics that add."""
+Collapse = tuple[int, str] | None
+"""A degenerate component and what is wrong with it."""
 
 
-Lines = list[tuple[str, str, Array]]
-"""For people to read: a parameter, the column it belongs to, and its value in each component."""
-
-
-class Family(ABC):
+class Family(DeclaredParameters, ABC):
     """k distributions of one kind over the rows of a float table in which NaN is a missing cell.
 
-    Parameters are a named tuple of arrays whose first axis is the component; the first of them locates the component.
-    Missing cells are marginalised, so a row with no cells has density 1.
+    A subclass declares its `support` and `parameters`, and writes `log_density`, `statistics`, `estimate` and `sample`.
+    All else has a default; docs/adding-a-family.md has an example. Defining the class registers its `name`.
+
+    >>> from emstep.families import Poisson
+    >>> family = Poisson().bind(np.array([[0.0], [2.0]]))
+    >>> family.log_density(family.Params(rates=np.array([[1.0], [2.0]])), np.array([[0.0]]))
+    array([[-1., -2.]])
     """
 
     name: ClassVar[str]
-    Params: ClassVar[Any]
-    discrete = True
-    n_columns = 0
-    fixed: frozenset[str] = frozenset()
+    """In commands and model files. By default, the class's name in lower case with hyphens."""
+    support: ClassVar[Support] = REAL
+    takes_missing: ClassVar[bool] = False
+    """Whether the methods marginalise missing cells. If not, they see no blank row, and a partial one is refused."""
+    takes_fixed: ClassVar[bool] = False
+    """Whether `estimate` stays the maximum when some parameters are held at their old values."""
+    batched: bool = False
+    """Whether the components of several climbs may share a call: the M-step couples none, or only within `self.k`."""
+
+    needs_every_value: bool = True
+    """Whether `survey` must meet every distinct whole value, even if the rows at hand are a sample."""
+    needs_trials: ClassVar[bool] = False
+    """Whether it takes `trials`: a number, or else a last column."""
+    reads_labels: ClassVar[bool] = False
+    """Whether every cell is the code of a label."""
+    plain_normal: ClassVar[bool] = False
+    """Whether the components are multivariate normals and nothing more."""
+    k = 0
+    """The number of components in one climb of a batch, or 0 if all belong to one climb."""
+
+    def __init_subclass__(cls, register_name: bool = True) -> None:
+        if isinstance(vars(cls).get("discrete"), bool):
+            raise TypeError(f"{cls.__name__} must not set `discrete`: declare its support, such as COUNTS")
+        if "parameters" in vars(cls) and "Params" not in vars(cls):
+            cls.Params = namedtuple("Params", cls.parameters, module=cls.__module__)  # type: ignore[misc]
+            cls.Params.__qualname__ = f"{cls.__qualname__}.Params"  # where pickle finds it
+        if "name" not in vars(cls):
+            cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
+        if register_name:
+            register(cls)
+
+    @abstractmethod
+    def log_density(self, params: Any, rows: Array) -> Array:
+        """(n, k): the log density of each of the (n, d) `rows` in each component, with all constants."""
+
+    @abstractmethod
+    def statistics(self, params: Any, rows: Array, responsibilities: Array) -> Any:
+        """An array, or a tuple of arrays, of sums over the `rows`, weighted by the (n, k) `responsibilities`."""
+
+    @abstractmethod
+    def estimate(self, params: Any, stats: Any) -> Any:
+        """The M-step: the `Params` that fit the statistics best, or at least better than `params` do."""
+
+    @abstractmethod
+    def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
+        """(n, d): a row from each of the (n,) `components`."""
+
+    def gradient(self, params: Any, stats: Any) -> Any:
+        """The log-likelihood's derivative, shaped like `params`. Without it, standard errors take more E-steps."""
+        raise NotImplementedError
+
+    # Meeting the data
 
     @property
-    def parameter_names(self) -> tuple[str, ...]:
-        return self.Params._fields
+    def discrete(self) -> bool:
+        """Whether all cells are counts or codes, so that equal rows can be merged."""
+        return self.support.whole and self.support.low >= 0
 
-    @property
-    def locations(self) -> tuple[str, ...]:
-        """The parameters that tell components apart."""
-        return self.parameter_names[:1]
+    def with_labels(self, columns: NamedColumns) -> tuple[Self, Labels]:
+        """The family as it reads these columns, and the labels of those that it reads as codes."""
+        return self, {}
+
+    def with_columns(self, n_columns: int) -> Self:
+        """A copy that can score and sample rows of this width."""
+        sized = copy(self)
+        sized.n_columns = n_columns
+        return sized
 
     def bind(self, values: Array, weights: Array | None = None, fixed: Iterable[str] = ()) -> Self:
-        """A copy that can fit `values`: it knows their scale, and which parameters to hold."""
-        bound = copy(self)
-        bound.n_columns, bound.fixed = values.shape[1], frozenset(fixed)
+        """A copy that can fit the (n, d) `values`: it knows their scale, and which parameters to hold."""
+        bound = self.with_columns(values.shape[1])
         stride = -(-len(values) // SURVEY_ROWS)
         sample = np.array(values[::stride], float)
         for column in np.flatnonzero(~(np.fmax.reduce(sample) > np.fmin.reduce(sample))):
@@ -62,201 +131,207 @@ class Family(ABC):
         except BadCell:
             bound.check(values)  # names the first such cell by its true row
             raise
+        bound.fixed = frozenset()
         bound.survey(values, sample, np.ones(len(sample)) if weights is None else weights[::stride])
+        bound.fixed = frozenset(fixed)
+        if bound.fixed and bound.fixed < set(self.parameter_names) and not self.takes_fixed:
+            raise InputError(f"the {self.name} family can hold all of its parameters fixed, but not only some")
         return bound
 
-    @abstractmethod
-    def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
-        """Learn what `pooled` and `maximize` need, from the evenly spaced `sample` where that is enough."""
-
-    @abstractmethod
     def check(self, values: Array) -> None:
         """Raise `BadCell` for a value that this family cannot produce."""
+        refuse_cells(self.support.excludes(values), values, self.support.problem)
+        if not self.takes_missing:
+            refuse_partial_rows(values, self.name)
 
-    @abstractmethod
-    def encode(self, values: Array) -> Any:
-        """A chunk of rows, checked, in the form that `evaluate` reads."""
+    def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
+        """Set `overall` to one component that roughly fits the `values`, of which `sample` is an evenly spaced part."""
+        self.overall = self.Params(*(kind.neutral(self.shape(name, 1)) for name, kind in self.parameters.items()))
+        cells, weights = self.encode(sample), to_tiles(sample_weights[:, None], padding=0)
+        for _ in range(5):  # an M-step may be one step of an iteration
+            self.overall = self.maximize(self.overall, self.evaluate(self.prepare(self.overall), cells)[1](weights))
 
-    def prepare(self, params: Any) -> Any:
-        """What `evaluate` needs of the parameters, once for all chunks. Raises `InvalidParameters`."""
-        return params
-
-    @abstractmethod
-    def evaluate(self, prepared: Any, cells: Any) -> tuple[Array, Collect]:
-        """New (groups, k, 8) tiles of log densities, which the caller may overwrite, and the way to statistics."""
-
-    @abstractmethod
-    def maximize(self, params: Any, stats: Any) -> Any:
-        """The M-step. A component that explains no row keeps its parameters."""
-
-    @abstractmethod
     def pooled(self, k: int) -> Any:
         """k identical components that roughly fit the whole data."""
-
-    @abstractmethod
-    def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
-        """A row from each of the given components."""
-
-    @abstractmethod
-    def gradient(self, params: Any, stats: Any) -> Any:
-        """The derivative of the log-likelihood, shaped like `params`."""
-
-    @abstractmethod
-    def charts(self, params: Any, counts: Array) -> list[Chart]:
-        """How each parameter can move, given each component's expected number of rows."""
-
-    @abstractmethod
-    def sizes(self, k: int) -> list[int]:
-        """The number of free values in each parameter."""
-
-    @abstractmethod
-    def read(self, name: str, value: Any, k: int) -> Array:
-        """One parameter from a user or a file, checked and in its working shape."""
+        return self.Params(*(value.repeat(k, 0) for value in self.overall))
 
     def embed(self, values: Array) -> Array:
         """The rows as points for distance-based starts, with no missing cell and no units."""
         return standardized(values)
 
-    def project(self, params: Any, plain: Any) -> Any:
-        """Extrapolated parameters within their constraints, given the `plain` EM step. None if not offered."""
-        return None
+    def from_responsibilities(self, cells: Any, weights: Array, rng: np.random.Generator) -> Any:
+        """Starting parameters from (groups, components, 8) tiles of weighted responsibilities."""
+        pooled = self.pooled(weights.shape[1])
+        return self.maximize(pooled, self.evaluate(self.prepare(pooled), cells)[1](weights))
 
     def soften(self, params: Any) -> Any:
         """Parameters with a trace of the pooled fit, under which no row of the data is impossible."""
-        if not self.discrete:
-            return params
-        blended = map_leaves(lambda own, pooled: own + 1e-4 * (pooled - own), params, self.pooled(len(params[0])))
-        return self.hold_fixed(params, blended)
+        each = zip(self.parameters.values(), params, self.pooled(len(params[0])), strict=True)
+        blended = (own + 1e-4 * (pooled - own) if kind.can_exclude else own for kind, own, pooled in each)
+        return self.hold_fixed(params, self.Params(*blended))
 
-    def units(self, params: Any) -> Any:
-        """The natural size of every number in `params`."""
-        return self.Params(*(np.ones_like(value) for value in params))
+    # The steps of EM, as the models call them
 
-    def centres(self, params: Any) -> Array:
-        """(k, any) numbers whose lexicographic order is the canonical order of the components."""
-        return params[0]
+    def grouped(self, k: int) -> Self:
+        """A copy whose methods take the components of any number of climbs, k after k."""
+        grouped = copy(self)
+        grouped.k = k
+        return grouped
 
-    def collapsed(self, params: Any, counts: Array) -> tuple[int, str] | None:
-        """A degenerate component and what is wrong with it."""
+    def encode(self, values: Array) -> Any:
+        """A chunk of rows, checked, in the form that `evaluate` reads."""
+        self.check(values)
+        present = np.ones(len(values), bool) if self.takes_missing else ~np.isnan(values[:, 0])
+        return np.asarray(values[present], float), present
+
+    def prepare(self, params: Any) -> Any:
+        """What `evaluate` needs of the parameters, once for all chunks. Raises `InvalidParameters`."""
+        self.validate(params)
+        return params
+
+    def evaluate(self, prepared: Any, cells: Any) -> tuple[Array, Collect]:
+        """New (groups, k, 8) tiles of log densities, which the caller may overwrite, and the way to statistics."""
+        rows, present = cells
+        table = np.zeros((len(present), len(prepared[0])))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            own = self.log_density(prepared, rows)
+        if np.shape(own) != (shape := (len(rows), table.shape[1])):
+            raise TypeError(f"{type(self).__name__}.log_density must return shape {shape}, not {np.shape(own)}")
+        if not (own < np.inf).all():
+            raise InvalidParameters(f"a {self.name} log density is NaN or infinite")
+        table[present] = own
+        return to_tiles(table), lambda tiles: self.statistics(prepared, rows, from_tiles(tiles, len(present))[present])
+
+    def maximize(self, params: Any, stats: Any) -> Any:
+        """`estimate` within the declared ranges. Held parameters, and those of an empty component, stay as they are."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            each = zip(self.parameters.values(), params, self.estimate(params, stats), strict=True)
+        kept = (np.where(np.isnan(new), old, np.clip(new, kind.low, kind.high)) for kind, old, new in each)
+        return self.hold_fixed(params, self.Params(*kept))
+
+    def collapsed(self, params: Any, counts: Array) -> Collapse:
+        """For one climb, given each component's expected number of rows."""
         return None
 
+    def collapses(self, params: Any, counts: Array) -> list[Collapse]:
+        """`collapsed` for each climb of a batch."""
+        k = self.k or len(counts)
+        climbs = [slice(first, first + k) for first in range(0, len(counts), k)]
+        if type(self).collapsed is Family.collapsed:
+            return [None] * len(climbs)
+        return [self.collapsed(map_leaves(itemgetter(own), params), counts[own]) for own in climbs]
+
     def slack(self, params: Any) -> float:
-        """How far an M-step may lower the log-likelihood of one row."""
-        return 0.0
+        """How far rounding in an M-step may lower the log-likelihood of one row."""
+        return 1e-13 * self.n_columns
 
     def log_prior(self, params: Any) -> float:
         return 0.0
+
+    def with_pseudocounts(self, params: Any, stats: Any, amount: Any) -> Any:
+        """The statistics as if each of the family's outcomes, if it has any, had been seen `amount` more times."""
+        return stats
+
+    def log_pseudocounts(self, params: Any, amount: Any) -> float:
+        """The log density, up to a constant, of the prior that `with_pseudocounts` stands for."""
+        return 0.0
+
+    # Choosing among models
+
+    def covariance_widths(self, n_columns: int) -> list[int]:
+        """The number of columns in each part that has a covariance form."""
+        return []
+
+    def with_covariance(self, code: str) -> Self:
+        """A copy under another covariance form. One that is bound stays so."""
+        return self
 
     def n_distinguishable(self) -> float:
         """How many parameters a mixture of this family can have before the data cannot identify them."""
         return np.inf
 
-    def n_parameters(self, k: int, fixed: frozenset[str] = frozenset()) -> int:
-        fixed |= self.fixed
-        return sum(size for name, size in zip(self.parameter_names, self.sizes(k), strict=True) if name not in fixed)
+    def what_is_identified(self, weights: Array, params: Any) -> str:
+        """For a mixture with more parameters than that."""
+        return "the probability of each possible row"
 
-    def free_parameters(self, params: Any, counts: Array) -> Chart:
-        parts = zip(params._fields, params, self.charts(params, counts), strict=True)
-        return charts.combine(self.Params, *(charts.held(v) if name in self.fixed else c for name, v, c in parts))
+    # Reports and model files
 
-    def hold_fixed(self, params: Any, updated: Any) -> Any:
-        return updated._replace(**{name: getattr(params, name) for name in self.fixed}) if self.fixed else updated
+    def moments(self, params: Any) -> tuple[Array, Array]:
+        """The (k, columns) means and variances."""
+        draws = self._draws(params)
+        return draws.mean(1), draws.var(1)
 
-    def replace(self, params: Any, given: Mapping[str, Array]) -> Any:
-        """`params` with some of them, by name, replaced by values from `read`."""
-        return params._replace(**given)
+    def _draws(self, params: Any) -> Array:
+        k = len(params[0])
+        components = np.arange(k).repeat(max(200, SIMULATED_CELLS // (k * self.n_columns)))
+        return self.sample(params, components, np.random.default_rng(0)).reshape(k, -1, self.n_columns)
 
-    def named(self, params: Any) -> dict[str, Array]:
-        return params._asdict()
+    def marginals(self, params: Any, columns: list[str], rows: Array | None = None) -> list[Marginal]:
+        """Each column by itself, for figures. `columns` has their names, and `rows` some of the data."""
+        means, variances = self.moments(params)
+        return [
+            Marginal(name, j, means[:, j], variances[:, j], partial(self.column_density, params, j), self.discrete)
+            for j, name in enumerate(columns)
+        ]
+
+    def column_density(self, params: Any, column: int, x: Array) -> Array:
+        """(k, points): the density of one column at `x`, which is that of a row with no other cell."""
+        if self.n_columns > 1 and not self.takes_missing:
+            return _histograms(self._draws(params)[:, :, column], x, self.discrete)
+        rows, inside = np.full((len(x), self.n_columns), np.nan), ~self.support.excludes(x)
+        rows[inside, column] = x[inside]
+        return inside * np.exp(from_tiles(self.evaluate(self.prepare(params), self.encode(rows))[0], len(x)).T)
+
+    def contours(self, params: Any, columns: list[int], coverage: float) -> tuple[Array, Array, Array] | None:
+        """For elliptical components: their means and matrices on `columns`, and radii that hold `coverage` in 2-d."""
+        return None
+
+    def parts(self, params: Any = None) -> list[tuple["Family", list[int], Any]]:
+        """Each plain family within this one, the positions of its columns, and its share of `params`."""
+        return [(self, list(range(self.n_columns)), params)]
 
     def options(self) -> dict[str, Any]:
-        """The constructor's arguments, for a model file."""
-        return {}
+        """The constructor's arguments, for a model file. By default, the attributes of the same names."""
+        return {name: getattr(self, name) for name in signature(type(self)).parameters}
 
-    def export(self, params: Any) -> dict[str, Any]:
-        """The parameters in the compact shapes that `read` takes."""
-        return self.named(params)
+    def fields(self) -> dict[str, Any]:
+        """`options` as plain data."""
+        return self.options()
 
-    def describe(self, params: Any) -> dict[str, Any]:
-        """The parameters as `--json` shows them."""
-        return self.export(params)
-
-    def restore(self, fields: Mapping[str, Any], k: int) -> Any:
-        """The inverse of `export`."""
-        return self.Params(*(self.read(name, fields[name], k) for name in self.parameter_names))
-
-    @abstractmethod
-    def table(self, params: Any, columns: list[str]) -> Lines:
-        """`columns` has their names."""
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, Any]) -> Self:
+        return cls(**fields)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.options().items())})"
 
 
-def column_moments(values: Array, weights: Array) -> tuple[Array, Array]:
-    """The weighted mean and variance of each column's present cells. A constant column's variance is exactly 0."""
-    missing = np.isnan(values)
-    has_holes = missing.any()
-    origin = np.nan_to_num(np.fmin.reduce(values)) if has_holes else values[0]
-    totals = np.maximum(weights @ ~missing if has_holes else weights.sum(), np.finfo(float).tiny)
-    deviations = np.subtract(values, origin, dtype=float)
-    deviations[missing] = 0
-    means = weights @ deviations / totals
-    deviations -= means
-    deviations[missing] = 0
-    return origin + means, weights @ np.square(deviations, out=deviations) / totals
+class TiledFamily(Family, register_name=False):
+    """A family that writes `encode` and `evaluate` on tiles, for speed, in place of `log_density` and `statistics`.
+
+    It marginalises missing cells, takes held parameters and batches, and its `estimate` copes with empty components.
+    """
+
+    takes_missing = takes_fixed = batched = True
+
+    @abstractmethod
+    def encode(self, values: Array) -> Any: ...
+
+    @abstractmethod
+    def evaluate(self, prepared: Any, cells: Any) -> tuple[Array, Collect]: ...
+
+    def log_density(self, params: Any, rows: Array) -> Array:
+        return from_tiles(self.evaluate(self.prepare(params), self.encode(rows))[0], len(rows))
+
+    def statistics(self, params: Any, rows: Array, responsibilities: Array) -> Any:
+        return self.evaluate(self.prepare(params), self.encode(rows))[1](to_tiles(responsibilities, padding=0))
+
+    def maximize(self, params: Any, stats: Any) -> Any:
+        return self.hold_fixed(params, self.estimate(params, stats))
 
 
-def standardized(values: Array) -> Array:
-    """Missing cells get the mean."""
-    means, variances = column_moments(values, np.ones(len(values)))
-    scores = values - means
-    scores /= np.sqrt(np.where(variances > 0, variances, 1.0))
-    scores[np.isnan(scores)] = 0
-    return scores
-
-
-def refuse_cells(bad: Array, values: Array, problem: str) -> None:
-    if bad.any():
-        row, column = np.argwhere(bad)[0]
-        raise BadCell(row, column, f"{values[row, column]:.15g} {problem}")
-
-
-def short_of_zero(extrapolated: Array, plain: Array) -> Array:
-    """A leap may bring a positive parameter much nearer to zero than the plain step does, but not onto it."""
-    return np.maximum(extrapolated, 0.1 * plain)
-
-
-def ratio(numerator: Array, denominator: Array, otherwise: Array) -> Array:
-    """A new estimate where there is evidence for one, and the old estimate elsewhere."""
-    return np.divide(numerator, denominator, out=np.array(otherwise), where=denominator > 0)
-
-
-def read_array(name: str, value: Any, shape: tuple[int, ...], low: float = -np.inf, high: float = np.inf) -> Array:
-    """Numbers given in `shape`, as a flat list of the right length, or as one value for all."""
-    try:
-        array = np.array(value, float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be an array of numbers with shape {shape}") from error
-    if array.size == 1:
-        array = np.full(shape, array.item())
-    if array.size != np.prod(shape) or (
-        array.ndim > 1 and array.squeeze().shape != array.reshape(shape).squeeze().shape
-    ):
-        raise InputError(f"{name} must have shape {shape}, not {array.shape}")
-    if not (np.isfinite(array) & (array >= low) & (array <= high)).all():
-        raise InputError(f"{name} must be finite" + (f" and between {low:g} and {high:g}" if low > -np.inf else ""))
-    return np.ascontiguousarray(array.reshape(shape))
-
-
-def read_probabilities(name: str, value: Any, shape: tuple[int, ...]) -> Array:
-    """Probabilities that sum to 1 along the last axis, allowing for values typed to a few decimals."""
-    array = read_array(name, value, shape, 0, 1)
-    sums = array.sum(-1, keepdims=True)
-    if (worst := np.abs(sums - 1).max()) > 0.011:
-        raise InputError(f"{name} must sum to 1, not {sums.flat[np.abs(sums - 1).argmax()]:g}")
-    return array / sums if worst > 1e-12 else array
-
-
-def table_lines(columns: list[str], **matrices: Array) -> Lines:
-    return [(name, columns[j], values) for name, matrix in matrices.items() for j, values in enumerate(matrix.T)]
+def _histograms(draws: Array, x: Array, whole: bool) -> Array:
+    """The density at `x` of each row of `draws`, from the share that lies nearby."""
+    reach = np.full(len(draws), 0.5) if whole else 0.15 * draws.std(1) + 1e-300
+    each = zip(np.sort(draws), reach, strict=True)
+    return np.array([np.diff(own.searchsorted([x - r, x + r]), axis=0)[0] / (2 * r * len(own)) for own, r in each])

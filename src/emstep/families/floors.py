@@ -10,7 +10,7 @@ import numpy as np
 
 from emstep.engine.values import Array
 from emstep.families import gaussian_kernels
-from emstep.families.family import column_moments
+from emstep.families.columns import column_moments
 
 FLOOR = 1e-8  # of a column's local variance
 CONDITION = 1e-12  # of a component's own variance in a column: below this, float64 has no digits left

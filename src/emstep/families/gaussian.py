@@ -1,6 +1,7 @@
 """The multivariate normal distribution."""
 
-from typing import Any, ClassVar, NamedTuple
+from copy import copy
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -9,16 +10,18 @@ from emstep.engine.charts import Chart
 from emstep.engine.values import Array
 from emstep.errors import BadColumn, InputError, InvalidParameters
 from emstep.families import conditionals, ellipsoids, gaussian_kernels
+from emstep.families.columns import Lines, standardized, table_lines
 from emstep.families.ellipsoids import AlignedEllipsoids, Cells, Moments, RotatedEllipsoids
-from emstep.families.family import Collect, Family, Lines, read_array, refuse_cells, standardized, table_lines
+from emstep.families.family import Collect, TiledFamily
 from emstep.families.floors import CONDITION, FLOOR, Floors, variances_of
 from emstep.families.forms import Form
+from emstep.families.parameters import Parameter, read_array
+from emstep.families.support import LARGEST_VALUE as LARGEST_VALUE
 from emstep.kernels.tiles import all_within, from_tiles, to_tiles
 
-LARGEST_VALUE = 1e140
-SMALLEST_SPREAD = 1e-140
-EMPTY = 1e-20  # rows
-MOST_COLUMNS = 5000  # for forms with a full matrix
+SMALLEST_SPREAD = 1e-140  # the squares of smaller differences underflow
+EMPTY = 1e-20  # rows; a component with fewer keeps its parameters
+MOST_COLUMNS = 5000  # for forms with a full matrix, which then takes 200 MB a component
 
 
 class GaussianParams(NamedTuple):
@@ -27,16 +30,21 @@ class GaussianParams(NamedTuple):
     """(k, d) variances for a diagonal form or a single column, else (k, d, d)."""
 
 
-class Gaussian(Family):
-    """`covariance` is full, tied, diag, spherical or one of mclust's 14 codes.
+class Gaussian(TiledFamily):
+    """Normal components with `means` (k, d) and `covariances` of a form: full, tied, diag, spherical or mclust's code.
 
     `ridge` is added to every variance at each step, as scikit-learn's `reg_covar` is; `min_variance` is a floor.
     Both are in the data's units, and neither is needed to keep a fit finite.
+
+    >>> from emstep import Mixture
+    >>> Mixture(Gaussian("diag")).fit([[0, 1], [2, 5]]).covariances_
+    array([[1., 4.]])
     """
 
-    name = "gaussian"
+    parameters = {"means": Parameter("mean", -LARGEST_VALUE, LARGEST_VALUE), "covariances": Parameter("variance")}
     Params: ClassVar[Any] = GaussianParams
-    discrete = False
+    batched = needs_every_value = False
+    plain_normal = True
 
     def __init__(self, covariance: str = "full", ridge: float = 0.0, min_variance: float = 0.0) -> None:
         self.requested = Form.named(covariance)
@@ -52,9 +60,13 @@ class Gaussian(Family):
         extras = {"ridge": self.ridge, "min_variance": self.min_variance}
         return {"covariance": self.requested.name} | {name: value for name, value in extras.items() if value}
 
-    def check(self, values: Array) -> None:
-        if max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) > np.float64(LARGEST_VALUE):
-            refuse_cells(np.abs(values) > np.float64(LARGEST_VALUE), values, "is infinite, or too large to square")
+    def covariance_widths(self, n_columns: int) -> list[int]:
+        return [n_columns]
+
+    def with_covariance(self, code: str) -> Self:
+        other = copy(self)
+        other.requested = Form.named(code)
+        return other
 
     def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
         if not self.form.diagonal and self.n_columns > MOST_COLUMNS:
@@ -93,7 +105,7 @@ class Gaussian(Family):
             log_densities += corrections
         return log_densities, lambda weights: moments(weights, weights)
 
-    def maximize(self, params: Any, stats: Any) -> Any:
+    def estimate(self, params: Any, stats: Any) -> Any:
         return GaussianParams(*self.update_ellipsoids(params, stats, stats.masses))
 
     def update_ellipsoids(self, params: Any, moments: Moments, counts: Array) -> tuple[Array, Array]:
@@ -159,6 +171,9 @@ class Gaussian(Family):
             return flat
         return self.floors.spike(params.means, params.covariances, counts)
 
+    def soften(self, params: Any) -> Any:
+        return params
+
     def units(self, params: Any) -> Any:
         if params.covariances.ndim == 2:
             return GaussianParams(np.sqrt(params.covariances), params.covariances)
@@ -214,7 +229,7 @@ class Gaussian(Family):
     def read(self, name: str, value: Any, k: int) -> Array:
         d = self.n_columns
         if name == "means":
-            return read_array(name, value, (k, d), -LARGEST_VALUE, LARGEST_VALUE)
+            return super().read(name, value, k)
         working = (k, d) if self.form.diagonal else (k, d, d)
         if np.isscalar(value) or (len(np.shape(value)) == 1 and len(value) == 1):
             compact = read_array(name, value, ()) * (1 if self.form.diagonal else np.eye(d))
@@ -237,6 +252,18 @@ class Gaussian(Family):
 
     def table(self, params: Any, columns: list[str]) -> Lines:
         return table_lines(columns, mean=params.means, variance=variances_of(params.covariances))
+
+    def moments(self, params: Any) -> tuple[Array, Array]:
+        return params.means, variances_of(params.covariances)
+
+    def column_density(self, params: Any, column: int, x: Array) -> Array:
+        means, variances = (np.ascontiguousarray(both[:, [column]]) for both in self.moments(params))
+        single = params._replace(means=means, covariances=variances)
+        return np.exp(self.with_columns(1).log_density(single, x[:, None]).T)
+
+    def contours(self, params: Any, columns: list[int], coverage: float) -> tuple[Array, Array, Array]:
+        held, radii = params.covariances[:, columns], np.full(len(params.means), np.sqrt(-2 * np.log1p(-coverage)))
+        return params.means[:, columns], full_matrices(held if held.ndim == 2 else held[:, :, columns]), radii
 
 
 def full_matrices(covariances: Array) -> Array:

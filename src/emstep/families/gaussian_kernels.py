@@ -16,7 +16,7 @@ BLOCK = 32  # groups of rows that stay in the cache while every component visits
 
 @kernel
 def diagonal_exponents(
-    tiles: Array, means: Array, precisions: Array, offsets: Array, has_holes: bool, out: Array
+    tiles: Array, means: Array, precisions: Array, offsets: Array, has_missing: bool, out: Array
 ) -> None:
     """out[row, c] = offsets[c] - (squared distance over the row's present cells) / 2."""
     k, d = means.shape
@@ -28,7 +28,7 @@ def diagonal_exponents(
                 x = lanes.load(tiles, (g, j))
                 t0, t1 = x - lanes.at(means, (c0, j)), x - lanes.at(means, (c1, j))
                 t0, t1 = t0 * t0, t1 * t1
-                if has_holes:
+                if has_missing:
                     t0, t1 = lanes.maximum(t0, 0.0), lanes.maximum(t1, 0.0)
                 sum0 += t0 * lanes.at(precisions, (c0, j))
                 sum1 += t1 * lanes.at(precisions, (c1, j))
@@ -106,7 +106,7 @@ def mark_active(weights: Array, marks: Array, running: Array, masses: Array) -> 
 
 @kernel
 def diagonal_moments(
-    tiles: Array, means: Array, weights: Array, marks: Array, has_holes: bool, active: Array, moments: Array
+    tiles: Array, means: Array, weights: Array, marks: Array, has_missing: bool, active: Array, moments: Array
 ) -> None:
     """Add the weighted deviations to moments[2 c], and their squares to moments[2 c + 1]."""
     k, d = means.shape
@@ -123,7 +123,7 @@ def diagonal_moments(
                 for place in range(n_active):
                     g = lanes.at(active, (place,))
                     t0, t1 = lanes.load(tiles, (g, j0)) - mean0, lanes.load(tiles, (g, j1)) - mean1
-                    if has_holes:
+                    if has_missing:
                         t0, t1 = lanes.if_above(t0 * t0, 0.0, t0, 0.0), lanes.if_above(t1 * t1, 0.0, t1, 0.0)
                     w = lanes.load(weights, (g, c))
                     u0, u1 = w * t0, w * t1

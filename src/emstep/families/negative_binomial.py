@@ -11,28 +11,13 @@ import scipy
 from emstep.engine import charts
 from emstep.engine.charts import Chart
 from emstep.engine.values import Array
-from emstep.errors import InvalidParameters
 from emstep.families import lookup
-from emstep.families.counts import LARGEST_COUNT, refuse_non_counts
-from emstep.families.family import (
-    NEGLIGIBLE_COUNT,
-    Collect,
-    Family,
-    Lines,
-    column_moments,
-    ratio,
-    read_array,
-    short_of_zero,
-    standardized,
-    table_lines,
-)
+from emstep.families.columns import column_moments, ratio, standardized
+from emstep.families.family import Collect, TiledFamily
+from emstep.families.parameters import NEGLIGIBLE_COUNT, MeanCount, Positive
+from emstep.families.support import COUNTS
 
-SMALLEST_SIZE, LARGEST_SIZE = 1e-4, 1e5  # the largest is as good as Poisson
-
-
-class NegativeBinomialParams(NamedTuple):
-    means: Array
-    sizes: Array
+SMALLEST_SIZE, LARGEST_SIZE = 1e-4, 1e5  # the largest is as good as Poisson; beyond it the gamma functions lose digits
 
 
 class Levels(NamedTuple):
@@ -50,15 +35,19 @@ class Levels(NamedTuple):
         return self.columns + 1j * self.counts  # complex numbers sort by real part, then imaginary
 
 
-class NegativeBinomial(Family):
-    name = "negative-binomial"
-    Params = NegativeBinomialParams
+class NegativeBinomial(TiledFamily):
+    """Columns of counts with variance mean + mean^2 / size. The parameters are `means` and `sizes`, (k, columns).
 
-    def check(self, values: Array) -> None:
-        refuse_non_counts(values)
+    >>> from emstep import Mixture
+    >>> Mixture(NegativeBinomial()).fit([[0], [1], [2], [13]]).means_
+    array([[4.]])
+    """
+
+    support = COUNTS
+    parameters = {"means": MeanCount("mean"), "sizes": Positive("size", SMALLEST_SIZE, LARGEST_SIZE)}
 
     def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
-        self.overall = column_moments(sample, sample_weights)[0]
+        self.overall = self.Params(column_moments(sample, sample_weights)[0][None], np.full((1, self.n_columns), 5.0))
         self.levels = Levels.of(values)
         self.level_keys = self.levels.keys()
         self.firsts = np.searchsorted(self.levels.columns, np.arange(self.n_columns))
@@ -76,14 +65,6 @@ class NegativeBinomial(Family):
     def embed(self, values: Array) -> Array:
         return standardized(np.log1p(values))
 
-    def pooled(self, k: int) -> Any:
-        return NegativeBinomialParams(self.overall[None].repeat(k, 0), np.full((k, self.n_columns), 5.0))
-
-    def prepare(self, params: Any) -> Any:
-        if not (params.means.min() >= 0 and params.sizes.min() > 0):
-            raise InvalidParameters("means must not be negative, and sizes must be positive")
-        return params
-
     def evaluate(self, prepared: Any, cells: tuple[Array, Levels]) -> tuple[Array, Collect]:
         positions, levels = cells
         k = len(prepared.means)
@@ -100,11 +81,11 @@ class NegativeBinomial(Family):
     def _by_column(self, terms: Array) -> Array:
         return np.add.reduceat(terms, self.firsts, axis=1)
 
-    def maximize(self, params: Any, stats: Array) -> Any:
+    def estimate(self, params: Any, stats: Array) -> Any:
         means = params.means
         if "means" not in self.fixed:
             means = ratio(self._by_column(stats * self.levels.counts), self._by_column(stats), means)
-        return NegativeBinomialParams(
+        return self.Params(
             means, params.sizes if "sizes" in self.fixed else self._better_sizes(means, params.sizes, stats)
         )
 
@@ -135,18 +116,11 @@ class NegativeBinomial(Family):
             histogram * (terms - (scipy.special.digamma(sizes) + np.log1p(means / sizes))[:, self.levels.columns])
         )
 
-    def project(self, params: Any, plain: Any) -> Any:
-        means, sizes = map(short_of_zero, params, plain)
-        return NegativeBinomialParams(means, np.clip(sizes, SMALLEST_SIZE, LARGEST_SIZE))
-
     def slack(self, params: Any) -> float:
         return 1e-14 * float((params.sizes.max(0) + params.means.max(0)).sum())  # the gamma functions cancel
 
     def units(self, params: Any) -> Any:
-        return NegativeBinomialParams(np.sqrt(0.1 + params.means * (1 + params.means / params.sizes)), 3 * params.sizes)
-
-    def sizes(self, k: int) -> list[int]:
-        return [k * self.n_columns] * 2
+        return self.Params(np.sqrt(0.1 + self.moments(params)[1]), 3 * params.sizes)
 
     def charts(self, params: Any, counts: Array) -> list[Chart]:
         empty = params.means * counts[:, None] < NEGLIGIBLE_COUNT
@@ -157,19 +131,15 @@ class NegativeBinomial(Family):
         means, sizes = params
         surplus = self._by_column(stats * self.levels.counts) - means * self._by_column(stats)
         by_means = ratio(surplus, means * (1 + means / sizes), np.zeros_like(means))
-        return NegativeBinomialParams(by_means, self._size_slope(means, sizes, stats))
+        return self.Params(by_means, self._size_slope(means, sizes, stats))
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         return rng.negative_binomial(
             params.sizes[components], (params.sizes / (params.sizes + params.means))[components]
         )
 
-    def read(self, name: str, value: Any, k: int) -> Array:
-        limits = (0, LARGEST_COUNT) if name == "means" else (SMALLEST_SIZE, LARGEST_SIZE)
-        return read_array(name, value, (k, self.n_columns), *limits)
-
-    def table(self, params: Any, columns: list[str]) -> Lines:
-        return table_lines(columns, mean=params.means, size=params.sizes)
+    def moments(self, params: Any) -> tuple[Array, Array]:
+        return params.means, params.means * (1 + params.means / params.sizes)
 
 
 def _log_masses(levels: Levels, means: Array, sizes: Array) -> Array:

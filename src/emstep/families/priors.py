@@ -6,15 +6,9 @@ from typing import Any
 import numpy as np
 
 from emstep.engine.values import Array
-from emstep.families import Binomial, Categorical, Product
+from emstep.families.columns import ratio
 from emstep.families.ellipsoids import Moments
-from emstep.families.family import ratio
-from emstep.families.multinomial import Multinomial
-
-
-def log_dirichlet(pseudocounts: Any, probabilities: Array) -> float:
-    """Up to a constant. A probability that is zero stays so, and the prior does not speak of it."""
-    return float((pseudocounts * np.log(np.abs(probabilities) + (probabilities == 0))).sum())
+from emstep.families.parameters import log_dirichlet as log_dirichlet
 
 
 class Prior:
@@ -45,26 +39,10 @@ class Pseudocounts(Prior):
     amount: Any
 
     def maximize(self, family: Any, params: Any, stats: Any) -> Any:
-        return family.maximize(params, self._added(family, params, stats))
-
-    def _added(self, family: Any, params: Any, stats: Any) -> Any:
-        if isinstance(family, Product):
-            return tuple(map(self._added, family.families, params, stats))
-        if not isinstance(family, (Categorical, Binomial, Multinomial)):
-            return stats
-        successes = self.amount * (params.probabilities > 0)
-        if isinstance(family, Binomial):
-            failures = self.amount * (params.probabilities < 1)
-            return stats._replace(counts=stats.counts + successes, exposures=stats.exposures + successes + failures)
-        return stats + successes
+        return family.maximize(params, family.with_pseudocounts(params, stats, self.amount))
 
     def log_density(self, family: Any, params: Any) -> float:
-        if isinstance(family, Product):
-            return sum(map(self.log_density, family.families, params))
-        if not isinstance(family, (Categorical, Binomial, Multinomial)):
-            return 0.0
-        failures = log_dirichlet(self.amount, 1 - params.probabilities) if isinstance(family, Binomial) else 0.0
-        return log_dirichlet(self.amount, params.probabilities) + failures
+        return family.log_pseudocounts(params, self.amount)
 
 
 @dataclass(frozen=True)

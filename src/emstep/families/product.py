@@ -12,16 +12,22 @@ from emstep.engine import charts
 from emstep.engine.charts import Chart
 from emstep.engine.values import Array
 from emstep.errors import BadCell, BadColumn, InputError
-from emstep.families.family import Collect, Family, Lines
+from emstep.families.catalogue import family_fields, family_from
+from emstep.families.columns import Labels, Lines, Marginal, NamedColumns
+from emstep.families.family import Collapse, Collect, Family, TiledFamily
 
 
-class Product(Family):
+class Product(TiledFamily):
     """Pairs of a family and the positions of its columns, independent of each other within a component.
 
-    Parameters are a tuple with each part's. By name they are "gaussian.means", "poisson.rates" and so on.
-    """
+    Parameters are a tuple with each part's. By name they are "gaussian.means", "poisson.rates" and so on. Where the
+    data have column names, a part may give its columns by name.
 
-    name = "product"
+    >>> from emstep import Mixture, families
+    >>> both = Product([(families.Gaussian(), [0]), (families.Poisson(), [1])])
+    >>> Mixture(both).fit([[0.5, 1], [1.5, 5]]).poisson_rates_
+    array([[3.]])
+    """
 
     def __init__(self, parts: Iterable[tuple[Family, Sequence[Any]]]) -> None:
         pairs = list(parts)
@@ -29,7 +35,8 @@ class Product(Family):
             raise InputError("a product needs pairs of a plain family and its columns")
         self.families = [family for family, _ in pairs]
         self.columns = [list(columns) for _, columns in pairs]
-        self.discrete = all(family.discrete for family in self.families)
+        self.batched = all(family.batched for family in self.families)
+        self.needs_every_value = any(family.needs_every_value for family in self.families)
         names = [family.name for family in self.families]
         self.prefixes = [
             f"{name}{names[:i].count(name) + 1 if name in names[:i] else ''}." for i, name in enumerate(names)
@@ -42,6 +49,15 @@ class Product(Family):
     @property
     def locations(self) -> tuple[str, ...]:
         return tuple(prefix + name for prefix, part in self._labelled() for name in part.locations)
+
+    @property
+    def discrete(self) -> bool:
+        return all(family.discrete for family in self.families)
+
+    def _with_parts(self, families: Iterable[Family]) -> Self:
+        other = copy(self)
+        other.families = list(families)
+        return other
 
     def _labelled(self) -> Iterator[tuple[str, Family]]:
         return zip(self.prefixes, self.families, strict=True)
@@ -62,20 +78,34 @@ class Product(Family):
     def _shared_out(self, by_name: Mapping[str, Any]) -> list[dict[str, Any]]:
         return [{n.removeprefix(p): value for n, value in by_name.items() if n.startswith(p)} for p in self.prefixes]
 
-    def check_coverage(self, n_columns: int) -> None:
+    def with_labels(self, columns: NamedColumns) -> tuple[Self, Labels]:
+        positions = [[columns.position(column) for column in own] for own in self.columns]
+        parts, labels = zip(*self._each("with_labels", [columns.subset(own) for own in positions]), strict=True)
+        merged = {name: levels for own in labels for name, levels in own.items()}
+        return type(self)(zip(parts, positions, strict=True)), merged
+
+    def with_columns(self, n_columns: int) -> Self:
         if {column for columns in self.columns for column in columns} != set(range(n_columns)):
             raise InputError(f"the parts of a product must cover columns 0 to {n_columns - 1}, and no others")
+        sized = self._with_parts(self._each("with_columns", [len(own) for own in self.columns]))
+        sized.n_columns = n_columns
+        return sized
 
     def bind(self, values: Array, weights: Array | None = None, fixed: Iterable[str] = ()) -> Self:
-        self.check_coverage(values.shape[1])
-        bound = copy(self)
-        bound.n_columns, bound.fixed = values.shape[1], frozenset(fixed)
+        bound = self.with_columns(values.shape[1])
+        bound.fixed = frozenset(fixed)
         own_fixed = self._shared_out(dict.fromkeys(bound.fixed))
         bound.families = list(self._on_columns("bind", values, [weights] * len(own_fixed), own_fixed))
         return bound
 
-    def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
-        """The parts survey their own columns in `bind`."""
+    def grouped(self, k: int) -> Self:
+        return super().grouped(k)._with_parts(self._each("grouped", shared=[k]))
+
+    def covariance_widths(self, n_columns: int) -> list[int]:
+        return [width for own in self._each("covariance_widths", list(map(len, self.columns))) for width in own]
+
+    def with_covariance(self, code: str) -> Self:
+        return self._with_parts(self._each("with_covariance", shared=[code]))
 
     def check(self, values: Array) -> None:
         self._on_columns("check", values)
@@ -89,6 +119,9 @@ class Product(Family):
     def pooled(self, k: int) -> Any:
         return self._each("pooled", shared=[k])
 
+    def from_responsibilities(self, cells: Any, weights: Array, rng: np.random.Generator) -> Any:
+        return self._each("from_responsibilities", cells, shared=[weights, rng])
+
     def prepare(self, params: Any) -> Any:
         return self._each("prepare", params)
 
@@ -101,12 +134,19 @@ class Product(Family):
     def maximize(self, params: Any, stats: Any) -> Any:
         return self._each("maximize", params, stats)
 
+    estimate = maximize
+
+    def with_pseudocounts(self, params: Any, stats: Any, amount: Any) -> Any:
+        return self._each("with_pseudocounts", params, stats, shared=[amount])
+
+    def log_pseudocounts(self, params: Any, amount: Any) -> float:
+        return sum(self._each("log_pseudocounts", params, shared=[amount]))
+
     def gradient(self, params: Any, stats: Any) -> Any:
         return self._each("gradient", params, stats)
 
     def project(self, params: Any, plain: Any) -> Any:
-        projected = self._each("project", params, plain)
-        return None if any(part is None for part in projected) else projected
+        return self._each("project", params, plain)
 
     def soften(self, params: Any) -> Any:
         return self._each("soften", params)
@@ -117,8 +157,12 @@ class Product(Family):
     def centres(self, params: Any) -> Array:
         return np.hstack(self._each("centres", params))
 
-    def collapsed(self, params: Any, counts: Array) -> tuple[int, str] | None:
+    def collapsed(self, params: Any, counts: Array) -> Collapse:
         return next(filter(None, self._each("collapsed", params, shared=[counts])), None)
+
+    def collapses(self, params: Any, counts: Array) -> list[Collapse]:
+        by_climb = zip(*self._each("collapses", params, shared=[counts]), strict=True)
+        return [next(filter(None, own), None) for own in by_climb]
 
     def slack(self, params: Any) -> float:
         return sum(self._each("slack", params))
@@ -132,11 +176,8 @@ class Product(Family):
     def sizes(self, k: int) -> list[int]:
         return [size for sizes in self._each("sizes", shared=[k]) for size in sizes]
 
-    def charts(self, params: Any, counts: Array) -> list[Chart]:
-        return list(self._each("free_parameters", params, shared=[counts]))
-
     def free_parameters(self, params: Any, counts: Array) -> Chart:
-        return charts.combine(lambda *parts: parts, *self.charts(params, counts))
+        return charts.combine(lambda *parts: parts, *self._each("free_parameters", params, shared=[counts]))
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         rows = np.empty((len(components), self.n_columns))
@@ -154,9 +195,6 @@ class Product(Family):
     def restore(self, fields: Mapping[str, Any], k: int) -> Any:
         return self._each("restore", self._shared_out(fields), shared=[k])
 
-    def named(self, params: Any) -> dict[str, Array]:
-        return self._merged(self._each("named", params))
-
     def export(self, params: Any) -> dict[str, Any]:
         return self._merged(self._each("export", params))
 
@@ -166,9 +204,25 @@ class Product(Family):
     def options(self) -> dict[str, Any]:
         return {"parts": list(zip(self.families, self.columns, strict=True))}
 
+    def fields(self) -> dict[str, Any]:
+        return {"parts": [family_fields(part) | {"columns": columns} for part, columns, _ in self.parts()]}
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, Any]) -> Self:
+        return cls((family_from(part, len(part["columns"])), part["columns"]) for part in fields["parts"])
+
+    def parts(self, params: Any = None) -> list[tuple[Family, list[int], Any]]:
+        return list(zip(self.families, self.columns, params or [None] * len(self.families), strict=True))
+
     def table(self, params: Any, columns: list[str]) -> Lines:
-        names = [[columns[position] for position in positions] for positions in self.columns]
-        return [line for lines in self._each("table", params, names) for line in lines]
+        return [line for part, at, own in self.parts(params) for line in part.table(own, [columns[j] for j in at])]
+
+    def marginals(self, params: Any, columns: list[str], rows: Array | None = None) -> list[Marginal]:
+        return [
+            marginal._replace(position=at[marginal.position])
+            for part, at, own in self.parts(params)
+            for marginal in part.marginals(own, [columns[j] for j in at], None if rows is None else rows[:, at])
+        ]
 
 
 @contextmanager

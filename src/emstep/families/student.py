@@ -3,31 +3,26 @@
 The steps follow Peel & McLachlan (2000), Robust mixture modelling using the t distribution.
 """
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
-from emstep.engine import charts
 from emstep.engine.charts import Chart
 from emstep.engine.values import Array
 from emstep.errors import InvalidParameters
+from emstep.families.columns import Lines, table_lines
 from emstep.families.ellipsoids import Cells, Moments
-from emstep.families.family import Collect, Lines, read_array
+from emstep.families.family import Collect
 from emstep.families.gaussian import EMPTY, Gaussian
+from emstep.families.parameters import Positive
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
 from emstep.kernels.tiles import column_totals, empty_tiles
 
 FEWEST_DEGREES, MOST_DEGREES = 1.0, 200.0  # Cauchy, and as good as normal
-STARTING_DEGREES = 10.0
-
-
-class StudentParams(NamedTuple):
-    means: Array
-    covariances: Array
-    """The scale matrices. The covariance proper is df / (df - 2) times this."""
-    degrees_of_freedom: Array
+STARTING_DEGREES = 10.0  # lower lets a start ignore a true cluster, and higher lets outliers drag it
+DEGREES = Positive("degrees of freedom", FEWEST_DEGREES, MOST_DEGREES, per_column=False)
 
 
 class StudentStats(NamedTuple):
@@ -38,10 +33,19 @@ class StudentStats(NamedTuple):
 
 
 class StudentT(Gaussian):
-    """Heavy-tailed components that outliers do not drag. Each has its own degrees of freedom, from 1 to 200."""
+    """Heavy-tailed components that outliers do not drag. The arguments are those of `Gaussian`.
+
+    Each has its own `degrees_of_freedom` (k,), from 1 to 200. `covariances` are the scale matrices: the covariance
+    proper is df / (df - 2) times that.
+
+    >>> from emstep import Mixture
+    >>> Mixture(StudentT()).fit([[-1], [0], [1], [-0.5], [0.5], [1000]]).means_.round()
+    array([[0.]])
+    """
 
     name = "t"
-    Params: ClassVar[Any] = StudentParams
+    parameters = {**Gaussian.parameters, "degrees_of_freedom": DEGREES}
+    plain_normal = False
 
     def pooled(self, k: int) -> Any:
         return self.Params(*super().pooled(k), np.full(k, STARTING_DEGREES))
@@ -77,12 +81,12 @@ class StudentT(Gaussian):
 
         return log_densities, collect
 
-    def maximize(self, params: Any, stats: Any) -> Any:
+    def estimate(self, params: Any, stats: Any) -> Any:
         degrees = params.degrees_of_freedom
         if "degrees_of_freedom" not in self.fixed:
             used = stats.counts > EMPTY
             degrees = np.where(used, _best_degrees(stats.excess / np.where(used, stats.counts, 1)), degrees)
-        return StudentParams(*self.update_ellipsoids(params, stats.moments, stats.counts), degrees)
+        return self.Params(*self.update_ellipsoids(params, stats.moments, stats.counts), degrees)
 
     def project(self, params: Any, plain: Any) -> Any:
         degrees = np.clip(params.degrees_of_freedom, FEWEST_DEGREES, MOST_DEGREES)
@@ -99,13 +103,12 @@ class StudentT(Gaussian):
 
     def charts(self, params: Any, counts: Array) -> list[Chart]:
         degrees = params.degrees_of_freedom
-        at_limit = (degrees <= FEWEST_DEGREES) | (degrees >= 0.99 * MOST_DEGREES)
-        return [*super().charts(params, counts), charts.free(degrees, degrees, at_limit)]
+        return [*super().charts(params, counts), DEGREES.chart(degrees, degrees, counts)]
 
     def gradient(self, params: Any, stats: Any) -> Any:
         half = params.degrees_of_freedom / 2
         by_degrees = 0.5 * (stats.counts * (np.log(half) - scipy.special.digamma(half)) - stats.excess)
-        return StudentParams(*self.ellipsoid_gradient(params, stats.moments, stats.counts), by_degrees)
+        return self.Params(*self.ellipsoid_gradient(params, stats.moments, stats.counts), by_degrees)
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         degrees = params.degrees_of_freedom[components]
@@ -114,12 +117,17 @@ class StudentT(Gaussian):
 
     def read(self, name: str, value: Any, k: int) -> Array:
         if name == "degrees_of_freedom":
-            return read_array(name, value, (k,), FEWEST_DEGREES, MOST_DEGREES)
+            return DEGREES.read(name, value, (k,))
         return super().read(name, value, k)
 
     def table(self, params: Any, columns: list[str]) -> Lines:
-        lines = [(name.replace("variance", "scale"), *rest) for name, *rest in super().table(params, columns)]
-        return [*lines, ("degrees of freedom", "", params.degrees_of_freedom)]  # type: ignore[list-item]
+        means, scales = self.moments(params)
+        return table_lines(columns, mean=means, scale=scales, **{DEGREES.label: params.degrees_of_freedom})
+
+    def contours(self, params: Any, columns: list[int], coverage: float) -> tuple[Array, Array, Array]:
+        means, scales, _ = super().contours(params, columns, coverage)
+        degrees = params.degrees_of_freedom
+        return means, scales, np.sqrt(degrees * np.expm1(-2 * np.log1p(-coverage) / degrees))
 
 
 def _best_degrees(excess: Array) -> Array:

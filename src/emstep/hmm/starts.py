@@ -13,7 +13,6 @@ import numpy as np
 
 from emstep.engine.values import Array
 from emstep.families import Family
-from emstep.hmm.mixed_emissions import GaussianMixtures
 from emstep.hmm.series import Series
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
@@ -156,8 +155,6 @@ class HmmStarter:
     @cached_property
     def _emissions(self) -> Callable[[Array], Any]:
         """From each value's memberships."""
-        if isinstance(self.family, GaussianMixtures):
-            return self.family.starts_from(self.series.values, self.rng)
         # A starter blends in about one of its rows, and each of these stands for many.
         repeats = max(1, len(self.series) / len(self.series.values) / 10)
         return lambda memberships: self.values.from_memberships(repeats * memberships)[1]

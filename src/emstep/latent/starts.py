@@ -33,7 +33,6 @@ class Starter:
         self.weights = np.ones(len(values)) if weights is None else weights
         self.block = block or encode_block(family, values, weights)
         self.pooled = family.pooled(k)
-        _, self._collect = family.evaluate(family.prepare(self.pooled), self.block.cells)
         # A little of every row in every component: EM never leaves a zero probability or a singular covariance.
         self._blend = (1.0 if family.discrete else 1e-3) / len(values)
 
@@ -52,7 +51,8 @@ class Starter:
     def from_memberships(self, memberships: Array) -> Start:
         weighted = (memberships + self._blend) * self.weights[:, None]
         counts = weighted.sum(0)
-        return counts / counts.sum(), self.family.maximize(self.pooled, self._collect(to_tiles(weighted, padding=0)))
+        tiles = to_tiles(weighted, padding=0)
+        return counts / counts.sum(), self.family.from_responsibilities(self.block.cells, tiles, self.rng)
 
     def memberships(self, shares: Array, components: Any) -> tuple[Array, Array]:
         """The (rows, components) responsibilities under given parameters, and each row's log-likelihood."""

@@ -9,8 +9,8 @@ from emstep.data.streaming import as_table
 from emstep.engine import Fit, Settings, solve
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.families import Binomial, Family
-from emstep.families.given import name_set, read_given
+from emstep.families import Family
+from emstep.families.given import name_set, read_given, set_apart
 from emstep.mixture.fitted import NOT_IDENTIFIED, FittedMixture
 from emstep.mixture.model import MixtureModel, MixtureParams
 
@@ -36,7 +36,9 @@ def fit_mixture(
     """
     fixed = name_set(fixed)
     table = usable_rows(family, as_table(family, values, weights, k), k)
-    family = family.bind(table.values, table.weights, fixed - {"weights"})
+    family = set_apart(family, ["weights"], table.values.shape[1]).bind(
+        table.values, table.weights, fixed - {"weights"}
+    )
     given = read_given(family, k, {"weights": (k,)}, start or {}, fixed)
     rows = Rows.of(table, family, k)
     model = MixtureModel(family, k, rows.total_weight, given, "weights" in fixed, start_kind)
@@ -69,11 +71,7 @@ def describe_fit(model: MixtureModel, fit: Fit) -> FittedMixture:
 
 
 def _what_is_identified(model: MixtureModel, params: MixtureParams) -> str:
-    known = "the probability of each possible row"
-    if isinstance(model.family, Binomial):
-        rates = ", ".join(f"{rate:.6g}" for rate in params.weights @ params.components.probabilities)
-        overall = f"the overall success rate ({rates})"
-        known = overall if model.family.n_distinguishable() == 1 else f"{known}, and so {overall}"
+    known = model.family.what_is_identified(params.weights, params.components)
     return (
         f"{NOT_IDENTIFIED}: the model has {model.n_parameters} free parameters, but such data determine at most "
         f"{model.family.n_distinguishable():.0f}, so other values fit equally well. What is identified is {known}."

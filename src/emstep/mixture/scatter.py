@@ -6,47 +6,38 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from emstep.engine.values import Array
-from emstep.families import Gaussian, StudentT
-from emstep.families.catalogue import parts_with
-from emstep.families.gaussian import GaussianParams, full_matrices
-from emstep.imputation.normal import impute
+from emstep.families import conditionals
+from emstep.families.columns import Marginal, most_telling
+from emstep.kernels.tiles import from_tiles, to_tiles
 from emstep.mixture.fitted import FittedMixture
-from emstep.mixture.model import MixtureParams
 from emstep.shell.report.components import MOST_COMPONENTS, Components
 from emstep.shell.report.marks import dots
 from emstep.shell.report.sample import Sample, some_of
 from emstep.shell.report.style import INK, MOST_OUTLINED, colour, label, marker
-from emstep.shell.report.traits import Trait, most_telling
 from emstep.shell.report.view import Panel
 
-MOST_POINTS = 5000
-MOST_PROJECTED = 40
+MOST_POINTS = 5000  # more would hide each other and swell the page
+MOST_PROJECTED = 40  # columns; more cost cubic time and add little to a plane
 COVERAGE = 0.9
 RIDGE = 0.02  # of each column's variance within clusters; without it a direction of pure rounding could be chosen
 
 
 class Ellipsoids(NamedTuple):
-    traits: list[Trait]
+    marginals: list[Marginal]
     means: Array
     covariances: Array
     radii: Array
     """Of the ellipses that hold `COVERAGE` of each component in any plane, in its standard deviations."""
 
 
-def ellipsoids_of(mixture: FittedMixture, traits: list[Trait]) -> Ellipsoids | None:
-    """Of the first part of the family that has two continuous columns among the `traits`."""
-    for part, positions, own in parts_with(mixture.family, mixture.params.components):
+def ellipsoids_of(mixture: FittedMixture, marginals: list[Marginal]) -> Ellipsoids | None:
+    """Of the first part of the family that has two continuous columns among the `marginals`."""
+    for part, positions, own in mixture.family.parts(mixture.params.components):
         index = {position: j for j, position in enumerate(positions)}
-        usable = [trait for trait in traits if trait.position in index]
-        if isinstance(part, Gaussian) and len(usable) > 1:
+        if len(usable := [marginal for marginal in marginals if marginal.position in index]) > 1:
             usable = most_telling(usable, mixture.params.weights, MOST_PROJECTED)
-            at = [index[trait.position] for trait in usable]
-            held = own.covariances[:, at]
-            degrees = own.degrees_of_freedom if isinstance(part, StudentT) else np.full(mixture.k, 1e9)
-            radii = np.sqrt(degrees * np.expm1(-2 * np.log(1 - COVERAGE) / degrees))
-            return Ellipsoids(
-                usable, own.means[:, at], full_matrices(held if held.ndim == 2 else held[:, :, at]), radii
-            )
+            if contours := part.contours(own, [index[marginal.position] for marginal in usable], COVERAGE):
+                return Ellipsoids(usable, *contours)
     return None
 
 
@@ -69,16 +60,16 @@ def best_plane(weights: Array, means: Array, covariances: Array) -> tuple[Array,
 
 def scatter_panel(shapes: Ellipsoids, components: Components, sample: Sample | None, labels: Any) -> Panel:
     """`labels()` gives the cluster of each row of the sample."""
-    traits, k = shapes.traits, len(components.weights)
-    projected, positions = len(traits) > 2, np.array([trait.position for trait in traits])
+    marginals, k = shapes.marginals, len(components.weights)
+    projected, positions = len(marginals) > 2, np.array([marginal.position for marginal in marginals])
 
     def draw(ax: Axes) -> None:
-        plane, origin, names = np.eye(2), np.zeros(2), [label(trait.name) for trait in traits]
+        plane, origin, names = np.eye(2), np.zeros(2), [label(marginal.name) for marginal in marginals]
         if projected:
             plane, loadings = best_plane(components.weights, shapes.means, shapes.covariances)
             origin = components.weights @ shapes.means
             kinds = ["Discriminant 1" if k > 1 else "Component 1", "Discriminant 2" if k > 2 else "Component 2"]
-            leaders = [label(traits[j].name, 20) for j in np.abs(loadings).argmax(0)]
+            leaders = [label(marginals[j].name, 20) for j in np.abs(loadings).argmax(0)]
             names = [f"{kind}\n(led by {leader})" for kind, leader in zip(kinds, leaders, strict=True)]
         if sample is not None:
             drawn = some_of(len(sample.rows), MOST_POINTS)
@@ -106,17 +97,16 @@ def scatter_panel(shapes: Ellipsoids, components: Components, sample: Sample | N
         caption = f"Rows, coloured by their likeliest cluster. {caption}{sample.remark(MOST_POINTS)}"
     if projected:
         aim = "best separates the clusters" if k > 1 else "shows most of their variation"
-        which = " that differ most" * (len(traits) == MOST_PROJECTED)
-        caption += f" The {len(traits)} columns{which} are projected onto the plane that {aim}."
+        which = " that differ most" * (len(marginals) == MOST_PROJECTED)
+        caption += f" The {len(marginals)} columns{which} are projected onto the plane that {aim}."
     if sample is not None and np.isnan(sample.values[:, positions]).any():
-        caption += " Missing cells take their expected values." if projected else " Rows with a hole are not drawn."
+        caption += " Missing cells take their expected values." if projected else " Incomplete rows are not drawn."
     return Panel("scatter", caption, draw)
 
 
 def _filled(rows: Array, shapes: Ellipsoids, component: int) -> Array:
-    if not np.isnan(rows).any():
+    """With the component's conditional means in the missing cells."""
+    if not len(incomplete := conditionals.rows_by_pattern(np.isnan(rows))):
         return rows
-    family = Gaussian()
-    family.n_columns = rows.shape[1]
-    params = GaussianParams(shapes.means[[component]], shapes.covariances[[component]])
-    return impute(FittedMixture(family, MixtureParams(np.ones(1), params), 0.0, True, len(rows)), rows)
+    mean, precision = shapes.means[component].copy(), np.linalg.inv(shapes.covariances[component])
+    return from_tiles(conditionals.fill(to_tiles(rows), incomplete, mean, precision)[0], len(rows))

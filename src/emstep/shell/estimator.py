@@ -27,7 +27,7 @@ class Estimator(BaseEstimator):
 
     def _set_parameters(self, by_name: Mapping[str, Any], variables: Variables) -> None:
         for name, value in by_name.items():
-            setattr(self, name.replace(".", "_") + "_", deepcopy(value))
+            setattr(self, name.replace(".", "_").replace("-", "_") + "_", deepcopy(value))
         if labels := variables.labels:
             self.categories_ = [labels[column] for column in variables.columns if column in labels]
 

@@ -4,31 +4,38 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
+from inspect import signature
 from typing import Any
 
 import click
 
 from emstep.data.variables import Variables
 from emstep.errors import InputError
-from emstep.families.catalogue import FAMILIES
+from emstep.families.catalogue import registered
 from emstep.latent.family_choice import FamilyChoice
 from emstep.shell.options import Command
 
 
-def family_options(command: Command) -> Command:
-    """Adds --family, --covariance and --trials to a click command, which receives them as one argument, `choice`."""
+class _FamilyOption(click.Option):
+    """Lists the families only when help is asked for, as that imports them all."""
 
-    @click.option(
-        "--family",
-        multiple=True,
-        metavar="NAME[:A,B]",
-        help=f"{', '.join(FAMILIES)}, or mixed to judge by column. Repeat it with columns to combine families.",
-    )
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        names = ", ".join(registered())
+        self.help = f"{names}, or mixed to judge by column. Repeat it with columns to combine families."
+        return super().get_help_record(ctx)
+
+
+def family_options(command: Command) -> Command:
+    """Adds --family, --covariance and --trials, which are the keywords of `choose_family`."""
+
+    @click.option("--family", cls=_FamilyOption, multiple=True, metavar="NAME[:A,B]", help="The distribution.")
     @click.option("--covariance", metavar="FORM", help="full, tied, diag, spherical, or one of mclust's 14 codes.")
     @click.option("--trials", metavar="N|COL", help="The trials behind binomial counts.")
     @wraps(command)
-    def with_choice(family: tuple[str, ...], covariance: str | None, trials: str | None, **given: Any) -> None:
-        command(choice=FamilyChoice(family, covariance, trials), **given)
+    def with_choice(**given: Any) -> None:
+        if {"choice", "emissions"} & signature(command).parameters.keys():
+            given["choice"] = FamilyChoice(given.pop("family"), given.pop("covariance"), given.pop("trials"))
+        command(**given)
 
     return with_choice
 

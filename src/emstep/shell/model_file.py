@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from emstep.data.output import PathLike, to_json
 from emstep.errors import InputError
+from emstep.families.catalogue import UnknownFamily
 
 FORMAT_VERSION = 1
 LARGEST_FILE = 1 << 30
@@ -37,6 +38,8 @@ def read_model(path: PathLike, builders: Mapping[str, Callable[[dict[str, Any]],
         raise InputError(f"{path} holds a model of kind {kind!r}; expected {' or '.join(builders)}")
     try:
         return builders[kind](document)
+    except UnknownFamily as error:
+        raise InputError(f"{path}: {error}") from None
     except KeyError as error:
         raise InputError(f"{path} is damaged: {error} is missing or unknown") from error
     except (ValueError, TypeError, IndexError, AttributeError, OverflowError) as error:

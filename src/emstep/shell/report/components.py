@@ -11,18 +11,16 @@ from matplotlib.axes import Axes
 from emstep.engine import StandardErrors
 from emstep.engine.values import Array
 from emstep.families import Family
-from emstep.families.catalogue import parts_of
-from emstep.families.family import Lines
+from emstep.families.columns import Lines, Marginal, most_telling
 from emstep.shell.report.marks import heat_map, legend_above, probability_texts, rows_height, whole_ticks
 from emstep.shell.report.sample import Sample
 from emstep.shell.report.style import INK, MOST_OUTLINED, PALE, colour, label
 from emstep.shell.report.text import estimate, listed, number, percent, shortened
-from emstep.shell.report.traits import Trait, most_telling
 from emstep.shell.report.view import HALF, PageTable, Panel
 
-MOST_PROFILED = 30
+MOST_PROFILED = 30  # lines of a heat map; more cannot be labelled
 MOST_COMPONENTS = 30  # in a legend or a table
-MOST_LINES = 120
+MOST_LINES = 120  # of a table; the model file has the rest
 
 
 class Components(NamedTuple):
@@ -60,12 +58,12 @@ class Components(NamedTuple):
             [self.noun.capitalize(), *self.names[:k]], rows, caption.strip(), [None, *map(colour, range(k))]
         )
 
-    def profile(self, kind: str, traits: list[Trait], spreads: bool = False) -> Panel:
+    def profile(self, kind: str, marginals: list[Marginal], spreads: bool = False) -> Panel:
         """With `spreads` it also has a line for the standard deviation of each continuous column."""
-        shown = most_telling(traits, self.weights, MOST_PROFILED)
-        means, names = np.array([trait.means for trait in shown]), [trait.name for trait in shown]
-        varying = [trait for trait in shown if spreads and trait.density and not trait.whole]
-        shares = all(trait.density is None for trait in shown)
+        shown = most_telling(marginals, self.weights, MOST_PROFILED)
+        means, names = np.array([marginal.means for marginal in shown]), [marginal.name for marginal in shown]
+        varying = [marginal for marginal in shown if spreads and marginal.density and not marginal.whole]
+        shares = all(marginal.density is None for marginal in shown)
 
         def draw(ax: Axes) -> None:
             if shares:
@@ -79,15 +77,15 @@ class Components(NamedTuple):
                     (means.min(), means.max() + 1e-9),
                 )
             else:
-                sds = [np.sqrt(trait.variances) for trait in varying]
+                sds = [np.sqrt(marginal.variances) for marginal in varying]
                 lines = zip([*shown, *varying], [*means, *sds], strict=True)
-                shades = np.array([trait.standardized(self.weights, line) for trait, line in lines])
+                shades = np.array([marginal.standardized(self.weights, line) for marginal, line in lines])
                 texts = [[number(value, np.ptp(line), 3) for value in line] for line in (*means, *sds)]
                 reach = float(np.clip(np.abs(shades).max(), 2, 3))
                 heat_map(
                     ax,
                     shades,
-                    names + [f"spread of {trait.name}" for trait in varying],
+                    names + [f"spread of {marginal.name}" for marginal in varying],
                     self.names,
                     "SDs from the overall mean",
                     texts,
@@ -98,11 +96,13 @@ class Components(NamedTuple):
         caption = f"The {'probability of each outcome' if shares else 'mean of each column'} in each {self.noun}."
         caption += "" if shares else " Red is above average and blue below, in standard deviations."
         caption += " Spread is the standard deviation (for t, the scale)." * bool(varying)
-        caption += f" These are the {len(shown)} of {len(traits):,} that differ most." * (len(shown) < len(traits))
+        caption += f" These are the {len(shown)} of {len(marginals):,} that differ most." * (
+            len(shown) < len(marginals)
+        )
         return Panel(kind, caption, draw, (HALF, rows_height(len(shown))))
 
-    def histograms(self, traits: list[Trait], sample: Sample | None, most: int) -> list[Panel]:
-        chosen = most_telling([trait for trait in traits if trait.density], self.weights, most)
+    def histograms(self, marginals: list[Marginal], sample: Sample | None, most: int) -> list[Panel]:
+        chosen = most_telling([marginal for marginal in marginals if marginal.density], self.weights, most)
         what = f"each {self.noun}'s fitted distribution, scaled by its share, and their sum"
         what = what if len(self.weights) > 1 else "the fitted distribution"
         lead, remark = ("A histogram of ", sample.remark()) if sample else ("The values of ", "")
@@ -114,26 +114,26 @@ class Components(NamedTuple):
             for t in chosen
         ]
 
-    def _histogram(self, trait: Trait, sample: Sample | None, ax: Axes) -> None:
-        assert trait.density is not None
-        cells = sample.values[:, trait.position] if sample else np.empty(0)
+    def _histogram(self, marginal: Marginal, sample: Sample | None, ax: Axes) -> None:
+        assert marginal.density is not None
+        cells = sample.values[:, marginal.position] if sample else np.empty(0)
         present = ~np.isnan(cells)
         masses = (np.ones(len(cells)) if sample is None or sample.weights is None else sample.weights)[present]
-        edges, outside = _edges(trait, self.weights, cells[present], masses.sum()), ""
+        edges, outside = _edges(marginal, self.weights, cells[present], masses.sum()), ""
         if present.any():
             heights = np.histogram(cells[present], edges, weights=masses)[0] / masses.sum()
             ax.stairs(heights / np.diff(edges), edges, fill=True, color=PALE)
             if n_outside := int(((cells < edges[0]) | (cells > edges[-1])).sum()):
                 outside = f" ({n_outside:,} beyond the axis)"
         x = np.linspace(edges[0], edges[-1], 400)
-        if trait.whole:
+        if marginal.whole:
             x = np.unique(x.clip(edges[0] + 0.5, edges[-1] - 0.5).round())
             whole_ticks(ax.xaxis)
         else:  # a narrow component must not fall between the points
-            near = trait.means[:, None] + np.sqrt(trait.variances)[:, None] * np.linspace(-4, 4, 33)
+            near = marginal.means[:, None] + np.sqrt(marginal.variances)[:, None] * np.linspace(-4, 4, 33)
             x = np.unique(np.append(x, near[:MOST_COMPONENTS].clip(edges[0], edges[-1])))
-        curves = self.weights[:, None] * trait.density(x)
-        points = "o" if trait.whole and len(x) <= 45 else ""
+        curves = self.weights[:, None] * marginal.density(x)
+        points = "o" if marginal.whole and len(x) <= 45 else ""
         lines = [
             ax.plot(x, y, color=colour(c), lw=1.8, marker=points, ms=3.5)[0]
             for c, y in enumerate(curves[:MOST_OUTLINED])
@@ -144,13 +144,15 @@ class Components(NamedTuple):
             legend_above(ax, lines, [*self.names, "all"], self.noun)
         ax.locator_params(nbins=6)
         ax.yaxis.set_major_formatter("{x:g}")  # a shared power of ten would lie under the legend
-        ax.set(xlabel=label(trait.name) + outside, ylabel="Probability" if trait.whole else "Density", ylim=(0, None))
-        if present.any():  # nor may it flatten the data
+        ax.set(
+            xlabel=label(marginal.name) + outside, ylabel="Probability" if marginal.whole else "Density", ylim=(0, None)
+        )
+        if present.any():  # a very narrow component must not flatten the histogram
             ax.set_ylim(0, min(ax.get_ylim()[1], 3 * (heights / np.diff(edges)).max()))
 
 
 def family_words(family: Family) -> str:
-    forms = [(part.name, part.options().get("covariance")) for part, _ in parts_of(family)]
+    forms = [(part.name, part.options().get("covariance")) for part, _, _ in family.parts()]
     return listed([f"{name} ({form} covariance)" if form else name for name, form in forms])
 
 
@@ -165,18 +167,18 @@ def left_out_text(left_out: Mapping[str, str] | None) -> str:
     return f" Left out: {listed(names)}." if names else ""
 
 
-def _edges(trait: Trait, weights: Array, cells: Array, n_rows: float) -> Array:
+def _edges(marginal: Marginal, weights: Array, cells: Array, n_rows: float) -> Array:
     """Bins over the data, short of a few far outliers, or without data over the components."""
-    sds = np.sqrt(trait.variances)
-    low, high = (trait.means - 4 * sds).min(), (trait.means + 4 * sds).max()
+    sds = np.sqrt(marginal.variances)
+    low, high = (marginal.means - 4 * sds).min(), (marginal.means + 4 * sds).max()
     if len(cells) and np.ptp(cells) > 0:
         inner = np.quantile(cells, [0.005, 0.995])
-        centres = trait.means[weights >= min(0.01, weights.max())]
+        centres = marginal.means[weights >= min(0.01, weights.max())]
         reach = 0.4 * (np.ptp(inner) or np.ptp(cells))
         low = max(cells.min(), min(inner[0] - reach, centres.min()))
         high = min(cells.max(), max(inner[1] + reach, centres.max()))
     n_bins = int(np.clip(2.2 * np.sqrt(n_rows), 12, 70)) if len(cells) else 60
-    if trait.whole:
+    if marginal.whole:
         low = np.floor(max(low, 0))
         width = max(1, ceil((high - low) / 45))
         return low - 0.5 + width * np.arange(ceil((high - low + 1) / width) + 1)

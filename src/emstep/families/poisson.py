@@ -1,0 +1,57 @@
+"""Poisson counts."""
+
+from typing import Any
+
+import numpy as np
+
+from emstep.engine.values import Array
+from emstep.families.columns import column_moments, ratio, standardized
+from emstep.families.counts import CountCells, count_tiles, evaluate_counts, finite_log, log_factorial
+from emstep.families.family import Collect, TiledFamily
+from emstep.families.parameters import MeanCount
+from emstep.families.support import COUNTS
+
+
+class Poisson(TiledFamily):
+    """Columns of counts, independent within a component. The parameter is `rates`, (k, columns).
+
+    >>> from emstep import Mixture
+    >>> Mixture(Poisson()).fit([[1], [2], [6]]).rates_
+    array([[3.]])
+    """
+
+    support = COUNTS
+    parameters = {"rates": MeanCount("rate")}
+
+    def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
+        self.overall = self.Params(column_moments(sample, sample_weights)[0][None])
+
+    def encode(self, values: Array) -> CountCells:
+        self.check(values)
+        counts, exposures = count_tiles(values, 1.0)
+        return CountCells(counts, exposures, -log_factorial(counts).sum(1, keepdims=True))
+
+    def embed(self, values: Array) -> Array:
+        return standardized(np.sqrt(values))
+
+    def prepare(self, params: Any) -> Any:
+        self.validate(params)
+        return finite_log(params.rates), -params.rates
+
+    def evaluate(self, prepared: Any, cells: CountCells) -> tuple[Array, Collect]:
+        return evaluate_counts(cells, *prepared)
+
+    def estimate(self, params: Any, stats: Any) -> Any:
+        return self.Params(ratio(stats.counts, stats.exposures, params.rates))
+
+    def gradient(self, params: Any, stats: Any) -> Any:
+        return self.Params(ratio(stats.counts, params.rates, stats.exposures) - stats.exposures)
+
+    def slack(self, params: Any) -> float:
+        return 1e-13 * float(params.rates.max(0).sum())  # count x log(rate) cancels against log(count!)
+
+    def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
+        return rng.poisson(params.rates[components])
+
+    def moments(self, params: Any) -> tuple[Array, Array]:
+        return params.rates, params.rates
