@@ -37,7 +37,11 @@ def _discover() -> None:
 
 
 def registered() -> dict[str, type["Family"]]:
-    """Every family that a name alone can ask for: emstep's own, and those that the program has defined."""
+    """Every family that a name alone can ask for: emstep's own, and those that the program has defined.
+
+    >>> registered()["poisson"].__name__
+    'Poisson'
+    """
     _discover()
     return {name: kind for name, kind in sorted(_registered.items()) if _stands_alone(kind)}
 

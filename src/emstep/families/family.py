@@ -40,6 +40,7 @@ class Family(DeclaredParameters, ABC):
     A subclass declares its `support` and `parameters`, and writes `log_density`, `statistics`, `estimate` and `sample`.
     All else has a default; docs/adding-a-family.md has an example. Defining the class registers its `name`.
 
+    >>> import numpy as np
     >>> from emstep.families import Poisson
     >>> family = Poisson().bind(np.array([[0.0], [2.0]]))
     >>> family.log_density(family.Params(rates=np.array([[1.0], [2.0]])), np.array([[0.0]]))
@@ -95,7 +96,7 @@ class Family(DeclaredParameters, ABC):
         """(n, d): a row from each of the (n,) `components`."""
 
     def gradient(self, params: Any, stats: Any) -> Any:
-        """The log-likelihood's derivative, shaped like `params`. Without it, standard errors take more E-steps."""
+        """The log-likelihood's derivative, shaped like `params`. Optional: it saves E-steps."""
         raise NotImplementedError
 
     # Meeting the data
@@ -209,6 +210,10 @@ class Family(DeclaredParameters, ABC):
         kept = (np.where(np.isnan(new), old, np.clip(new, kind.low, kind.high)) for kind, old, new in each)
         return self.hold_fixed(params, self.Params(*kept))
 
+    def project(self, params: Any, plain: Any) -> Any:
+        """None without a `gradient`, which tells the engine to accelerate by a method that needs none."""
+        return None if type(self).gradient is Family.gradient else super().project(params, plain)
+
     def collapsed(self, params: Any, counts: Array) -> Collapse:
         """For one climb, given each component's expected number of rows."""
         return None
@@ -310,6 +315,10 @@ class TiledFamily(Family, register_name=False):
     """A family that writes `encode` and `evaluate` on tiles, for speed, in place of `log_density` and `statistics`.
 
     It marginalises missing cells, takes held parameters and batches, and its `estimate` copes with empty components.
+
+    >>> from emstep.families import Poisson
+    >>> issubclass(Poisson, TiledFamily)
+    True
     """
 
     takes_missing = takes_fixed = batched = True

@@ -56,6 +56,7 @@ class GaussianMixtures(TiledFamily):
     The parameters are `means` (k, n_mix, d), `covariances` and `weights` (k, n_mix). A `Mixture` has weights of its
     own, so there they are named as in a product: "gaussian-mixture.weights".
 
+    >>> import numpy as np
     >>> from emstep import HMM
     >>> rows = np.random.default_rng(0).normal(size=(200, 1)) + 9 * (np.arange(200)[:, None] % 2)
     >>> np.sort(HMM(GaussianMixtures(2), 1).fit(rows).means_.ravel()).round() + 0

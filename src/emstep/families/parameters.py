@@ -83,6 +83,7 @@ class Parameter:
 class Positive(Parameter):
     """A scale, rate or shape, whose natural size is itself. The arguments are those of `Parameter`.
 
+    >>> import numpy as np
     >>> Positive("rate").project(np.array([-1.0]), plain=np.array([2.0]))
     array([0.2])
     """
@@ -103,6 +104,7 @@ class Positive(Parameter):
 class MeanCount(Positive):
     """The expected value of a count, which may be zero. The arguments are those of `Parameter`.
 
+    >>> import numpy as np
     >>> MeanCount("rate").on_boundary(np.array([1e-9, 0.5]), counts=np.array([100]))
     array([ True, False])
     """
@@ -121,6 +123,7 @@ class MeanCount(Positive):
 class Probability(Parameter):
     """A number from 0 to 1. The arguments are those of `Parameter`.
 
+    >>> import numpy as np
     >>> Probability("probability").project(np.array([1.3]), plain=np.array([0.9])).round(3)
     array([0.99])
     """

@@ -146,7 +146,8 @@ class Product(TiledFamily):
         return self._each("gradient", params, stats)
 
     def project(self, params: Any, plain: Any) -> Any:
-        return self._each("project", params, plain)
+        projected = self._each("project", params, plain)
+        return None if any(part is None for part in projected) else projected
 
     def soften(self, params: Any) -> Any:
         return self._each("soften", params)

@@ -17,6 +17,7 @@ class Support:
 
     `problem` follows a value that lies outside, in the message that names its row and column.
 
+    >>> import numpy as np
     >>> Support("is not a score from 0 to 10", 0, 10, whole=True).excludes(np.array([3, 2.5, 11, np.nan]))
     array([False,  True,  True, False])
     """
