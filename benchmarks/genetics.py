@@ -14,7 +14,9 @@ import numpy as np
 
 from benchmarks.harness import SHARED_DATA, Row, best_time, run_r
 from emstep import haplotype_frequencies
-from emstep.genetics.api import read_genotypes
+from emstep.data.tables import open_table
+from emstep.genetics.formats.genotypes import table_genotypes
+from emstep.genetics.formats.vcf import read_vcf
 
 HLA = [60, 45, 110, 55, 22]  # alleles at A, C, B, DRB1 and DQB1
 HAPLO_EM = """
@@ -67,7 +69,8 @@ def reference():
     index, jobs = SHARED_DATA / "genetics" / "reference.json", {}
     for case in json.loads(index.read_text()) if index.exists() else ():
         if case["task"] == "haplotypes":
-            calls = read_genotypes(index.with_name(case["file"]), case["loci"], None, False, None).genotypes.calls
+            path = index.with_name(case["file"])
+            calls = (read_vcf(path) if path.suffix == ".vcf" else table_genotypes(open_table(path), case["loci"])).calls
             loci = ", ".join(case["loci"]) if len(case["loci"]) < 6 else f"{len(case['loci'])} SNPs"
             jobs[f"{case['file'].split('.')[0]}: {case['n']:,} people, {loci}"] = calls + 1
     yield from (rows := list(beside_haplo_em(jobs)) if jobs else [])

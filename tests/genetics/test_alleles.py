@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy import optimize, stats
 
-from emstep import InputError, allele_frequencies
-from emstep.genetics.api import BUILDERS
-from emstep.shell.model_file import read_model
+from emstep import InputError, allele_frequencies, load
+from emstep.diagnostics import NotIdentified
+from emstep.genetics.allele_estimate import OnBoundary
 
 WORKED = {"A": 16, "B": 2, "AB": 1, "O": 11}
 MNS = {
@@ -112,7 +112,7 @@ def test_a_boundary_is_reached_and_gets_profile_bounds(n, accelerate):
     result = allele_frequencies({"A": n}, accelerate=accelerate, max_iter=2000)
     assert result.frequencies == {"A": 1, "B": 0, "O": 0}
     assert result.boundary == ["A", "B", "O"]
-    assert "On the boundary" in result.notes[0]
+    assert isinstance(result.notes[0], OnBoundary)
     assert np.isnan(values(result.standard_errors)).all()
     drop = stats.chi2.ppf(0.95, 1) / 2  # P(A) is 1 - o^2 at best given o, and (1 - b)^2 given b
     assert result.intervals["O"] == pytest.approx((0, np.sqrt(-np.expm1(-drop / n))), 1e-3)
@@ -136,7 +136,7 @@ def test_a_rare_allele_is_not_a_boundary():
 def test_an_unidentifiable_system_is_named(phenotypes):
     result = allele_frequencies({"x": 70, "y": 30}, phenotypes=phenotypes)
     assert not result.identified
-    assert "Not identifiable" in result.notes[0]
+    assert isinstance(result.notes[0], NotIdentified)
     assert np.isnan(values(result.standard_errors)).all()
 
 
@@ -198,7 +198,7 @@ def test_populations_are_fitted_apart_and_saved(tmp_path):
     assert results["north"].frequencies == allele_frequencies(WORKED).frequencies
     assert results["south"].frequencies == pytest.approx({"A": 1 / 3, "B": 0, "O": 2 / 3})
     results.save(tmp_path / "model.json")
-    loaded = read_model(tmp_path / "model.json", BUILDERS)
+    loaded = load(tmp_path / "model.json")
     assert [result.intervals for result in loaded.values()] == [result.intervals for result in results.values()]
 
 

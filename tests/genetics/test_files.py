@@ -253,8 +253,9 @@ def test_every_form_of_a_vcf_gives_the_same(run):
     ]
     clean = run.json("haplotypes", saved(text, "x.vcf"), "--loci", "v2,1:300")
     assert clean["frequencies"] == pytest.approx({"A~T": 0.5, "A~A": 0.25, "G~G": 0.25})
+    clean["diagnostics"] = []  # they name the file
     for path in forms:
-        assert run.json("haplotypes", path, "--region", "chr1:150-1,000") == clean
+        assert run.json("haplotypes", path, "--region", "chr1:150-1,000") | {"diagnostics": []} == clean
         assert "no variants in that region" in run.refusal("haplotypes", path, "--region", "9")
 
 

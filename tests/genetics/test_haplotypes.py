@@ -9,13 +9,11 @@ import pytest
 from genetics import oracles
 from kit import shared_file
 
-from emstep import InputError, haplotype_frequencies
+from emstep import InputError, haplotype_frequencies, load
 from emstep.engine import Settings
 from emstep.genetics import candidates, model, search
-from emstep.genetics.api import BUILDERS
 from emstep.genetics.genotypes import ABSENT
 from emstep.genetics.haplotypes import estimate_haplotypes
-from emstep.shell.model_file import read_model
 
 
 def estimate(calls, phase_sets=None, start=None, **settings):
@@ -203,7 +201,7 @@ def test_a_saved_fit_phases_new_people(tmp_path):
     rows = [["A", "A", "B", "B"]] * 6 + [["a", "a", "b", "b"]] * 3 + [["A", "A", "b", "b"], ["a", "a", "B", "c"]]
     fitted = haplotype_frequencies(rows, ["one", "two"])
     fitted.save(path := tmp_path / "model.json")
-    loaded = read_model(path, BUILDERS)
+    loaded = load(path)
     assert (loaded.loci, loaded.frequencies, loaded.pairs) == (["one", "two"], fitted.frequencies, None)
     np.testing.assert_array_equal(loaded.linkage, fitted.linkage)
     new = haplotype_frequencies([["a", "A", "B", "b"]], start=path, fixed="frequencies")

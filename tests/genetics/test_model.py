@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 from kit import ModelKit
 
+from emstep import load
 from emstep.genetics import model
-from emstep.genetics.alleles import describe
-from emstep.genetics.api import BUILDERS
-from emstep.genetics.formats.model_file import ALLELES, allele_fields
+from emstep.genetics.allele_estimate import describe
 from emstep.genetics.model import GeneCounting, Groups, Pairs
 from emstep.genetics.systems import choose_system
-from emstep.shell.model_file import model_text, read_model
 
 TRUTH = np.array([0.3, 0.1, 0.6])
 ABO = choose_system([], "abo")
@@ -43,6 +41,5 @@ class TestGeneCounting(ModelKit):
         return one_class_each(counts), one_class_each([(kind, 1) for kind, n in counts for _ in range(n)])
 
     def saved_and_loaded(self, model, data, fit, path):
-        estimate = describe(ABO, {"A": 1}, replace(fit, converged=False), model.fixed, 0)
-        path.write_text(model_text(ALLELES, allele_fields(estimate)))
-        return read_model(path, BUILDERS).fit.params
+        describe(ABO, {"A": 1}, replace(fit, converged=False), model.fixed, 0).save(path)
+        return load(path).fit.params

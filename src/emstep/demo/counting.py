@@ -11,7 +11,7 @@ from emstep.demo.scenes import Lesson, Mark, axis, chart, mark
 from emstep.engine import Settings, Step, solve
 from emstep.engine.values import Array
 from emstep.families import Binomial, Gaussian
-from emstep.genetics.alleles import describe, estimate_alleles
+from emstep.genetics.allele_estimate import describe, estimate_alleles
 from emstep.genetics.systems import choose_system
 from emstep.mixture.fitting import fit_mixture
 from emstep.shell.report.style import BLUE, COLOURS, GREY, INK, ORANGE, PALE

@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from emstep.data.names import count_of
-from emstep.genetics.alleles import AlleleEstimate
+from emstep.diagnostics import Reading
+from emstep.genetics.allele_result import AlleleFrequencies
 from emstep.shell.report.climb import climb_section, climbs_section, race, unconverged
 from emstep.shell.report.components import MOST_LINES
 from emstep.shell.report.marks import dots, intervals, legend_above, name_ticks, rows_height
@@ -17,15 +18,16 @@ from emstep.shell.report.style import BLUE, GREY, PALE, colour, marker
 from emstep.shell.report.text import NONE, listed, number, percent, shortened, titled
 from emstep.shell.report.view import HALF, PageTable, Panel, Section, View
 
+# More than these make a figure too dense to read. The tables and files have the rest.
 MOST_ALLELES = 24
 MOST_POPULATIONS = 8
 MOST_BARS = 16
-LEVEL = 0.05
+LEVEL = 0.05  # of the test
 
 
 @dataclass
 class AlleleView(View):
-    results: Mapping[Any, AlleleEstimate]
+    results: Mapping[Any, AlleleFrequencies]
     """By population; a single result is under None."""
     source: str | None = None
 
@@ -56,6 +58,7 @@ class AlleleView(View):
             note if name is None else f"{name}: {note}"
             for name, result in self.results.items()
             for note in result.notes
+            if not isinstance(note, Reading)
         ]
         return [*notes[:MOST_POPULATIONS], *unconverged(*(result.fit for result in self.results.values()))]
 
@@ -142,12 +145,12 @@ class AlleleView(View):
         return PageTable(header[:width], [row[:width] for row in rows], " ".join(list(dict.fromkeys(notes))[:3]))
 
 
-def _p_value(result: AlleleEstimate) -> float | None:
+def _p_value(result: AlleleFrequencies) -> float | None:
     test = result.hardy_weinberg
     return test.p_value if test.permutation_p_value is None else test.permutation_p_value
 
 
-def _bars(result: AlleleEstimate, ax: Axes) -> None:
+def _bars(result: AlleleFrequencies, ax: Axes) -> None:
     x = np.arange(len(result.observed))
     observed = ax.bar(x - 0.2, list(result.observed.values()), 0.38, color=BLUE)
     expected = ax.bar(x + 0.2, list(result.expected.values()), 0.38, color=PALE, edgecolor=GREY, lw=0.6)

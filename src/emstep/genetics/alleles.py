@@ -1,179 +1,88 @@
-"""Allele frequencies from counts of phenotypes, with their errors and intervals."""
+"""`allele_frequencies`: from data and options to a result."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from itertools import islice
-from math import exp, log, nan
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
-import scipy
 
-from emstep.engine import Fit, Settings, solve, standard_errors
-from emstep.engine.values import Array
-from emstep.errors import InputError, InvalidParameters
-from emstep.genetics.estimate import Estimate
-from emstep.genetics.hardy_weinberg import HardyWeinberg, hardy_weinberg
-from emstep.genetics.model import GeneCounting, Pairs
-from emstep.genetics.starts import on_boundary, starting_point
-from emstep.genetics.systems import System
-
-TOL = 1e-13  # the frequencies are then right to about seven decimals
-Z_95 = 1.959963984540054
-NEAR_ZERO = 1e-3  # such a frequency, or a hundredth of a copy, may be on its way to zero
-CRAWL = 1000  # updates; a climb this long is creeping towards the boundary
-SECOND_OPINIONS = 6
-
-NOT_IDENTIFIED = "Not identifiable: other frequencies fit these counts just as well, so there are no standard errors."
-NOT_CONVERGED = "No standard errors and no test: the fit has not reached its maximum."
-LOWER_PEAK = "This is not the highest maximum: another start climbs further. Leave out --start and --trace to find it."
+from emstep.data.tables import open_table
+from emstep.engine import Settings
+from emstep.errors import InputError
+from emstep.genetics.allele_estimate import TOL, describe, estimate_alleles
+from emstep.genetics.allele_result import AlleleFrequencies, AllelesByPopulation
+from emstep.genetics.formats.phenotypes import tally_counts, tally_table
+from emstep.genetics.options import loaded_start, name_list, source_of, split_keywords, start_frequencies
+from emstep.genetics.result import saved_fit
+from emstep.genetics.systems import choose_system, from_map
 
 
-@dataclass(frozen=True)
-class AlleleEstimate(Estimate):
-    standard_errors: dict[str, float]
-    """From the observed information; NaN where there is none, and `notes` says why."""
-    intervals: dict[str, tuple[float, float]]
-    """95%: Wald's on the logit scale, or from the profile likelihood for a frequency of 0 or 1."""
-    observed: dict[str, int]
-    expected: dict[str, float]
-    """People by phenotype under Hardy-Weinberg."""
-    genotype_counts: dict[str, float]
-    """The people observed, shared among their genotypes by the last E-step."""
-    hardy_weinberg: HardyWeinberg
-    boundary: list[str]
-    fixed: list[str]
-    identified: bool
-    system: System = field(repr=False)
-
-    @property
-    def n_people(self) -> int:
-        return sum(self.observed.values())
-
-
-def estimate_alleles(
-    system: System,
-    counts: Mapping[str, int],
-    settings: Settings,
-    start: Mapping[str, float] | None = None,
+def allele_frequencies(
+    data: Any,
+    system: str | None = None,
+    *,
+    dominance: str | None = None,
+    phenotypes: Mapping[str, Sequence[str] | str] | None = None,
+    column: str | None = None,
+    counts: str | None = None,
+    by: str | None = None,
+    start: Any = None,
     fixed: Collection[str] = (),
-) -> AlleleEstimate:
-    """`counts` are by the system's own names for its phenotypes."""
-    if unknown := [name for name in start or () if name not in system.alleles]:
-        raise InputError(f"the start names {unknown[0]!r}, but the alleles are {', '.join(system.alleles[:20])}")
-    values, held = starting_point(system.alleles, start or {}, fixed)
-    model, data = GeneCounting(len(values), None, held, sum(counts.values())), _classes(system, counts)
-    chances = data.totals(data.weights(values))
-    if not chances.all():
-        phenotype = [name for name in counts if counts[name]][chances.argmin()]
-        raise InputError(f"phenotype {phenotype} was seen, but is impossible while those frequencies are fixed")
-    races = not (start or system.single_peaked or settings.callback) or (not start and settings.n_init)
-    fit = solve(model, data, settings, None if races else values)
-    if settings.tol and (fit.converged or fit.n_iter >= CRAWL):
-        near_zero = max(NEAR_ZERO, 0.005 / data.counts.sum())
-        for allele in np.argsort(fit.params):
-            if 0 < fit.params[allele] < near_zero and not held[allele]:
-                fit = on_boundary(model, data, fit, settings, np.arange(len(values)) == allele)
-    return describe(system, counts, fit, held, settings.seed)
+    **keywords: Any,
+) -> Any:
+    """Estimate allele frequencies from phenotypes, assuming Hardy-Weinberg proportions.
 
+    `data` is a dict of counts by phenotype, a list of phenotypes, a data frame or the path of a table; `column`,
+    `counts` and `by` name its columns. The genotypes behind each phenotype come from one of `system` ("abo", "a1a2bo"
+    or "codominant", which are also recognised unasked), `dominance` ("C>I>T") and `phenotypes` ({"A": ["A/A", "A/O"]}).
+    `start` is a dict of frequencies, a result or a model file; `fixed` names alleles to hold there. The other keywords
+    say how hard the fit tries and how a table is read (docs/api.md).
 
-def describe(system: System, counts: Mapping[str, int], fit: Fit, held: Array, seed: int | None) -> AlleleEstimate:
-    """All that follows from the frequencies in `fit`."""
-    p, data = fit.params, _classes(system, counts)
-    model = GeneCounting(len(p), None, held, data.counts.sum())
-    observed = {name: counts.get(name, 0) for name in system.phenotypes}
-    every = system.pairs(observed)
-    weights = every.weights(p)
-    chances = every.totals(weights)
-    shared = weights * (every.counts / np.where(chances > 0, chances, 1))[every.owners()]
-    genotype_counts: dict[str, float] = {}
-    for a, b, people in sorted(zip(every.first.tolist(), every.second.tolist(), shared.tolist(), strict=True)):
-        genotype_counts[system.spelled((a, b))] = genotype_counts.get(system.spelled((a, b)), 0.0) + people
-    expected = chances * every.counts.sum()
+    Returns `AlleleFrequencies`, or with `by` a dict of them by population.
 
-    errors, intervals = np.full(len(p), nan), np.full((len(p), 2), nan)
-    notes, test, identified = [NOT_CONVERGED], HardyWeinberg(note=NOT_CONVERGED), True
-    at_edge = model.free_parameters(p).boundary & fit.converged & ((~held).sum() > 1)
-    if fit.converged:
-        notes = [] if system.single_peaked else _second_opinions(model, data, fit, seed)
-        found = standard_errors(model, data, p, n_jobs=1)
-        identified = found.identified and NOT_IDENTIFIED not in notes
-        if identified:
-            errors = found.errors
-            with np.errstate(all="ignore"):
-                odds = np.exp(np.outer(Z_95 * errors / (p * (1 - p)), [1, -1])) * ((1 - p) / p)[:, None]
-            intervals = np.where((errors == 0)[:, None], p[:, None], 1 / (1 + odds))
-            for allele in np.flatnonzero(at_edge).tolist():
-                intervals[allele] = _profile_interval(model, data, fit, allele)
-            test = hardy_weinberg(system, every.counts, expected, p, held, seed)
-        else:
-            notes, test = [NOT_IDENTIFIED], HardyWeinberg(note="No Hardy-Weinberg test without identified frequencies.")
-    names = np.array(system.alleles, object)
-    if p[~held].tolist() == [1]:
-        notes.append(f"{names[~held][0]} is the only allele, so there is nothing to estimate.")
-    if at_edge.any() and identified:
-        notes.append(
-            f"On the boundary, at 0 or 1: {', '.join(names[at_edge])}. Such a frequency has no standard error, and its "
-            "interval comes from the profile likelihood."
-        )
-    return AlleleEstimate(
-        frequencies=dict(zip(names, p.tolist(), strict=True)),
-        standard_errors=dict(zip(names, errors.tolist(), strict=True)),
-        intervals={name: (low, high) for name, (low, high) in zip(names, intervals.tolist(), strict=True)},
-        observed=observed,
-        expected=dict(zip(observed, expected.tolist(), strict=True)),
-        genotype_counts=genotype_counts,
-        hardy_weinberg=test,
-        boundary=names[at_edge].tolist(),
-        fixed=names[held].tolist(),
-        identified=identified,
-        notes=notes,
-        system=system,
-        fit=fit,
-    )
-
-
-def _classes(system: System, counts: Mapping[str, int]) -> Pairs:
-    if not any(counts.values()):
-        raise InputError("there is nobody to count: every count is zero")
-    return system.pairs({name: count for name, count in counts.items() if count})
-
-
-def _with_room(model: GeneCounting, frequencies: Array, shares: Array) -> Array:
-    """The fixed `frequencies`, with the rest of the total divided as `shares` are."""
-    shares = np.where(model.fixed, 0, shares)
-    return np.where(model.fixed, frequencies, shares * (1 - frequencies[model.fixed].sum()) / (shares.sum() or 1))
-
-
-def _second_opinions(model: GeneCounting, data: Pairs, fit: Fit, seed: int | None) -> list[str]:
-    """The information is local: it cannot see a second peak of the same height, as when two alleles can be swapped."""
-    settings, margin = Settings(tol=TOL, max_iter=CRAWL, progress=False), 1e-7 + 1e-13 * data.counts.sum()
-    for shares in islice(model.starts(data, np.random.default_rng(seed)), 1, 1 + SECOND_OPINIONS):
-        other = solve(model, data, settings, _with_room(model, fit.params, shares))
-        if abs(other.params - fit.params).max() > 0.01 and other.log_likelihood > fit.log_likelihood - margin:
-            return [LOWER_PEAK if other.log_likelihood > fit.log_likelihood + 1e3 * margin else NOT_IDENTIFIED]
-    return []
-
-
-def _profile_interval(model: GeneCounting, data: Pairs, fit: Fit, allele: int) -> tuple[float, float]:
-    """From a frequency of 0 or 1 to where the best log-likelihood has fallen by half of chi-square's 95% point."""
-    edge, room = fit.params[allele], 1 - fit.params[model.fixed].sum()
-    pinned = GeneCounting(model.n_alleles, None, model.fixed | (np.arange(model.n_alleles) == allele), model.n_people)
-    settings = Settings(tol=1e-7, max_iter=CRAWL, progress=False)
-
-    def excess(log_distance: float) -> float:
-        frequencies = fit.params.copy()
-        frequencies[allele] = abs(edge - exp(log_distance))
-        try:
-            # The other zeros may have to rise, or may have to stay, and EM is slow to do either from the wrong side.
-            starts = [_with_room(pinned, frequencies, fit.params + lift) for lift in (1e-3, 1e-12)]
-            best = max(solve(pinned, data, settings, start).log_likelihood for start in starts)
-        except InvalidParameters:
-            return 100.0
-        return log(max(fit.log_likelihood - best, 1e-20) / (Z_95**2 / 2))  # near linear, so the root comes quickly
-
-    nearest, furthest = log(room * 1e-3 / data.counts.sum()), log(room) - 1e-9
-    if excess(furthest) <= 0:
-        distance = room
+    >>> abo = allele_frequencies({"A": 16, "B": 2, "AB": 1, "O": 11})
+    >>> round(abo.frequencies["A"], 4), round(abo.standard_errors["A"], 4)
+    (0.342, 0.0687)
+    """
+    reading, effort = split_keywords(keywords)
+    choose = partial(choose_system, name=system, dominance=dominance, phenotypes=phenotypes)
+    if (pairs := _count_pairs(data)) is None:
+        tally = tally_table(open_table(data, **reading), choose, column, counts, by)
+    elif column or counts or by:
+        raise InputError("--column, --counts and --by name the columns of a table, but the data are counts")
     else:
-        distance = exp(nearest if excess(nearest) >= 0 else scipy.optimize.brentq(excess, nearest, furthest, xtol=1e-5))
-    return (1 - distance, 1.0) if edge else (0.0, distance)
+        tally = tally_counts(pairs, choose)
+    values, results = start_frequencies(loaded_start(start, "alleles", load_alleles)), {}
+    for population, counted in tally.counts.items():
+        effort.steps.clear()
+        try:
+            result = estimate_alleles(tally.system, counted, effort.settings(TOL), values, name_list(fixed))
+        except InputError as error:
+            raise error if population is None else InputError(f"population {population}: {error}") from None
+        result.steps = [s._replace(params=dict(zip(result.frequencies, s.params, strict=True))) for s in effort.steps]
+        results[population or ""] = result
+    answer = results[""] if by is None else AllelesByPopulation(results, by)
+    answer.notes, answer.source = [*tally.notes, *answer.notes], source_of(data)
+    return answer
+
+
+def _count_pairs(data: Any) -> Iterable[tuple[Any, Any]] | None:
+    """The items of a dict of counts, or of a pandas Series such as `value_counts()` gives."""
+    if isinstance(data, Mapping):
+        holds_columns = any(hasattr(cell, "__len__") and not isinstance(cell, str) for cell in data.values())
+        return None if holds_columns else data.items()
+    is_series = hasattr(data, "items") and getattr(data, "ndim", 0) == 1
+    return data.items() if is_series and data.dtype.kind in "iuf" and data.index.dtype.kind == "O" else None
+
+
+def load_alleles(document: Mapping[str, Any]) -> AlleleFrequencies:
+    fit, alleles = saved_fit(document), list(document["frequencies"])
+    system = from_map(str(document["system"]), document["phenotypes"], alleles)
+    if system.alleles != alleles:
+        raise ValueError(f"allele {system.alleles[-1]!r} has no frequency")
+    counts = tally_counts(document["counts"].items(), lambda _: system).counts[None]
+    return describe(system, counts, fit, np.array([name in document["fixed"] for name in alleles]), Settings.seed)
+
+
+def load_populations(document: Mapping[str, Any]) -> AllelesByPopulation:
+    return AllelesByPopulation({name: load_alleles(part) for name, part in document["populations"].items()})

@@ -17,14 +17,14 @@ from emstep.genetics.extension import LEADING_MEMBERS
 from emstep.genetics.model import VANISHED, GeneCounting, Groups, Pairs
 from emstep.kernels.jit import kernel
 
-FEW_HAPLOTYPES = 16
-RUNS = 3
-TEMPERATURES = np.append(np.geomspace(0.7, 0.07, 150), [0, 0])  # one per sweep
+FEW_HAPLOTYPES = 16  # up to here the opposite phases are worth a start of their own
+RUNS = 3  # more find slightly higher peaks, and each costs about a fifth of a fit
+TEMPERATURES = np.append(np.geomspace(0.7, 0.07, 150), [0, 0])  # one per sweep; slower cooling gains little
 TIE_BREAK = 1e-3  # of pairs that the likelihood cannot tell apart, prefer the one with the greater rough frequencies
 UNDRAWN = 0.03  # copies given to each haplotype left out, because EM never revives a zero
-LONGEST_REST = 16  # sweeps that a class sits out when one pair is far ahead
+LONGEST_SKIP = 16  # sweeps that a class skips when one pair is far ahead; more save time but freeze it early
 NOISE = 1 << 12  # random numbers drawn ahead, and read from a random place for each class
-PAIRS_PER_CALL = 1 << 23
+PAIRS_PER_CALL = 1 << 23  # a kernel cannot be interrupted, so a long run takes several calls
 LOG_2 = log(2)
 
 
@@ -55,10 +55,10 @@ class AnnealedGeneCounting(GeneCounting):
         weights, groups = self.candidates.weights, self.candidates.ranked_groups()
         nodes, n_copies = groups.nodes(weights), 2 * int(data.counts.sum())
         copies = np.arange(2 * n_copies + 1.0)
-        n_log_n, liking = copies * np.log(np.maximum(copies, 1)), TIE_BREAK * np.log(nodes + VANISHED)
+        n_log_n, tie_breaks = copies * np.log(np.maximum(copies, 1)), TIE_BREAK * np.log(nodes + VANISHED)
         n_calls = 1 + len(TEMPERATURES) * (len(data.first) + len(groups.members)) // PAIRS_PER_CALL
         incomplete = np.maximum.reduceat(np.maximum(data.first, data.second), data.offsets[:-1]) >= len(weights)
-        tables = n_log_n, liking, rng.gumbel(size=NOISE)
+        tables = n_log_n, tie_breaks, rng.gumbel(size=NOISE), LEADING_MEMBERS
         while True:
             held = np.full((len(data.counts), 4), -1, np.int32)
             held[:, 3] = incomplete
@@ -74,7 +74,7 @@ class AnnealedGeneCounting(GeneCounting):
 def _sweep(
     pairs: Pairs,
     groups: Groups,
-    tables: tuple[Array, Array, Array],
+    tables: tuple[Array, Array, Array, int],
     temperatures: Array,
     seed: int,
     tally: Array,
@@ -82,11 +82,11 @@ def _sweep(
 ) -> None:
     """Redraw every class's pair once per temperature.
 
-    `held[j]` is its two haplotypes, the sweeps it may sit out, and whether any of its nodes is a group. A class that
+    `held[j]` is its two haplotypes, the sweeps it may skip, and whether any of its nodes is a group. A class that
     holds no haplotypes yet is left out of `tally`.
     """
     counts, offsets, first, second, ways = pairs
-    (starts, members), (n_log_n, liking, noise) = groups, tables
+    (starts, members), (n_log_n, tie_breaks, noise, n_leading) = groups, tables
     n_haplotypes = len(tally) - len(starts) + 1
     for temperature in temperatures:
         for j in range(len(counts)):
@@ -102,7 +102,7 @@ def _sweep(
                     for node in (first[pair], second[pair]):
                         if node >= n_haplotypes:
                             total, group = 0, node - n_haplotypes
-                            for entry in range(starts[group], min(starts[group + 1], starts[group] + LEADING_MEMBERS)):
+                            for entry in range(starts[group], min(starts[group + 1], starts[group] + n_leading)):
                                 total += tally[members[entry]]
                             tally[node] = total
             seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
@@ -111,7 +111,7 @@ def _sweep(
                 g, h = first[pair], second[pair]
                 a, b = tally[g], tally[h] + (n if g == h else np.uint64(0))
                 gain = (n_log_n[a + n] - n_log_n[a] + n_log_n[b + n] - n_log_n[b]) * each + LOG_2 * ways[pair]
-                gain += liking[g] + liking[h] + temperature * noise[(offset + pair) & np.uint64(NOISE - 1)]
+                gain += tie_breaks[g] + tie_breaks[h] + temperature * noise[(offset + pair) & np.uint64(NOISE - 1)]
                 runner_up = max(runner_up, min(top, gain))
                 best = np.uint64(pair) if gain > top else best  # Gumbel noise makes the maximum a draw
                 top = max(top, gain)
@@ -121,12 +121,12 @@ def _sweep(
                     seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
                     left, group = (seed * np.int64(tally[drawn])) >> 31, drawn - n_haplotypes
                     drawn = np.int64(members[starts[group]])
-                    for entry in range(starts[group], min(starts[group + 1], starts[group] + LEADING_MEMBERS)):
+                    for entry in range(starts[group], min(starts[group + 1], starts[group] + n_leading)):
                         left -= tally[members[entry]]
-                        if left < 0 or liking[members[entry]] > liking[drawn]:
+                        if left < 0 or tie_breaks[members[entry]] > tie_breaks[drawn]:
                             drawn = np.int64(members[entry])
                         if left < 0:
                             break
                 held[j, side] = drawn
                 tally[drawn] += moved
-            held[j, 2] = min((top - runner_up) / (temperature + 1e-9) - 3, LONGEST_REST)
+            held[j, 2] = min((top - runner_up) / (temperature + 1e-9) - 3, LONGEST_SKIP)

@@ -12,7 +12,7 @@ from emstep.genetics.extension import ANY, LEADING_MEMBERS, PARENT, SYMBOL
 from emstep.genetics.genotypes import MISSING, Classes
 from emstep.genetics.model import VANISHED, GeneCounting, Groups, Pairs
 
-MOST_PAIRS = 50_000_000
+MOST_PAIRS = 50_000_000  # about 2 GB while a locus is added
 
 
 def check_size(n_pairs: float, n_loci: int) -> None:
@@ -26,8 +26,8 @@ def check_size(n_pairs: float, n_loci: int) -> None:
 @dataclass(frozen=True)
 class Candidates:
     pairs: Pairs
-    lies: Array
-    """For each pair, how it lies against its class's phase sets."""
+    orientations: Array
+    """For each pair, its orientation to its class's phase sets."""
     groups: Groups
     lineage: tuple[tuple[Array, Array], ...]
     """For each locus, every haplotype's parent at the locus before, and its allele."""
@@ -70,25 +70,27 @@ class Candidates:
         a, b = calls.T
         room = int((old.offsets[1:] - old.offsets[:-1]) @ (1 + (a != b) + ((a == MISSING) != (b == MISSING))))
         check_size(room, locus + 1)
-        first, second, lies = np.empty((3, room), np.uint32)
+        first, second, orientations = np.empty((3, room), np.uint32)
         new = Pairs(old.counts, np.zeros_like(old.offsets), first, second, np.empty(room, np.uint8))
         spare = n_haplotypes + len(self.followed)
-        sprouts = np.empty((2 * room + spare, 3), np.int32)
-        tree = np.full(n_haplotypes + len(groups.offsets) - 1, -1, np.int32), sprouts
-        size = extension.grow_pairs(old, self.lies, (calls, classes.slots[locus], classes.ordered), new, lies, tree)
+        children = np.empty((2 * room + spare, 3), np.int32)
+        tree = np.full(n_haplotypes + len(groups.offsets) - 1, -1, np.int32), children
+        size = extension.grow_pairs(
+            old, self.orientations, (calls, classes.slots[locus], classes.ordered), new, orientations, tree
+        )
         if len(groups.members):
-            parents = sprouts[:size, PARENT]
-            founders = np.minimum(np.diff(groups.offsets), LEADING_MEMBERS)[
+            parents = children[:size, PARENT]
+            n_leading = np.minimum(np.diff(groups.offsets), LEADING_MEMBERS)[
                 parents[parents >= n_haplotypes] - n_haplotypes
             ]
-            check_size(founders.sum(), locus + 1)
-            sprouts = np.concatenate([sprouts[:size], np.empty((founders.sum() + spare, 3), np.int32)])
-            tree = tree[0], sprouts
+            check_size(n_leading.sum(), locus + 1)
+            children = np.concatenate([children[:size], np.empty((n_leading.sum() + spare, 3), np.int32)])
+            tree = tree[0], children
 
         latest = self.lineage[-1][1]
         wanted = np.stack([self.followed, followed_alleles], 1)
-        size = extension.found_haplotypes(tree, size, groups, transitions.argmax(1)[latest], wanted)
-        parents, alleles = sprouts[:size, PARENT], sprouts[:size, SYMBOL]
+        size = extension.add_haplotypes(tree, size, groups, transitions.argmax(1)[latest], wanted)
+        parents, alleles = children[:size, PARENT], children[:size, SYMBOL]
         end = new.offsets[-1]
         first, second, followed = first[:end], second[:end], wanted[:, 0]
         if len(groups.offsets) > 1 or alleles.min() <= ANY:  # number the haplotypes before the groups
@@ -101,7 +103,7 @@ class Candidates:
         weights = np.maximum(self.weights[parents] * transitions[latest[parents], alleles], VANISHED)
         pairs = Pairs(old.counts, new.offsets, first, second, new.ways[:end])
         lineage = (*self.lineage, (parents.copy(), alleles.astype(np.int16)))
-        return type(self)(pairs, lies[:end], groups, lineage, weights / weights.sum(), followed)
+        return type(self)(pairs, orientations[:end], groups, lineage, weights / weights.sum(), followed)
 
     def pruned(self, weights: Array, ratio: float, beam: int, least: float) -> Self:
         """With each class's likeliest pairs under `weights` (see `choose_pairs`), and the haplotypes that they use.
@@ -132,7 +134,7 @@ class Candidates:
             pairs=Pairs(
                 old.counts, np.searchsorted(kept, old.offsets), numbers[first], numbers[second], old.ways[kept]
             ),
-            lies=self.lies[kept],
+            orientations=self.orientations[kept],
             groups=Groups(offsets, numbers[members]),
             lineage=(*self.lineage[:-1], (parents[survivors], alleles[survivors])),
             weights=weights[survivors],

@@ -1,8 +1,8 @@
 """Kernels that lengthen every candidate pair of haplotypes by one locus.
 
 A node grows by a *symbol*: an allele, `ANY` allele, or any but allele x, written `-2 - x`. A haplotype that grows by an
-allele is a haplotype again; everything else is a group. The new nodes hang in a list under their parents:
-`newest[parent]` is a row of `sprouts`, whose `OLDER` column leads to the next.
+allele is a haplotype again; everything else is a group. The new nodes are linked in a list under each parent:
+`newest[parent]` is a row of `children`, whose `OLDER` column leads to the next.
 """
 
 from typing import Any
@@ -10,39 +10,44 @@ from typing import Any
 import numpy as np
 
 from emstep.engine.values import Array
-from emstep.genetics.genotypes import ABSENT, MISSING
 from emstep.genetics.model import Groups, Pairs
 from emstep.kernels.jit import helper, kernel
 
-ANY = -1
+ANY = -1  # a missing allele in a call has this number too
+HAPLOID = -2  # in place of the second allele of a call
 PARENT, SYMBOL, OLDER = range(3)
-LEADING_MEMBERS = 32  # of a group, only these found new haplotypes; the others join those that exist
-AS_WRITTEN, SWAPPED = 1, 2  # how a pair lies against a phase set, two bits per slot; 0 while either would do
-wide: Any = np.int64  # one integer type throughout, so that `_sprout` is compiled once
+LEADING_MEMBERS = 32  # only these of a group give rise to new haplotypes; more would multiply with each missing call
+AS_WRITTEN, SWAPPED = 1, 2  # a pair's orientation to a phase set, two bits per slot; 0 while either would do
+wide: Any = np.int64  # one integer type throughout, so that `_child` is compiled once
 
 
 @helper
-def _sprout(newest: Array, sprouts: Array, size: int, parent: int, symbol: int) -> tuple[int, int]:
+def _child(newest: Array, children: Array, size: int, parent: int, symbol: int) -> tuple[int, int]:
     """The row for this parent and symbol, added if need be, and the rows now in use."""
     row = wide(newest[parent])
-    while row >= 0 and sprouts[row, SYMBOL] != symbol:
-        row = wide(sprouts[row, OLDER])
+    while row >= 0 and children[row, SYMBOL] != symbol:
+        row = wide(children[row, OLDER])
     if row >= 0:
         return row, size
-    sprouts[size, PARENT], sprouts[size, SYMBOL], sprouts[size, OLDER] = parent, symbol, newest[parent]
+    children[size, PARENT], children[size, SYMBOL], children[size, OLDER] = parent, symbol, newest[parent]
     newest[parent] = size
     return size, size + 1
 
 
 @kernel
 def grow_pairs(
-    old: Pairs, old_lies: Array, locus: tuple[Array, Array, Array], new: Pairs, lies: Array, tree: tuple[Array, Array]
+    old: Pairs,
+    old_orientations: Array,
+    locus: tuple[Array, Array, Array],
+    new: Pairs,
+    orientations: Array,
+    tree: tuple[Array, Array],
 ) -> int:
-    """Fill `new` and `lies` with every way to give each pair its class's call. Returns the number of sprouts.
+    """Fill `new` and `orientations` with every way to give each pair its class's call. Returns the number of children.
 
     The ways are disjoint, so their probabilities add: x/? is x/x, x/not-x or not-x/x.
     """
-    (calls, slots, ordered), (newest, sprouts) = locus, tree
+    (calls, slots, ordered), (newest, children) = locus, tree
     old_offsets, old_first, old_second = old.offsets, old.first, old.second
     offsets, first, second, ways = new.offsets, new.first, new.second, new.ways
     size, end = wide(0), 0
@@ -51,73 +56,73 @@ def grow_pairs(
         shift = 2 * abs(slot)
         for pair in range(old_offsets[j], old_offsets[j + 1]):
             g, h = wide(old_first[pair]), wide(old_second[pair])
-            state = wide(old_lies[pair])
+            state = wide(old_orientations[pair])
             if slot <= 0:
                 state &= ~(3 << shift)
-            lie = (state >> shift) & 3
+            orientation = (state >> shift) & 3
             s, t = a, b
-            if b == ABSENT or a == b:
+            if b == HAPLOID or a == b:
                 t, lowest, highest = max(b, ANY), AS_WRITTEN, AS_WRITTEN
-            elif lie:
-                lowest = highest = lie
+            elif orientation:
+                lowest = highest = orientation
             else:
                 lowest, highest = AS_WRITTEN, AS_WRITTEN if g == h and not ordered[j] else SWAPPED
-                if min(a, b) == MISSING:
+                if min(a, b) == ANY:
                     s, t, lowest = a if a >= 0 else -2 - b, b if b >= 0 else -2 - a, 0
             for way in range(lowest, highest + 1):
                 u, v = (s, t) if way == AS_WRITTEN else (t, s) if way == SWAPPED else (max(a, b), max(a, b))
-                x, size = _sprout(newest, sprouts, size, g, u)
-                y, size = _sprout(newest, sprouts, size, h, v)
+                x, size = _child(newest, children, size, g, u)
+                y, size = _child(newest, children, size, h, v)
                 first[end], second[end] = x, y
                 ways[end] = 1 if x == y or ordered[j] else 2
-                lies[end] = state | (way << shift)
+                orientations[end] = state | (way << shift)
                 end += 1
         offsets[j + 1] = end
     return size
 
 
 @kernel
-def found_haplotypes(tree: tuple[Array, Array], size: int, groups: Groups, guesses: Array, wanted: Array) -> int:
-    """Sprout the haplotypes that the new groups need, and those in `wanted` (rows of haplotype, allele).
+def add_haplotypes(tree: tuple[Array, Array], size: int, groups: Groups, guesses: Array, wanted: Array) -> int:
+    """Add the haplotypes that the new groups need, and those in `wanted` (rows of haplotype, allele).
 
     Where a call is missing, only the haplotype's likeliest allele is added: an allele that nobody's call asks for can
-    raise the likelihood no more than that one does. `wanted[:, 0]` becomes the rows of the sprouts.
+    raise the likelihood no more than that one does. `wanted[:, 0]` becomes the rows of the children.
     """
-    (newest, sprouts), (offsets, members) = tree, groups
+    (newest, children), (offsets, members) = tree, groups
     n_haplotypes = len(guesses)
     for row in range(size):
-        parent, symbol = wide(sprouts[row, PARENT]), wide(sprouts[row, SYMBOL])
+        parent, symbol = wide(children[row, PARENT]), wide(children[row, SYMBOL])
         group = parent - n_haplotypes
         if symbol == ANY or (symbol >= 0 and group >= 0):
             begin, end = (offsets[group], offsets[group + 1]) if group >= 0 else (0, 1)
             for entry in range(begin, min(end, begin + LEADING_MEMBERS)):
                 member = wide(members[entry]) if group >= 0 else parent
-                _, size = _sprout(newest, sprouts, size, member, symbol if symbol >= 0 else guesses[member])
+                _, size = _child(newest, children, size, member, symbol if symbol >= 0 else guesses[member])
     for i in range(len(wanted)):
-        row, size = _sprout(newest, sprouts, size, wanted[i, 0], wanted[i, 1])
+        row, size = _child(newest, children, size, wanted[i, 0], wanted[i, 1])
         wanted[i, 0] = row
     return size
 
 
 @kernel
 def fill_groups(tree: tuple[Array, Array], old: Groups, rows: Array, new: Groups) -> int:
-    """List, as far as there is room, the sprouts that belong to each group in `rows`. Returns the room needed."""
-    (newest, sprouts), (old_offsets, old_members), (offsets, members) = tree, old, new
+    """List, as far as there is room, the children that belong to each group in `rows`. Returns the room needed."""
+    (newest, children), (old_offsets, old_members), (offsets, members) = tree, old, new
     n_haplotypes = len(newest) - len(old_offsets) + 1
     size = 0
     for i in range(len(rows)):
-        parent, symbol = wide(sprouts[rows[i], PARENT]), sprouts[rows[i], SYMBOL]
+        parent, symbol = wide(children[rows[i], PARENT]), children[rows[i], SYMBOL]
         group = parent - n_haplotypes
         begin, end = (old_offsets[group], old_offsets[group + 1]) if group >= 0 else (0, 1)
         for entry in range(begin, end):
             row = newest[wide(old_members[entry]) if group >= 0 else parent]
             while row >= 0:
-                allele = sprouts[row, SYMBOL]
+                allele = children[row, SYMBOL]
                 if allele >= 0 and (allele == symbol or (symbol < 0 and allele != -2 - symbol)):
                     if size < len(members):
                         members[size] = row
                     size += 1
-                row = sprouts[row, OLDER]
+                row = children[row, OLDER]
         offsets[i + 1] = size
     return size
 

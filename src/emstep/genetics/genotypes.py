@@ -1,10 +1,12 @@
 """Genotypes at several loci, coded as integers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from emstep.diagnostics import Reading
 from emstep.engine.values import Array
 from emstep.errors import InputError
 
@@ -12,7 +14,7 @@ MISSING = -1
 ABSENT = -2  # the second allele of a haploid call
 MOST_LOCI = 500
 MOST_ALLELES = 2000
-PHASE_SLOTS = 15  # phase sets that one person can have open at once
+PHASE_SLOTS = 15  # phase sets that one person can have open at once: two bits each of a pair's 32
 SEPARATOR = "~"
 
 
@@ -36,6 +38,7 @@ class Genotypes:
     phase_sets: Array | None = None
     """People x loci: 0 if unphased, else positive. A person's calls with the same number are phased together."""
     samples: list[str] | None = None
+    notes: Sequence[Reading] = ()
 
     def __post_init__(self) -> None:
         if not len(self.calls) or not self.loci:

@@ -9,28 +9,27 @@ from matplotlib.axes import Axes
 
 from emstep.data.names import count_of
 from emstep.engine.values import Array
-from emstep.genetics.alleles import Z_95
 from emstep.genetics.genotypes import SEPARATOR
-from emstep.genetics.haplotypes import HaplotypeEstimate
+from emstep.genetics.haplotype_result import CONFIDENT, HaplotypeFrequencies
+from emstep.genetics.result import Z_95
 from emstep.shell.report.climb import climb_section, unconverged
 from emstep.shell.report.marks import heat_map, intervals, name_ticks, rows_height
 from emstep.shell.report.style import BLUE
 from emstep.shell.report.text import listed, number, percent, shortened, titled
 from emstep.shell.report.view import HALF, PageTable, Panel, Section, View
 
+# More than these make a figure or a table too long to read. frequencies.csv has the rest.
 MOST_DRAWN = 15
 MOST_LISTED = 30
 LONGEST_NAME = 32  # in a figure; longer haplotypes go by their rank in the table
-CONFIDENT = 0.95
 
 
 @dataclass
 class HaplotypeView(View):
-    result: HaplotypeEstimate
-    source: str | None = None
+    result: HaplotypeFrequencies
 
     def __post_init__(self) -> None:
-        self.title = titled("Haplotypes", self.source)
+        self.title = titled("Haplotypes", self.result.source)
         top = dict(islice(self.result.frequencies.items(), MOST_LISTED))
         bases = all(len(name) == 2 * len(self.result.loci) - 1 for name in top) and len(self.result.loci) > 5
         self.names = [name.replace(SEPARATOR, "") if bases else name for name in top]

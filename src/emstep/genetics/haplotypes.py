@@ -1,61 +1,83 @@
-"""Haplotype frequencies, and each person's likeliest pair."""
+"""`haplotype_frequencies`: from data and options to a result."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import NamedTuple
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from emstep.data.tables import open_table
 from emstep.engine import Settings, Step
 from emstep.engine.progress import ProgressBar
 from emstep.engine.values import Array
+from emstep.errors import InputError
 from emstep.genetics.candidates import Candidates
-from emstep.genetics.estimate import Estimate
+from emstep.genetics.formats.genotypes import table_genotypes
+from emstep.genetics.formats.vcf import is_vcf, read_vcf
 from emstep.genetics.genotypes import SEPARATOR, Genotypes
-from emstep.genetics.linkage import Linkage, linkage
-from emstep.genetics.search import Search
+from emstep.genetics.haplotype_result import HaplotypeFrequencies, LikeliestPairs, load_haplotypes
+from emstep.genetics.options import loaded_start, name_list, source_of, split_keywords, start_frequencies
+from emstep.genetics.search import HaplotypeSearch
 from emstep.genetics.starts import check_start
 
-TOL = 1e-6
+TOL = 1e-6  # a tighter one spends its steps on haplotypes that are vanishing anyway
 
 
-class LikeliestPairs(NamedTuple):
-    """One entry per person."""
+def haplotype_frequencies(
+    data: Any,
+    loci: Sequence[str] | None = None,
+    *,
+    region: str | None = None,
+    ignore_phase: bool = False,
+    start: Any = None,
+    fixed: Collection[str] = (),
+    **keywords: Any,
+) -> HaplotypeFrequencies:
+    """Estimate haplotype frequencies from genotypes, assuming Hardy-Weinberg proportions.
 
-    sample: list[str]
-    first: list[str]
-    second: list[str | None]
-    """None for a haploid person."""
-    probability: Array
+    `data` is the path of a table or a VCF, a data frame, or an array (people, 2 x loci). `loci` chooses among named
+    loci, or names those of an array; `region` chooses part of a VCF. `start` is a dict of frequencies, a result or a
+    model file; `fixed` names haplotypes to hold there, or is "frequencies" for all. The other keywords say how hard
+    the fit tries and how a table is read (docs/api.md).
+
+    >>> people = [["A", "A", "B", "B"], ["A", "a", "B", "b"]]
+    >>> {name: round(p, 3) for name, p in haplotype_frequencies(people).frequencies.items()}
+    {'A~B': 0.75, 'a~b': 0.25}
+    """
+    reading, effort = split_keywords(keywords)
+    start = loaded_start(start, "haplotypes", load_haplotypes)
+    loci = getattr(start, "loci", None) if loci is None else name_list(loci)
+    if isinstance(data, (str, os.PathLike)) and is_vcf(data):
+        genotypes = read_vcf(data, region, loci, not ignore_phase)
+    elif region is None:
+        genotypes = table_genotypes(open_table(data, **reading), loci, not ignore_phase)
+    else:
+        raise InputError("a region applies only to a VCF; choose the loci of a table by name")
+    if isinstance(start, HaplotypeFrequencies):
+        genotypes = _with_alleles_of(start, genotypes)
+    result = estimate_haplotypes(genotypes, effort.settings(TOL), start_frequencies(start), name_list(fixed))
+    return replace(result, notes=genotypes.notes, source=source_of(data), steps=effort.steps)
 
 
-@dataclass(frozen=True)
-class HaplotypeEstimate(Estimate):
-    """The commonest haplotypes come first."""
-
-    loci: list[str]
-    n_people: int
-    n_incomplete: int
-    """People with a missing allele."""
-    pairs: LikeliestPairs | None = field(default=None, repr=False)
-    """Not kept in a model file."""
-
-    @cached_property
-    def linkage(self) -> Linkage:
-        columns = zip(*(name.split(SEPARATOR) for name in self.frequencies), strict=True)
-        codes = [np.unique(column, return_inverse=True)[1] for column in columns]
-        return linkage(np.stack(codes, 1), self.fit.params)
+def _with_alleles_of(fitted: HaplotypeFrequencies, genotypes: Genotypes) -> Genotypes:
+    if [name.casefold() for name in fitted.loci] != [name.casefold() for name in genotypes.loci]:
+        raise InputError(f"the start has the loci {', '.join(fitted.loci)}, not {', '.join(genotypes.loci)}")
+    columns = zip(*(name.split(SEPARATOR) for name in fitted.frequencies), strict=True)
+    merged = [list(dict.fromkeys([*own, *other])) for own, other in zip(genotypes.alleles, columns, strict=True)]
+    return replace(genotypes, alleles=merged)
 
 
 def estimate_haplotypes(
     genotypes: Genotypes, settings: Settings, start: Mapping[str, float] | None = None, fixed: Collection[str] = ()
-) -> HaplotypeEstimate:
+) -> HaplotypeFrequencies:
     """`settings.callback` sees the last climb once it has ended, with a dict of frequencies as each step's params."""
     check_start(start or {}, fixed)
     steps: list[Step] = []
     with ProgressBar(settings.progress) as bar:
-        search = Search(genotypes, replace(settings, callback=steps.append if settings.callback else None), bar)
+        search = HaplotypeSearch(
+            genotypes, replace(settings, callback=steps.append if settings.callback else None), bar
+        )
         candidates, fit = search.from_start(start, fixed) if start else search.from_scratch()
     rows = candidates.spelled(np.arange(len(fit.params)))
     order = np.lexsort((*rows.T[::-1], -fit.params.round(12)))
@@ -76,7 +98,7 @@ def estimate_haplotypes(
     frequencies = dict(zip(names[order].tolist(), fit.params[order].tolist(), strict=True))
     fit = replace(fit, params=fit.params[order])
     n_incomplete = int(genotypes.incomplete().sum())
-    return HaplotypeEstimate(genotypes.loci, len(first), n_incomplete, pairs, frequencies=frequencies, fit=fit)
+    return HaplotypeFrequencies(genotypes.loci, len(first), n_incomplete, pairs, frequencies=frequencies, fit=fit)
 
 
 def _likeliest(candidates: Candidates, frequencies: Array) -> tuple[Array, Array, Array]:

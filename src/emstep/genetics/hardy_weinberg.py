@@ -8,10 +8,10 @@ import scipy
 from emstep.engine.values import Array
 from emstep.genetics.systems import System
 
-SPARSE = 5  # expected people in a class
-MOST_SHUFFLES = 9999
-FEWEST_SHUFFLES = 199
-SHUFFLED_COPIES = 4_000_000
+SPARSE = 5  # with fewer people expected in a class, the chi-square distribution is a poor guide
+MOST_SHUFFLES = 9999  # enough to resolve p = 0.0001
+FEWEST_SHUFFLES = 199  # fewer could not resolve p = 0.01
+SHUFFLED_COPIES = 4_000_000  # over all shuffles, which bounds the test's time and memory
 
 
 class HardyWeinberg(NamedTuple):

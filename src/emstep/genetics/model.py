@@ -16,9 +16,9 @@ from emstep.engine.charts import Chart, free
 from emstep.engine.values import Array
 from emstep.kernels.jit import kernel
 
-CHUNK_PAIRS = 1 << 16
-FURTHEST_FALL = 0.2
-MOST_CHUNKS = 8  # each chunk returns a number per node
+CHUNK_PAIRS = 1 << 16  # fewer are not worth a thread
+FURTHEST_FALL = 0.2  # of the plain step's frequency; lower reaches a zero sooner, and recovers from a wrong one later
+MOST_CHUNKS = 8  # more would use more threads, but each returns a number per node
 VANISHED = 1e-100  # smaller frequencies become zero before their products turn subnormal, which is slow
 
 
@@ -125,7 +125,8 @@ class GeneCounting:
         return Chart(others.size, move, ~self.fixed & ((params == 0) | (params == 1)))
 
 
-# A leap can overshoot a vanishing frequency to below zero. These kernels reflect it, which keeps the leap.
+# An extrapolated step can take a vanishing frequency below zero. These kernels use its absolute value, so that the rest
+# of the step is not wasted.
 
 
 @kernel

@@ -22,18 +22,18 @@ from emstep.genetics.candidates import MOST_PAIRS, Candidates, check_size
 from emstep.genetics.genotypes import Classes, Genotypes
 from emstep.genetics.starts import ALL, SUMMING, on_boundary, starting_point
 
-BEAMS = (32, 16, 8, 4)  # pairs kept per genotype: the most that keeps their sum over the loci within `EASY_PAIRS`
-EASY_PAIRS = 20_000_000
-FEW_PAIRS = 2000  # not worth a pruning
-PILOT_STEPS = 4
-UNLIKELY = 1e-4  # a pair's weight against the best for its genotype
-SMOOTHING = 0.1  # copies added to each haplotype when pairs are weighed, so that a new one has a chance
-LONGEST_RACE = 1000  # updates
-MOST_ROUNDS = 3
-WORTH_A_ROUND = 0.5  # gain in log-likelihood
-SAME_PEAK = 0.05
+BEAMS = (32, 16, 8, 4)  # pairs kept per genotype; a wider beam loses fewer true pairs, and takes time in proportion
+EASY_PAIRS = 20_000_000  # the beam is the widest whose pairs, summed over the loci, stay within this: a few seconds
+FEW_PAIRS = 2000  # pruning fewer costs more than keeping them
+PILOT_STEPS = 4  # of EM before a pruning; more rank the pairs better, but commit to a phase before later loci are seen
+UNLIKELY = 1e-4  # a pair this much lighter than its genotype's best is dropped; a lower ratio keeps more, slowly
+SMOOTHING = 0.1  # copies added to each haplotype when pairs are weighed; more give new ones a chance, and fill the beam
+LONGEST_RACE = 1000  # updates; starts that still differ after these differ by little
+MOST_ROUNDS = 3  # each round of step 3 costs as much as the first race
+WORTH_A_ROUND = 0.5  # a round that gains less log-likelihood is the last
+SAME_PEAK = 0.05  # log-likelihoods this close count as agreeing
 TRACE = 1e-50  # a frequency that only keeps a haplotype in play
-NEGLIGIBLE = 1e-4  # expected copies
+NEGLIGIBLE = 1e-4  # a haplotype with fewer expected copies is set to zero, which EM would take long to reach
 
 
 class Pool(NamedTuple):
@@ -43,7 +43,7 @@ class Pool(NamedTuple):
     frequencies: Array
 
 
-class Search:
+class HaplotypeSearch:
     def __init__(self, genotypes: Genotypes, settings: Settings, bar: ProgressBar) -> None:
         self.genotypes, self.settings, self.bar = genotypes, settings, bar
         self.classes = genotypes.classes()

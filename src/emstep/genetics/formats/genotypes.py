@@ -3,17 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from emstep.data.cells import MISSING as MISSING_CELLS
 from emstep.data.cells import factorised, label_key
 from emstep.data.names import Names
+from emstep.data.tables import Table
 from emstep.data.tables.kinds import ID_NAME
+from emstep.diagnostics import Reading
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.genetics.formats.labelled import Labelled
 from emstep.genetics.genotypes import MISSING, Genotypes, check_locus_count
 
 # A.a1, A_allele1, A_1, A (1), A1 and A_a. Without a separator, DRB11 could be either DRB1's first or DRB's eleventh.
@@ -25,15 +26,10 @@ NO_CALL = re.compile(r"\*{2,}|-{2,}|\?+|-[19]|(?i:x{3,}|n/?a|n\.a\.|nan|null|non
 BASES = re.compile(r"[ACGT]+", re.IGNORECASE)
 SAMPLE_NAME = re.compile(r"(?i)iid|ind|indiv|individual|person|donor")
 PED_COLUMNS = 6  # before the genotypes of a PLINK .ped file
-MANY_HETEROZYGOTES = 10
+MANY_HETEROZYGOTES = 10  # among fewer, a real allele may well never be heterozygous
 
 
-class Reading(NamedTuple):
-    genotypes: Genotypes
-    notes: list[str]
-
-
-def table_genotypes(table: Labelled, loci: Sequence[str] | None = None, phase: bool = True) -> Reading:
+def table_genotypes(table: Table, loci: Sequence[str] | None = None, phase: bool = True) -> Genotypes:
     """The `loci` named, or all. If there is no header, `loci` gives names to all of them."""
     if table.has_header:
         columns = _named_columns(table, strict=loci is None)
@@ -54,7 +50,8 @@ def table_genotypes(table: Labelled, loci: Sequence[str] | None = None, phase: b
     samples = None if sample is None else [name or "" for name in table.text(sample)]
     sets = np.stack(phased, 1).astype(np.int8) if phase and any(column.any() for column in phased) else None
     calls = np.stack([codes for _, codes in coded], 1)
-    return with_calls(table.source, chosen, [names for names, _ in coded], calls, sets, samples, notes)
+    genotypes = with_calls(table.source, chosen, [names for names, _ in coded], calls, sets, samples, notes)
+    return replace(genotypes, notes=[*table.notes, *genotypes.notes])
 
 
 def with_calls(
@@ -65,7 +62,7 @@ def with_calls(
     phase_sets: Array | None,
     samples: list[str] | None,
     notes: list[str],
-) -> Reading:
+) -> Genotypes:
     """The genotypes at those loci where anybody has a call."""
     typed = calls.max(0).max(1) >= 0
     if not typed.any():
@@ -74,7 +71,7 @@ def with_calls(
         notes = [*notes, f"left out, as nobody has a call there: {', '.join(np.array(loci)[~typed])}"]
         loci, alleles = [loci[i] for i in np.flatnonzero(typed)], [alleles[i] for i in np.flatnonzero(typed)]
         calls, phase_sets = calls[:, typed], None if phase_sets is None else phase_sets[:, typed]
-    return Reading(Genotypes(loci, alleles, calls, phase_sets, samples), [f"{source}: {note}" for note in notes])
+    return Genotypes(loci, alleles, calls, phase_sets, samples, [Reading(f"{source}: {note}") for note in notes])
 
 
 def choose_loci(wanted: Sequence[str], known: Sequence[str], source: str) -> list[str]:
@@ -90,17 +87,17 @@ def _locus_key(name: str) -> str:
     return re.sub("^hla[-_. ]?(?=.)", "", label_key(name))
 
 
-def _holds_both(table: Labelled, name: str) -> bool:
+def _holds_both(table: Table, name: str) -> bool:
     cells = Counter(table.text(name)[:200].tolist())
     calls = {cell: n for cell, n in cells.items() if cell is not None and not NO_CALL.fullmatch(cell)}
     return sum(n for cell, n in calls.items() if BOTH_ALLELES.fullmatch(cell)) > 0.9 * sum(calls.values())
 
 
-def _distinct(table: Labelled, name: str) -> bool:
+def _distinct(table: Table, name: str) -> bool:
     return len(set(table.text(name))) == table.n_rows
 
 
-def _named_columns(table: Labelled, strict: bool) -> dict[str, tuple[str, ...]]:
+def _named_columns(table: Table, strict: bool) -> dict[str, tuple[str, ...]]:
     """Each locus's columns, in the table's order."""
     names, keys = table.names, {label_key(name): name for name in table.names}
     halves: dict[tuple[str, int], str] = {}
@@ -136,7 +133,7 @@ def _named_columns(table: Labelled, strict: bool) -> dict[str, tuple[str, ...]]:
     return columns
 
 
-def _unnamed_columns(table: Labelled, loci: Sequence[str] | None) -> tuple[str | None, dict[str, tuple[str, ...]]]:
+def _unnamed_columns(table: Table, loci: Sequence[str] | None) -> tuple[str | None, dict[str, tuple[str, ...]]]:
     """The sample column, if any, and the rest taken in twos."""
     names, is_ped = table.names, table.source.lower().removesuffix(".gz").endswith(".ped")
     width = 1 if _holds_both(table, names[-1]) and all(_holds_both(table, name) for name in names[1:]) else 2
@@ -154,7 +151,7 @@ def _unnamed_columns(table: Labelled, loci: Sequence[str] | None) -> tuple[str |
     return sample, dict(zip(loci or [f"L{i + 1}" for i in range(len(sets))], sets, strict=True))
 
 
-def _read_locus(table: Labelled, columns: tuple[str, ...]) -> tuple[list[str | None], Array, Array]:
+def _read_locus(table: Table, columns: tuple[str, ...]) -> tuple[list[str | None], Array, Array]:
     """The distinct labels, each person's two as numbers, and whether each call is phased."""
     labels, codes = factorised(np.concatenate([table.text(name) for name in columns]))
     if len(columns) == 2:

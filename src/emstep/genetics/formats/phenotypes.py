@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emstep.data.cells import factorised, is_numeral, label_key, split_unit
+from emstep.data.tables import Table
 from emstep.data.tables.kinds import ID_NAME, ROW_NAMES
+from emstep.diagnostics import Reading
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.genetics.formats.labelled import Labelled
 from emstep.genetics.systems import System
 
 MOST_PEOPLE = 10**12
@@ -31,7 +32,7 @@ class Tally(NamedTuple):
     system: System
     counts: dict[str | None, dict[str, int]]
     """By population, or under None for the whole table, then by phenotype."""
-    notes: list[str]
+    notes: list[Reading]
 
 
 def tally_counts(counts: Iterable[tuple[Any, Any]], choose: Chooser) -> Tally:
@@ -51,7 +52,7 @@ def tally_counts(counts: Iterable[tuple[Any, Any]], choose: Chooser) -> Tally:
 
 
 def tally_table(
-    table: Labelled, choose: Chooser, column: str | None = None, counts: str | None = None, by: str | None = None
+    table: Table, choose: Chooser, column: str | None = None, counts: str | None = None, by: str | None = None
 ) -> Tally:
     """`counts` may be "none", for one person per row whatever the other columns are."""
     per_person = counts == "none" and counts not in table.names
@@ -87,7 +88,7 @@ def tally_table(
     keys, inverse = np.unique((of_row * len(names) + codes)[codes >= 0], return_inverse=True)
     for key, total in zip(keys.tolist(), np.bincount(inverse, weights[codes >= 0]).tolist(), strict=True):
         totals[key // len(names)][names[key % len(names)]] = int(total)
-    return Tally(system, dict(zip(populations, totals, strict=True)), notes)
+    return Tally(system, dict(zip(populations, totals, strict=True)), [*table.notes, *map(Reading, notes)])
 
 
 def _complaint(count: Any) -> str | None:
@@ -102,7 +103,7 @@ def _complaint(count: Any) -> str | None:
     return f"is {count}; {NOT_SHARES}" if count % 1 else None
 
 
-def _counts(table: Labelled, name: str) -> Array:
+def _counts(table: Table, name: str) -> Array:
     if _is_share(first := table.text(name)[:1]):
         raise InputError(f"{table.place(0, name)}: the count is {first[0]}; {NOT_SHARES}")
     values = table.numbers([name])[:, 0]
@@ -114,7 +115,7 @@ def _counts(table: Labelled, name: str) -> Array:
     return values
 
 
-def _populations(table: Labelled, by: str) -> tuple[list[Any], Array]:
+def _populations(table: Table, by: str) -> tuple[list[Any], Array]:
     labels, codes = factorised(table.text(by))
     if None in labels:
         raise InputError(f"{table.place(int((codes == labels.index(None)).argmax()), by)}: the population is missing")
@@ -140,7 +141,7 @@ def _is_share(top: Iterable[str | None]) -> bool:
     return any((unit := split_unit(cell or "")[1]) and unit.key == "%" for cell in top)
 
 
-def _tops(table: Labelled, names: list[str]) -> dict[str, list[str]]:
+def _tops(table: Table, names: list[str]) -> dict[str, list[str]]:
     """The first cells of each column that could hold phenotypes or counts."""
     chosen = [name for name in names if not ID_NAME.fullmatch(name) and not ROW_NAMES.fullmatch(name)]
     chosen = chosen if chosen and table.n_rows > 1000 else names  # reading a million ids takes seconds
@@ -151,7 +152,7 @@ def _tops(table: Labelled, names: list[str]) -> dict[str, list[str]]:
     return tops
 
 
-def _phenotype_headers(table: Labelled, tops: dict[str, list[str]], choose: Chooser) -> tuple[System, list[str]] | None:
+def _phenotype_headers(table: Table, tops: dict[str, list[str]], choose: Chooser) -> tuple[System, list[str]] | None:
     numeric = [name for name, top in tops.items() if _is_numeric(top) and not ID_NAME.fullmatch(name)]
     labels = [name for name in numeric if not COUNT_NAME.fullmatch(name)]
     if not table.has_header or len(labels) < 2 or _known_share(labels, choose) <= 0.5:
@@ -166,7 +167,7 @@ def _phenotype_headers(table: Labelled, tops: dict[str, list[str]], choose: Choo
     ]
 
 
-def _phenotype_column(table: Labelled, tops: dict[str, list[str]], choose: Chooser) -> str:
+def _phenotype_column(table: Table, tops: dict[str, list[str]], choose: Chooser) -> str:
     names, words = list(tops), [name for name, top in tops.items() if not _is_numeric(top)]
     shares = {name: _known_share(list(dict.fromkeys(top)), choose) for name, top in tops.items()}
     likely = [name for name in words or names if shares[name] >= 0.5] or [name for name in names if shares[name] == 1]
@@ -177,7 +178,7 @@ def _phenotype_column(table: Labelled, tops: dict[str, list[str]], choose: Choos
     raise InputError(f"{table.source}: which of {listed} holds the phenotypes? Name it with --column")
 
 
-def _phenotypes(table: Labelled, column: str, choose: Chooser) -> tuple[System, Array]:
+def _phenotypes(table: Table, column: str, choose: Chooser) -> tuple[System, Array]:
     """The system, and each row's phenotype as a number, -1 if it is missing."""
     labels, codes = factorised(table.text(column))
     if labels == [None]:
@@ -191,7 +192,7 @@ def _phenotypes(table: Labelled, column: str, choose: Chooser) -> tuple[System, 
     return system, np.array(found)[codes]
 
 
-def _count_column(table: Labelled, tops: dict[str, list[str]], column: str, populations: Array) -> str | None:
+def _count_column(table: Table, tops: dict[str, list[str]], column: str, populations: Array) -> str | None:
     """A column named as counts are, or the one numeric column of a table that lists each phenotype once."""
     names = [name for name in tops if name != column]
     numeric = [name for name in names if _is_numeric(tops[name]) and not ID_NAME.fullmatch(name)]

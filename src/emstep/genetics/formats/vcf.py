@@ -1,4 +1,4 @@
-"""Genotypes from a local VCF or BCF file."""
+"""Genotypes from a local VCF or BCF file, parsed by htslib through cyvcf2."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import sys
 import warnings
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -18,19 +18,24 @@ from emstep.data.opening import first_bytes, opened_text, reading, source_name
 from emstep.data.output import PathLike
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.genetics.formats.genotypes import Reading, with_calls
-from emstep.genetics.genotypes import ABSENT, check_locus_count
+from emstep.genetics.formats.genotypes import with_calls
+from emstep.genetics.genotypes import ABSENT, Genotypes, check_locus_count
 
-CHROM, POS, ID, REF, ALT, QUAL, FILTER, INFO, FORMAT, CALLS = range(10)
+FIXED_COLUMNS = 9  # CHROM to FORMAT
 BCF_MAGIC = b"BCF\x02"
-BARE_HEADER = (
+# Text is parsed under this header, so that a fault in a tag that we never use cannot stop the reading.
+HEADER = (
     '##fileformat=VCFv4.2\n##contig=<ID=1>\n##FORMAT=<ID=GT,Number=1,Type=String,Description="">\n'
-    "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\t"
+    "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT"
 )
-BARE_RECORD = "1\t1\t.\tA\tC\t.\t.\t.\tGT\t"
+
+Wanted = Callable[[str, int, str], bool]
+"""Whether to parse the record with this CHROM, POS and ID."""
+Records = Iterator[tuple[str, str, Any]]
+"""The place in the file, the chromosome and the cyvcf2 `Variant` of each."""
 
 
-class Region(NamedTuple):
+class Interval(NamedTuple):
     chromosome: str
     begin: int
     end: float
@@ -59,123 +64,124 @@ def is_vcf(path: PathLike) -> bool:
 
 def read_vcf(
     path: PathLike, region: str | None = None, loci: Sequence[str] | None = None, phase: bool = True
-) -> Reading:
+) -> Genotypes:
     """The variants in `region`, or those that `loci` names by ID or as CHROM:POS, or all. "-" is standard input."""
-    try:
-        import cyvcf2
-    except ImportError as error:
-        raise InputError("reading a VCF needs cyvcf2, which is not available on Windows; use a table") from error
-    source = source_name(path)
-    samples, records = _select(path, source, None if region is None else Region.parse(region), loci)
-    # cyvcf2 gets only the calls, under a header of ours: it can crash on a damaged line whose tags are undeclared.
-    header = BARE_HEADER + "\t".join(map(str, range(len(samples)))) + "\n"
-    calls = np.empty((len(samples), len(records), 2), np.int16)
-    phase_sets = np.zeros(calls.shape[:2], np.int32)
-    numbers: dict[tuple[str, str], int] = {}
-    with closing(cyvcf2.Writer.from_string(os.devnull, header)) as parser:
-        for locus, (place, fields) in enumerate(records):
-            calls[:, locus], phased = _calls(parser, fields, len(samples), f"{source}, {place}")
-            if phase and phased.any():
-                names, of_person = np.unique(_subfield(fields, "PS"), return_inverse=True)
-                codes = np.array([numbers.setdefault((fields[CHROM], name), len(numbers) + 1) for name in names])
-                phase_sets[:, locus] = phased * codes[of_person]
-    variants = [fields for _, fields in records]
-    notes = ["using the phase in the file; --ignore-phase infers it anew"] if numbers else []
-    if failed := sum(fields[FILTER] not in ("PASS", ".") for fields in variants):
-        notes.append(f"{failed} of the variants used did not pass the FILTER")
-    if len({fields[CHROM] for fields in variants}) > 1:
-        notes.append("the variants are on more than one chromosome; --region chooses one")
-    ids = [f"{fields[CHROM]}:{fields[POS]}" if fields[ID] == "." else fields[ID] for fields in variants]
-    named = column_names(ids, len(ids))
-    return with_calls(
-        source, named, list(map(_alleles, variants)), calls, phase_sets if numbers else None, samples, notes
-    )
-
-
-def _select(
-    path: PathLike, source: str, region: Region | None, loci: Sequence[str] | None
-) -> tuple[list[str], list[tuple[str, list[str]]]]:
-    """The samples, and the place and fields of each variant wanted."""
+    source, interval = source_name(path), None if region is None else Interval.parse(region)
     ranks = {_bare(name): rank for rank, name in enumerate(loci or ())}
     if loci is not None and (not loci or len(ranks) < len(loci)):
         raise InputError("the list of loci must name one or more, each once")
     chromosomes: dict[str, None] = {}
+    order: list[int] = []
 
-    def rank_of(chromosome: str, position: int, ids: str) -> int | None:
+    def wanted(chromosome: str, position: int, ids: str) -> bool:
         chromosomes[chromosome] = None
-        if region and not region.holds(chromosome, position):
-            return None
         names = (f"{chromosome}:{position}", ids, *ids.split(";")) if loci else ()
-        return next((ranks[key] for key in map(_bare, names) if key in ranks), None if loci else 0)
+        rank = next((ranks[key] for key in map(_bare, names) if key in ranks), None if loci else 0)
+        if rank is None or (interval and not interval.holds(chromosome, position)):
+            return False
+        order.append(rank)
+        check_locus_count(len(order))
+        return True
 
-    samples, found = [], []
-    with reading(path):
-        for rank, place, line in (_by_htslib if _needs_htslib(path, region) else _as_text)(path, region, rank_of):
-            fields = line.rstrip().split("\t", CALLS)
-            if len(fields) <= CALLS:
-                raise InputError(f"{source}, {place}: no samples; expected {CALLS + 1} or more columns parted by tabs")
-            if rank < 0:
-                samples = fields[CALLS].split("\t")
-            else:
-                found.append((rank, place, fields))
-                check_locus_count(len(found))
-    if not samples:
+    with reading(path), ExitStack() as stack:
+        samples, found = _open(stack, path, interval, wanted)
+        records = [record for _, _, record in sorted((order[i], i, record) for i, record in enumerate(found))]
+        if absent := sorted(set(ranks.values()).difference(order)):
+            raise InputError(f"{source} has no locus {(loci or ())[absent[0]]!r}{' in that region' * bool(region)}")
+        if not records:
+            seen = f"; its chromosomes are {', '.join(list(chromosomes)[:30])}" if chromosomes else ""
+            raise InputError(f"{source} has no variants{' in that region' * bool(region)}{seen}")
+        return _genotypes(source, samples, records, phase)
+
+
+def _genotypes(source: str, samples: list[str], records: list[tuple[str, str, Any]], phase: bool) -> Genotypes:
+    calls = np.empty((len(samples), len(records), 2), np.int16)
+    phase_sets = np.zeros(calls.shape[:2], np.int32)
+    numbers: dict[tuple[str, str], int] = {}
+    ids, alleles = [], []
+    for locus, (place, chromosome, variant) in enumerate(records):
+        ids.append(variant.ID or f"{chromosome}:{variant.POS}")
+        names = [name.upper() if name.isalpha() else name for name in (variant.REF, *variant.ALT)]
+        alleles.append(column_names(names, len(names)))
+        calls[:, locus], phased = _calls(variant, f"{source}, {place}")
+        if phase and phased.any():
+            sets, of_person = np.unique(_phase_sets(variant), return_inverse=True)
+            codes = np.array([numbers.setdefault((chromosome, name), len(numbers) + 1) for name in sets.tolist()])
+            phase_sets[:, locus] = phased * codes[of_person.ravel()]
+    notes = ["using the phase in the file; --ignore-phase infers it anew"] if numbers else []
+    if failed := sum(bool(variant.FILTER) for _, _, variant in records):
+        notes.append(f"{failed} of the variants used did not pass the FILTER")
+    if len({chromosome for _, chromosome, _ in records}) > 1:
+        notes.append("the variants are on more than one chromosome; --region chooses one")
+    loci = column_names(ids, len(ids))
+    return with_calls(source, loci, alleles, calls, phase_sets if numbers else None, samples, notes)
+
+
+def _open(stack: ExitStack, path: PathLike, interval: Interval | None, wanted: Wanted) -> tuple[list[str], Records]:
+    """The samples and the records."""
+    try:
+        import cyvcf2
+    except ImportError as error:
+        raise InputError("reading a VCF needs cyvcf2, which is not available on Windows; use a table") from error
+    cyvcf2.cyvcf2.set_htslib_log_level(0)
+    stack.enter_context(warnings.catch_warnings(action="ignore"))
+    indexed = interval is not None and _has_index(path)
+    if indexed or first_bytes(path).startswith(BCF_MAGIC):
+        local = str(Path(path).absolute())  # which htslib cannot take for a URL
+        if "##idx##" in local:  # htslib would open what follows as the address of an index
+            raise InputError(f"rename {path}: a name with ##idx## in it cannot be read")
+        file = stack.enter_context(closing(cyvcf2.VCF(local)))
+        return file.samples, _binary_records(file, interval if indexed else None, wanted)
+    lines = enumerate(stack.enter_context(opened_text(path)), 1)
+    return _text_records(stack, lines, source_name(path), wanted)
+
+
+def _binary_records(file: Any, interval: Interval | None, wanted: Wanted) -> Records:
+    if interval:
+        name = next((name for name in file.seqnames if _bare(name) == _bare(interval.chromosome)), interval.chromosome)
+        file = file(f"{name}:{max(interval.begin, 1)}-{'' if interval.end == inf else interval.end}")
+    for variant in file:
+        if wanted(variant.CHROM, variant.POS, variant.ID or "."):
+            yield f"variant {variant.CHROM}:{variant.POS}", variant.CHROM, variant
+
+
+def _text_records(
+    stack: ExitStack, lines: Iterator[tuple[int, str]], source: str, wanted: Wanted
+) -> tuple[list[str], Records]:
+    """htslib gets the lines one by one: reading the file itself, it crashes on a blank line and names no line."""
+    from cyvcf2 import Writer
+
+    number, line = next(((number, line) for number, line in lines if line[:6].upper() == "#CHROM"), (0, ""))
+    if not number:
         raise InputError(f"{source} is not a VCF: it has no #CHROM line")
-    if absent := sorted(set(ranks.values()).difference(rank for rank, _, _ in found)):
-        raise InputError(f"{source} has no locus {(loci or ())[absent[0]]!r}{' in that region' * bool(region)}")
-    if not found:
-        seen = f"; its chromosomes are {', '.join(list(chromosomes)[:30])}" if chromosomes else ""
-        raise InputError(f"{source} has no variants{' in that region' * bool(region)}{seen}")
-    return samples, [(place, fields) for _, place, fields in sorted(found, key=lambda record: record[0])]
+    if not (samples := line.rstrip().split("\t")[FIXED_COLUMNS:]):
+        raise InputError(f"{source}, line {number}: no samples; expected 10 or more columns parted by tabs")
+    header = HEADER + "".join(f"\t{number}" for number in range(len(samples))) + "\n"
+    parser = stack.enter_context(closing(Writer.from_string(os.devnull, header)))
+
+    def records() -> Records:
+        for number, line in lines:
+            if line[0] == "#" or line.isspace():
+                continue
+            if not (site := re.match(r"([^\t]*)\t *(\d+) *\t([^\t]*)", line)):
+                raise InputError(f"{source}, line {number}: expected CHROM, POS and ID, parted by tabs")
+            if wanted(site[1], int(site[2]), site[3]):
+                record = "1" + line[site.end(1) :].rstrip()
+                yield f"line {number}", site[1], _parsed(parser, record, len(samples), f"{source}, line {number}")
+
+    return samples, records()
 
 
-Ranker = Callable[[str, int, str], int | None]
-Lines = Iterator[tuple[int, str, str]]
-"""The rank, place and text of each line wanted. The line that names the samples has rank -1."""
-
-
-def _as_text(path: PathLike, region: Region | None, rank_of: Ranker) -> Lines:
-    """Much quicker than htslib without an index, as the calls of the lines passed over are never parsed."""
-    with opened_text(path) as file:
-        started = False
-        for number, line in enumerate(file, 1):
-            if line[:6].upper() == "#CHROM":
-                started = True
-                yield -1, f"line {number}", line
-            elif started and line[0] != "#" and not line.isspace():
-                fields = line.split("\t", REF)
-                if len(fields) <= REF or not fields[POS].strip().isdecimal():
-                    raise InputError(f"{path}, line {number}: expected CHROM, POS and ID, parted by tabs")
-                if (rank := rank_of(fields[CHROM], int(fields[POS]), fields[ID])) is not None:
-                    yield rank, f"line {number}", line
-
-
-def _by_htslib(path: PathLike, region: Region | None, rank_of: Ranker) -> Lines:
-    from cyvcf2 import VCF
-
-    with closing(VCF(_local(path), lazy=True)) as file, warnings.catch_warnings(action="ignore"):
-        yield -1, "header", file.raw_header.splitlines()[-1]
-        variants = file
-        if region and _has_index(path):
-            name = next((name for name in file.seqnames if _bare(name) == _bare(region.chromosome)), region.chromosome)
-            variants = file(f"{name}:{max(region.begin, 1)}-{'' if region.end == inf else region.end}")
-        for variant in variants:
-            if (rank := rank_of(variant.CHROM, variant.POS, variant.ID or ".")) is not None:
-                yield rank, f"variant {variant.CHROM}:{variant.POS}", str(variant)
-
-
-def _needs_htslib(path: PathLike, region: Region | None) -> bool:
-    if not os.path.isfile(path):
-        return False
-    needed = (region is not None and _has_index(path)) or first_bytes(path).startswith(BCF_MAGIC)
-    if needed and "##idx##" in _local(path):  # htslib would open what follows as the address of an index
-        raise InputError(f"rename {path}: a name with ##idx## in it cannot be read")
-    return needed
-
-
-def _local(path: PathLike) -> str:
-    """An absolute path, which htslib cannot take for a URL."""
-    return str(Path(path).absolute())
+def _parsed(parser: Any, record: str, n_samples: int, place: str) -> Any:
+    if (n_calls := record.count("\t") + 1 - FIXED_COLUMNS) != n_samples:  # htslib would ignore extra ones
+        raise InputError(f"{place}: {max(n_calls, 0)} calls for {n_samples} samples")
+    try:  # VCF 4.4 may mark the phase of the first allele too, which htslib does not know
+        return parser.variant_from_string(record.replace("\t|", "\t").replace("\t/", "\t"))
+    except Exception:  # cyvcf2 raises nothing narrower
+        calls = (cell.partition(":")[0] for cell in record.split("\t")[FIXED_COLUMNS:])
+        call = next((call for call in calls if not re.fullmatch(r"([/|]?(\d{1,4}|\.))+", call)), None)
+        problem = "the line does not follow its FORMAT" if call is None else f"{call[:40]!r} is not a call such as 0/1"
+        raise InputError(f"{place}: {problem}") from None
 
 
 def _has_index(path: PathLike) -> bool:
@@ -188,38 +194,22 @@ def _bare(name: str) -> str:
     return name.strip().casefold().removeprefix("chr")
 
 
-def _alleles(fields: list[str]) -> list[str]:
-    names = [fields[REF], *([] if fields[ALT] == "." else fields[ALT].split(","))]
-    return column_names([name.upper() if name.isalpha() else name for name in names], len(names))
+def _phase_sets(variant: Any) -> Array:
+    """PS is an integer by the specification, and text under our own header."""
+    if "PS" not in variant.FORMAT:
+        return np.array(["."])
+    numbers = variant.format("PS", "Integer")
+    return variant.format("PS", "String") if numbers is None else np.where(numbers < 0, ".", numbers.astype(str))
 
 
-def _subfield(fields: list[str], key: str) -> list[str]:
-    """Each sample's value for a FORMAT key, or one dot for all if the key is absent."""
-    keys = fields[FORMAT].split(":")
-    if key not in keys:
-        return ["."]
-    at = keys.index(key)
-    return [(cell + ":." * at).split(":", at + 1)[at] for cell in fields[CALLS].split("\t")]
-
-
-def _calls(parser: Any, fields: list[str], n_samples: int, place: str) -> tuple[Array, Array]:
+def _calls(variant: Any, place: str) -> tuple[Array, Array]:
     """Each sample's two allele numbers, and whether they are phased."""
-    if (n_calls := fields[CALLS].count("\t") + 1) != n_samples:
-        raise InputError(f"{place}: {n_calls} calls for {n_samples} samples")
-    if "GT" not in fields[FORMAT].split(":"):
+    if "GT" not in variant.FORMAT:
         raise InputError(f"{place}: the variant has no GT field")
-    text = fields[CALLS] if fields[FORMAT] == "GT" else "\t".join(_subfield(fields, "GT"))
-    text = ("\t" + text).replace("\t|", "\t").replace("\t/", "\t")[1:]  # VCF 4.4 may mark the first allele too
-    try:
-        array = parser.variant_from_string(BARE_RECORD + text).genotype.array()
-    except Exception:  # cyvcf2 raises nothing narrower
-        call = next(
-            (cell for cell in text.split("\t") if not re.fullmatch(r"(\d{1,4}|\.)([/|](\d{1,4}|\.))*", cell)), ""
-        )
-        raise InputError(f"{place}: {call[:40]!r} is not a call such as 0/1") from None
+    array = variant.genotype.array()
     if (array[:, 2:-1] != ABSENT).any():
         raise InputError(f"{place}: a call has more than two alleles; only diploid and haploid calls can be used")
-    calls = np.column_stack([array[:, 0], array[:, 1] if array.shape[1] > 2 else np.full(n_samples, ABSENT)])
-    if calls.max() >= len(_alleles(fields)) or calls.min() < ABSENT:
+    calls = np.column_stack([array[:, 0], array[:, 1] if array.shape[1] > 2 else np.full(len(array), ABSENT)])
+    if calls.max() > len(variant.ALT) or calls.min() < ABSENT:
         raise InputError(f"{place}: a call names an allele that REF and ALT do not list")
     return calls, (array[:, -1] != 0) & (calls[:, 1] != ABSENT)
