@@ -51,13 +51,25 @@ def haplotype_frequencies(
     if isinstance(data, (str, os.PathLike)) and is_vcf(data):
         genotypes = read_vcf(data, region, loci, not ignore_phase)
     elif region is None:
-        genotypes = table_genotypes(open_table(data, **reading), loci, not ignore_phase)
+        genotypes = table_genotypes(open_table(_flat(data), **reading), loci, not ignore_phase)
     else:
         raise InputError("a region applies only to a VCF; choose the loci of a table by name")
     if isinstance(start, HaplotypeFrequencies):
         genotypes = _with_alleles_of(start, genotypes)
     result = estimate_haplotypes(genotypes, effort.settings(TOL), start_frequencies(start), name_list(fixed))
     return replace(result, notes=genotypes.notes, source=source_of(data), steps=effort.steps)
+
+
+def _flat(data: Any) -> Any:
+    """A row of cells per person, from rows that hold a pair of alleles per locus."""
+    if isinstance(data, (list, tuple)) and all(isinstance(row, (list, tuple, np.ndarray)) for row in data):
+        rows = [[cell for part in row for cell in (part if np.ndim(part) else [part])] for row in data]
+        width = max(map(len, rows), default=0)
+        for number, row in enumerate(rows, 1):
+            if len(row) < width:
+                raise InputError(f"row {number} has {len(row)} cells, but others have {width}")
+        return np.array(rows, object)
+    return data.reshape(len(data), -1) if isinstance(data, np.ndarray) and data.ndim == 3 else data
 
 
 def _with_alleles_of(fitted: HaplotypeFrequencies, genotypes: Genotypes) -> Genotypes:
