@@ -19,7 +19,8 @@ def read_memory(data: Any, options: TableOptions) -> Sheet:
     if hasattr(data, "columns") or isinstance(data, dict):
         keys = list(data if isinstance(data, dict) else data.columns)
         header = keys if all(isinstance(key, str) for key in keys) else None
-        columns = [np.asarray(data[key]) for key in keys]
+        by_place = hasattr(data, "iloc")  # pandas allows a name twice
+        columns = [np.asarray(data.iloc[:, j] if by_place else data[key]) for j, key in enumerate(keys)]
     else:
         array = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
         columns = list(array.reshape(len(array), -1).T) if array.size and array.ndim in (1, 2) else []
