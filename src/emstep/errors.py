@@ -5,7 +5,11 @@ from typing import SupportsInt
 
 
 class InputError(ValueError):
-    """The data or an option cannot be used. The message says what was found, where, and what to try."""
+    """The data or an option cannot be used. The message says what was found, where, and what to try.
+
+    >>> issubclass(InputError, ValueError)
+    True
+    """
 
 
 class InvalidParameters(InputError):

@@ -1,0 +1,151 @@
+"""From a table and options to its clusters: the job of `emstep cluster`."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emstep.data.scratch import first_row
+from emstep.data.tables import Table, open_table, split_reading
+from emstep.diagnostics import Diagnostic
+from emstep.engine import Settings
+from emstep.engine.values import Array
+from emstep.errors import InputError
+from emstep.families import Family
+from emstep.latent.family_choice import Chosen, choose_family
+from emstep.mixture.fitted import FittedMixture
+from emstep.mixture.fitting import fit_mixture
+from emstep.mixture.model_file import KIND, StoredMixture, mixture_from
+from emstep.mixture.result import Clustering
+from emstep.mixture.selection import USUAL_COUNTS, Selection, select
+from emstep.shell.effort import Effort
+from emstep.shell.given import Start, check_same_columns, held_names, model_files, starting_values
+from emstep.shell.model_file import read_model
+from emstep.shell.scaling import placed_rows
+
+EVERY_FORM = "auto"
+
+
+class SimplerCovariances(Diagnostic):
+    """Full covariances collapsed, so the other forms were searched."""
+
+
+def cluster(
+    data: Any,
+    k: int | Iterable[int] | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    family: str | Sequence[str] | Family = (),
+    covariance: str | None = None,
+    trials: int | str | None = None,
+    weights: str | None = None,
+    criterion: str = "bic",
+    errors: bool = False,
+    start: Start = None,
+    fixed: str | Iterable[str] = (),
+    device: str = "cpu",
+    **options: Any,
+) -> Clustering:
+    """Cluster the rows of a table with a mixture model, as `emstep cluster` does.
+
+    Args:
+        data: The path of a table, a data frame, a dict of columns, or an (n, d) array. Missing cells are allowed.
+        k: The number of clusters, or those to choose among. None searches.
+        columns: The names of the columns to use. By default, every usable one.
+        family: A family's name or object, "mixed" to judge by column, or several of "NAME:COLUMN,COLUMN".
+        covariance: "full", "tied", "diag", "spherical", one of mclust's 14 codes, or "auto" to search them.
+        trials: The trials behind binomial counts: a number or a column.
+        weights: A column that says how many times each row counts.
+        criterion: "bic" or "icl".
+        errors: Whether to work out standard errors.
+        start: Starting values by name, or the path of a model file.
+        fixed: The names of parameters to hold at their start.
+        device: "cuda" runs a Gaussian mixture on a GPU.
+        options: The effort (`n_init`, `max_iter`, `tol` per row, `seed`, `n_jobs`, `trace`, `checkpoint`, `workers`,
+            `scheduler`) and how a file is read (docs/tables.md).
+
+    >>> found = cluster({"x": [0.1, 0.3, 0.2, 0.5, 9.1, 9.4, 9.2, 9.6]}, 2)
+    >>> found.labels.tolist()
+    [0, 0, 0, 0, 1, 1, 1, 1]
+    """
+    reading, rest = split_reading(options)
+    effort, fixed = Effort(**rest), held_names(fixed)
+    counts = None if k is None else [int(k)] if isinstance(k, Integral) else sorted(set(k))  # type: ignore[arg-type]
+    covariance = EVERY_FORM if str(covariance).lower() == EVERY_FORM else covariance
+    origins = model_files(start)
+    deciding = {"command": "cluster", "k": counts, "columns": columns, "family": family, "covariance": covariance}
+    deciding |= {"trials": trials, "weights": weights, "criterion": criterion, "start": start, "fixed": fixed}
+    with effort.running([data, *origins], deciding | reading) as settings:
+        table = open_table(data, **reading)
+        row_weights = _read_weights(table, weights)
+        if origins and not (family or covariance or columns) and trials is None:
+            stored = read_model(origins[-1], {KIND: mixture_from})
+            chosen = Chosen(stored.mixture.family, stored.variables, {})
+        else:
+            form, others = "full" if covariance == EVERY_FORM else covariance, [weights] if weights else []
+            chosen = choose_family(table, columns, family=family, covariance=form, trials=trials, exclude=others)
+        given = starting_values(start, lambda path: _values_in(path, chosen))
+        if counts is None and "weights" in given:
+            counts = [np.size(given["weights"])]
+        request = _Request(counts, covariance, criterion.lower(), given, fixed, effort)
+        with chosen.variables.placed(table):
+            values, largest = chosen.variables.read(table), max(counts or USUAL_COUNTS)
+            with placed_rows(chosen.family, values, row_weights, largest, effort.on_dask, device) as rows:
+                mixture, selection, remarks = _fit(chosen.family, rows, request, settings)
+                standard_errors = mixture.standard_errors(rows, n_jobs=effort.n_jobs) if errors else None
+    return Clustering(
+        StoredMixture(mixture, chosen.variables, table.has_header),
+        table,
+        values,
+        row_weights,
+        effort.n_jobs,
+        chosen.left_out,
+        selection,
+        standard_errors,
+        effort.steps,
+        remarks,
+    )
+
+
+class _Request(NamedTuple):
+    counts: list[int] | None
+    covariance: str | None
+    criterion: str
+    start: dict[str, Any]
+    fixed: list[str]
+    effort: Effort
+
+
+def _fit(
+    family: Family, rows: Any, request: _Request, settings: Settings
+) -> tuple[FittedMixture, Selection | None, list[Diagnostic]]:
+    counts, covariance, criterion, start, fixed, effort = request
+    is_guided, remarks = start or fixed or effort.trace, []
+    if counts is not None and len(counts) == 1 and covariance != EVERY_FORM:
+        mixture = fit_mixture(family, counts[0], rows, start=start, fixed=fixed, tol=effort.tol, settings=settings)
+        assert mixture.fit is not None
+        if is_guided or covariance or family.discrete or not mixture.fit.collapsed:
+            return mixture, None, []
+        remarks.append(SimplerCovariances("Full covariances collapse on these data, so simpler forms were searched."))
+    elif is_guided:
+        raise InputError("--start, --fix and --trace need one model: give -k N, and no --covariance auto")
+    forms = None if covariance in (None, EVERY_FORM) else [str(covariance)]
+    selection = select(family, rows, None, counts, forms, criterion, effort.tol, settings)
+    return selection.best, selection, list(remarks)
+
+
+def _values_in(path: str, chosen: Chosen) -> dict[str, Any]:
+    mixture, variables, named = read_model(path, {KIND: mixture_from})
+    check_same_columns(path, variables, named, chosen.variables)
+    return mixture.params.by_name(mixture.family.export)
+
+
+def _read_weights(table: Table, column: str | None) -> Array | None:
+    if column is None:
+        return None
+    weights = table.numbers([column])[:, 0]
+    if (row := first_row(lambda part: ~(part >= 0), weights)) is not None:
+        found = "is missing" if np.isnan(weights[row]) else f"is {weights[row]:g}"
+        raise InputError(f"{table.place(row, table.find(column))}: the weight {found}; it must be 0 or more")
+    return weights
