@@ -37,7 +37,7 @@ def tables_on_workers(
 def _spelled(sequences: Sequences | None, letters: Letters) -> Series:
     if sequences is None:
         return Series(np.empty((0, 1)), np.zeros(1, int))
-    return letter_tracks("X", [sequences], letters.order).series
+    return letter_tracks("X", sequences, letters.order).series
 
 
 def _stacked(part: Sequence[Any], empty: Any) -> Any:

@@ -1,28 +1,25 @@
 """Hidden Markov models of any family as an estimator."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from emstep.data.dask.bags import first_sequences
 from emstep.data.dask.workers import is_dask
-from emstep.data.fasta import read_fasta
 from emstep.data.frames import as_seed, known_columns, learn_columns, remember_columns
-from emstep.data.sequences import Alphabet, Sequences, from_texts
 from emstep.engine import Settings, StandardErrors
 from emstep.errors import InputError
 from emstep.families import Categorical, Family
 from emstep.hmm.dask_bags import letters_on_workers, tables_on_workers
 from emstep.hmm.estimator_base import HmmEstimator
 from emstep.hmm.fitted import FittedHmm
-from emstep.hmm.fitting import fit_series, select_states
-from emstep.hmm.formats.model_file import KIND, StoredHmm, hmm_from
-from emstep.hmm.formats.tracks import Tracks, letter_tracks
+from emstep.hmm.fitting import fit_or_select
+from emstep.hmm.formats.inputs import FASTA, SeriesInput, holds_letters
+from emstep.hmm.formats.model_file import StoredHmm, hmm_from
 from emstep.hmm.hmmlearn import classes as hmmlearn_shaped
 from emstep.hmm.model import HmmPriors
 from emstep.hmm.series import RemoteSeries, Series, offsets_of
@@ -71,7 +68,7 @@ class HMM(HmmEstimator):
         if _holds_letters(X):
             if not isinstance(family, Categorical):
                 raise InputError(f"sequences of letters need the categorical family, not {family.name}")
-            tracks = _letter_tracks(X, lengths, None, self.order)
+            tracks = SeriesInput(X, lengths=lengths, kind=FASTA).letters(None, self.order)
             assert tracks.letters is not None
             letters, variables, series, placed = tracks.letters, tracks.variables, tracks.series, tracks.placed()
             family = letters.family()
@@ -96,20 +93,11 @@ class HMM(HmmEstimator):
             n_jobs=self.n_jobs,
         )
         with placed:
-            hmm = self._fit(family, series, settings)
+            priors = HmmPriors.flat(self.pseudocount)
+            hmm = fit_or_select(family, self.n_components, series, self.start, self.fixed, priors, self.tol, settings)
         self._keep(StoredHmm(hmm, variables, letters is not None or hasattr(self, "feature_names_in_"), letters))
         self._adopt_fit(hmm, settings)
         return self
-
-    def _fit(self, family: Family, series: Series | RemoteSeries, settings: Settings) -> FittedHmm:
-        k, priors = self.n_components, HmmPriors.flat(self.pseudocount)
-        if k is not None and not isinstance(k, Iterable):
-            return fit_series(
-                family, k, series, start=self.start, fixed=self.fixed, priors=priors, tol=self.tol, settings=settings
-            )
-        if self.start or self.fixed:
-            raise InputError("start and fixed need a single number of states")
-        return select_states(family, None if k is None else list(k), series, priors, self.tol, settings)
 
     def _keep(self, stored: StoredHmm) -> None:
         self._kept, self.variables_, hmm = stored, stored.variables, stored.hmm
@@ -131,7 +119,7 @@ class HMM(HmmEstimator):
         if _holds_letters(X) != (stored.letters is not None):
             raise InputError(f"this model was fitted to {'sequences of letters' if stored.letters else 'a table'}")
         if stored.letters is not None:
-            tracks = _letter_tracks(X, lengths, stored.letters.alphabet, stored.letters.order)
+            tracks = SeriesInput(X, lengths=lengths, kind=FASTA).read_for(stored)
             return tracks.series, tracks.placed()
         source = known_columns(self, stored.variables, X)
         series = Series(stored.variables.read(source), offsets_of(lengths, source.n_rows))
@@ -144,36 +132,12 @@ class HMM(HmmEstimator):
 
 
 def _holds_letters(X: Any) -> bool:
-    if isinstance(X, (str, os.PathLike, Sequences, Mapping)):
-        return True
-    first = X[0] if isinstance(X, (list, tuple)) and X else None
-    return isinstance(first, (str, bytes)) or hasattr(first, "reverse_complement")
+    return isinstance(X, (str, os.PathLike)) or holds_letters(X)
 
 
-def _letter_tracks(X: Any, lengths: Any, alphabet: Alphabet | None, order: int) -> Tracks:
-    if lengths is not None:
-        raise InputError("sequences of letters have their own lengths; leave `lengths` out")
-    if isinstance(X, (str, os.PathLike)):
-        if isinstance(X, str) and X.isalpha() and not os.path.exists(X):
-            raise InputError("a string is taken for the name of a FASTA file; put a single sequence in a list")
-        return letter_tracks(os.fspath(X), [read_fasta(X, alphabet)], order)
-    sequences = X if isinstance(X, Sequences) else from_texts(X, alphabet)
-    if alphabet is not None and sequences.alphabet.size != alphabet.size:
-        raise InputError(f"the model is for {alphabet.name}, but the sequences are {sequences.alphabet.name}")
-    if len(sequences) > 1 and np.max(sequences.lengths) == 1:
-        raise InputError("each string is taken for a whole sequence; join the letters, or give a column of labels")
-    return letter_tracks("X", [sequences], order)
-
-
-def hmm_estimator(document: dict[str, Any]) -> HmmEstimator:
+def load_hmm(document: dict[str, Any]) -> HmmEstimator:
     """Of the class that saved the file."""
     stored = hmm_from(document)
     if document.get("estimator") in hmmlearn_shaped.CLASSES:
         return hmmlearn_shaped.CLASSES[document["estimator"]](stored.hmm.k).restore(stored)
     return HMM(stored.hmm.family, stored.hmm.k, order=stored.letters.order if stored.letters else 0).restore(stored)
-
-
-BUILDERS: dict[str, Callable[[dict[str, Any]], HmmEstimator]] = {KIND: hmm_estimator}
-
-
-(load_hmm,) = BUILDERS.values()

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -20,8 +20,10 @@ from emstep.hmm.formats.model_file import StoredHmm, hmm_text
 from emstep.hmm.formats.tracks import Tracks
 from emstep.hmm.lattices import ImpossibleObservation
 from emstep.hmm.series import Series
-from emstep.shell import report
 from emstep.shell.estimator import Estimator
+
+if TYPE_CHECKING:
+    from emstep.shell.report.view import View
 
 ALGORITHMS = {"viterbi": FittedHmm.viterbi, "map": FittedHmm.likeliest_states}
 
@@ -121,6 +123,8 @@ class HmmEstimator(Estimator, ABC):
 
     def plot(self, X: Any = None, lengths: Any = None, kind: str | None = None, *, ax: Any = None) -> Any:
         """Draw the states along `X`, or another of the kinds in docs/reports.md, and return the matplotlib axes."""
+        from emstep.hmm.view import HmmView
+
         if X is None:
             return self._view().plot(kind, ax)
         stored = self._stored()
@@ -128,11 +132,13 @@ class HmmEstimator(Estimator, ABC):
         with placed:
             path = stored.hmm.viterbi(series, self.n_jobs)[1]
         tracks = Tracks("X", series, list(map(str, range(len(series.offsets) - 1))), stored.variables, stored.letters)
-        return report.HmmView(stored.hmm, stored.variables, tracks, path, first=0).plot(kind, ax)
+        return HmmView(stored.hmm, stored.variables, tracks, path, first=0).plot(kind, ax)
 
-    def _view(self) -> "report.View":
+    def _view(self) -> "View":
+        from emstep.hmm.view import HmmView
+
         stored = self._stored()
-        return report.HmmView(stored.hmm, stored.variables, first=0)
+        return HmmView(stored.hmm, stored.variables, first=0)
 
     def save(self, path: PathLike) -> None:
         """Write a JSON model file, for `emstep.load` and `emstep hmm decode`."""

@@ -17,7 +17,7 @@ from emstep.hmm import inference
 from emstep.hmm.blocks import SeriesBlock, SeriesChunk, cut, gather_rows, pick_likeliest
 from emstep.hmm.chain import Chain, sample_states
 from emstep.hmm.inference import PreparedHmm
-from emstep.hmm.model import CHAIN_NAMES, HmmModel, HmmParams, EncodedSeries
+from emstep.hmm.model import CHAIN_NAMES, EncodedSeries, HmmModel, HmmParams
 from emstep.hmm.series import Series
 
 

@@ -13,7 +13,7 @@ from emstep.families import Family
 from emstep.families.family import read_probabilities
 from emstep.families.given import name_set, read_given
 from emstep.hmm.fitted import Candidate, FittedHmm
-from emstep.hmm.model import CHAIN_NAMES, HmmModel, HmmParams, EncodedSeries, HmmPriors
+from emstep.hmm.model import CHAIN_NAMES, EncodedSeries, HmmModel, HmmParams, HmmPriors
 from emstep.hmm.series import RemoteSeries, Series
 from emstep.mixture.fitting import DEFAULT_SETTINGS, MOST_PARAMETERS, default_tol
 
@@ -41,6 +41,27 @@ def fit_series(
     given = read_given(family, k, _chain_shapes(k), start or {}, fixed)
     model = HmmModel(family, k, len(series), given, fixed.intersection(CHAIN_NAMES), priors)
     return _fit(model, series, tol, settings, model.given_start())
+
+
+def fit_or_select(
+    family: Family,
+    k: Any,
+    series: Series | RemoteSeries,
+    start: Mapping[str, Any] | None,
+    fixed: Iterable[str],
+    priors: HmmPriors,
+    tol: float | None,
+    settings: Settings,
+) -> FittedHmm:
+    """`k` is a number of states, several to choose from, or None to search."""
+    counts = None if k is None else list(k) if isinstance(k, Iterable) else [k]
+    if counts is not None and len(counts) == 1:
+        return fit_series(
+            family, counts[0], series, start=start, fixed=fixed, priors=priors, tol=tol, settings=settings
+        )
+    if start or fixed:
+        raise InputError("--start and --fix need a single number of states: give -k N")
+    return select_states(family, counts, series, priors, tol, settings)
 
 
 def select_states(

@@ -94,7 +94,9 @@ class ScaledLattice(Lattice):
     def combine(self, counting: bool) -> tuple[Array, Array] | None:
         block, starts = self.block, np.empty(self.chain.k)
         sweeps, factors = (self.ahead, self.behind), (self.ahead[:, :-1], self.behind[:, :-1])
-        floor_use = scaled.combine(self.tiles, *sweeps, block.marks[0], self._edges[0], self._work, block.n_rows, starts)
+        floor_use = scaled.combine(
+            self.tiles, *sweeps, block.marks[0], self._edges[0], self._work, block.n_rows, starts
+        )
         if not floor_use < MOST_FLOOR_USE:
             raise NeedsLogs
         clear_padding(self.tiles, block.n_rows)

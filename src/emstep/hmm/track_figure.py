@@ -31,8 +31,6 @@ class PathFigure(NamedTuple):
     components: Components
     signal: Trait | None
     """The column that is drawn above the states."""
-    step: int
-    """Bases in a row."""
 
     @property
     def shows_gc(self) -> bool:
@@ -49,7 +47,7 @@ class PathFigure(NamedTuple):
         if stop - first < len(self.path):
             caption = "A close-up of the path."
         if stop - first > MOST_UNBINNED:
-            width = number(round((stop - first) / N_BINS) * self.step)
+            width = number(round((stop - first) / N_BINS) * self.tracks.step)
             caption += f" A bar's height is the state's share of about {width} {self.unit}."
             caption += " The band holds 90% of the values, around their median." * bool(self.signal)
         if len(self.tracks.names) > 1 and stop - first == len(self.path):
@@ -74,7 +72,7 @@ class PathFigure(NamedTuple):
             ax.imshow(np.dstack([shades, shares]), aspect="auto", extent=(edges[0], edges[-1], k - 0.5, -0.5))
         name_ticks(ax.yaxis, self.components.names)
         whole_ticks(ax.xaxis)
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: number(x * self.step)))
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: number(x * self.tracks.step)))
         ax.set(xlim=(edges[0], edges[-1]), ylim=(k - 0.4, k - 0.4 - (k + 0.1) / (1 - share)))
         ax.set_xlabel(f"Position ({self.unit})")
         ax.set_ylabel("State", y=(1 - share) / 2)

@@ -1,6 +1,6 @@
 """A fitted hidden Markov model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -40,10 +40,7 @@ class HmmView(View):
     variables: Variables
     tracks: Tracks | None = None
     path: Array | None = None
-    step: int = 1
-    """Bases in a row."""
     errors: StandardErrors | None = None
-    left_out: Mapping[str, str] | None = None
     first: int = 1
 
     def __post_init__(self) -> None:
@@ -97,13 +94,15 @@ class HmmView(View):
         closing = components.histograms(traits, sample, 1)
         if self.tracks is not None and self.path is not None:
             signal = next(iter(most_telling([trait for trait in traits if trait.density], components.weights, 1)), None)
-            track, n = PathFigure(self.tracks, self.path, components, signal, self.step), len(self.path)
+            track, n = PathFigure(self.tracks, self.path, components, signal), len(self.path)
             panels = [track.panel("track", 0, n)]
             if n > MOST_UNBINNED and self.runs[0] > N_BINS / 4:
                 width = max(CLOSE_UP_RUNS * n // self.runs[0], 200)
                 panels.append(track.panel("close_up", *self._busy_stretch(width)))
             used = "" if self.tracks.letters else listed([shortened(name, 40) for name in self.variables.columns], 12)
-            yield Section("The states", panels, text=used and f"Columns used: {used}.{left_out_text(self.left_out)}")
+            yield Section(
+                "The states", panels, text=used and f"Columns used: {used}.{left_out_text(self.tracks.left_out)}"
+            )
             closing.append(self._lengths(track.unit))
         panels = [self._transitions(), components.profile("emissions", traits, spreads=len(traits) <= 5), *closing]
         yield Section("The model", panels, [self.summary(error_remark(self.errors))])
@@ -137,7 +136,8 @@ class HmmView(View):
         return Panel("transitions", "The probability of each move between one position and the next.", draw)
 
     def _lengths(self, unit: str) -> Panel:
-        states, lengths = self.runs[2].T * [[1], [self.step]]
+        assert self.tracks is not None
+        states, lengths = self.runs[2].T * [[1], [self.tracks.step]]
         names = self.components.names[:MOST_COMPONENTS]
 
         def draw(ax: Axes) -> None:

@@ -1,24 +1,20 @@
 """The sequences of a hidden Markov model, from FASTA, a table or ChromHMM's files, and the way back to their places."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from emstep.data.opening import first_bytes, source_name
 from emstep.data.sequences import Sequences
 from emstep.data.tables import Table
 from emstep.data.variables import Variables
+from emstep.diagnostics import Diagnostic
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.hmm.formats import chromhmm
 from emstep.hmm.letters import Letters
-from emstep.hmm.series import Series
-
-FASTA, TABLE, CHROMHMM = KINDS = ("fasta", "table", "chromhmm")
-BIN_SIZE = 200
+from emstep.hmm.series import Series, offsets_of
 
 
 @dataclass(frozen=True)
@@ -35,6 +31,14 @@ class Tracks:
     sequence_column: str | None = None
     table_rows: Array | None = None
     """The table's row for each row of the series, if the sequences are interleaved in it."""
+    step: int = 1
+    """Bases in a row."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """Why each of the table's other columns is not used."""
+
+    @property
+    def notes(self) -> Sequence[Diagnostic]:
+        return [] if self.table is None else self.table.notes
 
     @property
     def unit(self) -> str:
@@ -65,54 +69,20 @@ class Tracks:
         return int(by_value.sum() if tally is None else by_value @ tally)
 
 
-def expand(paths: Sequence[str]) -> list[str]:
-    """A folder stands for the binarised files in it, as it does for ChromHMM."""
-    files = []
-    for path in paths:
-        if not os.path.isdir(path):
-            files.append(path)
-            continue
-        names = sorted(name for name in os.listdir(path) if chromhmm.NAME_MARK in name and not name.startswith("."))
-        if not names:
-            raise InputError(f"{path} is a folder with no ChromHMM files (CELL_CHROMOSOME_binary.txt) in it")
-        files += [os.path.join(path, name) for name in names]
-    return files
-
-
-def kind_of(paths: Sequence[str]) -> str:
-    kinds = {}
-    for path in paths:
-        opening = first_bytes(path).removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
-        fasta = opening.lstrip().startswith(b">")
-        kinds[FASTA if fasta else CHROMHMM if chromhmm.is_binarised(path, opening) else TABLE] = path
-    if len(kinds) > 1:
-        raise InputError("the files are of different kinds: " + ", ".join(f"{p} ({kind})" for kind, p in kinds.items()))
-    return next(iter(kinds))
-
-
-def describe_paths(paths: Sequence[str]) -> str:
-    first = source_name(paths[0])
-    return first if len(paths) == 1 else f"{first} and {len(paths) - 1} more"
-
-
-def letter_tracks(source: str, parts: Sequence[Sequences], order: int) -> Tracks:
-    sequences = Sequences.joined(parts)
+def letter_tracks(source: str, sequences: Sequences, order: int) -> Tracks:
     letters = Letters(sequences.alphabet, order)
     variables = Variables(letters.columns, {column: list(letters.alphabet.letters) for column in letters.columns})
     return Tracks(source, letters.series(sequences), sequences.names, variables, letters)
 
 
-def chromatin_tracks(paths: Sequence[str], wanted: Sequence[str] | None) -> Tracks:
-    marks, cells, chromosomes, series = chromhmm.read_binarised(paths, wanted)
-    return Tracks(describe_paths(paths), series, chromosomes, Variables(marks), cells=cells)
-
-
-def table_tracks(table: Table, variables: Variables, sequence: str | None) -> Tracks:
+def table_tracks(table: Table, variables: Variables, sequence: str | None, lengths: Any = None) -> Tracks:
     """Rows with the same label in the `sequence` column form a sequence, in the order in which they stand."""
     with variables.placed(table):
         values = variables.read(table)
     if sequence is None:
-        return Tracks(table.source, Series(values, np.array([0, len(values)])), ["sequence"], variables, table=table)
+        series = Series(values, offsets_of(lengths, len(values)))
+        names = ["sequence"] if lengths is None else [f"sequence_{i}" for i in range(1, len(series.offsets))]
+        return Tracks(table.source, series, names, variables, table=table)
     levels, codes = table.labels(sequence)
     if codes.min() < 0:
         place = table.place(int(codes.argmin()), table.find(sequence))

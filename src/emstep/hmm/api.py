@@ -1,0 +1,167 @@
+"""The public functions behind `emstep hmm fit` and `emstep hmm decode`."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from emstep.data.output import PathLike
+from emstep.data.tables import split_reading
+from emstep.errors import InputError
+from emstep.families import Bernoulli, Family, Gaussian
+from emstep.hmm.dask_series import series_through_file
+from emstep.hmm.decoding import VITERBI, Decoding
+from emstep.hmm.fitting import fit_or_select
+from emstep.hmm.formats.inputs import FASTA, TABLE, SeriesInput
+from emstep.hmm.formats.model_file import KIND, StoredHmm, hmm_from
+from emstep.hmm.formats.tracks import Tracks
+from emstep.hmm.mixed_emissions import GaussianMixtures
+from emstep.hmm.model import HmmPriors
+from emstep.hmm.result import HmmResult
+from emstep.latent.family_choice import choose_family, family_names
+from emstep.shell.effort import Effort
+from emstep.shell.given import check_same_columns, model_files, starting_values
+from emstep.shell.model_file import read_model
+
+
+def fit_hmm(
+    data: Any,
+    k: int | Sequence[int] | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    family: Any = (),
+    covariance: str | None = None,
+    trials: int | str | None = None,
+    mix: int | None = None,
+    order: int | None = None,
+    alphabet: str | None = None,
+    sequence: str | None = None,
+    lengths: Any = None,
+    kind: str | None = None,
+    bin_size: int | None = None,
+    start: Any = None,
+    fixed: Iterable[str] = (),
+    pseudocount: float = 0.0,
+    errors: bool = False,
+    **effort: Any,
+) -> HmmResult:
+    """Fit a hidden Markov model and decode its states, as `emstep hmm fit` does.
+
+    Args:
+        data: The path of a table, of FASTA or of ChromHMM's binarised files (or their folder), or a list of such paths;
+            a data frame or an (n, d) array; or biological sequences, in a list or a dict.
+        k: The number of states, several to choose from by BIC, or None to search.
+        columns: The columns, or chromatin marks, to model. By default, every usable one.
+        family, covariance, trials: What the states emit, as for `emstep.cluster`.
+        mix: Let each state emit a mixture of this many normals.
+        order: 1 lets a letter depend on the one before it.
+        alphabet: "dna", "rna" or "protein", if it is not to be detected.
+        sequence: A column that says which sequence each row belongs to.
+        lengths: In its place, the number of rows in each sequence.
+        kind: "fasta", "table" or "chromhmm", if the files' first lines are not to decide.
+        bin_size: Bases in a ChromHMM bin; 200 by default.
+        start: Starting values by name ("start" (k,), "transitions" (k, k) and the family's), or a model file.
+        fixed: The names of parameters to hold at their starting values.
+        pseudocount: Added to each count behind a probability.
+        errors: Whether to add standard errors.
+        **effort: How hard to try (docs/api.md; `tol` is per row), and how to read a table (docs/tables.md).
+
+    >>> import emstep
+    >>> result = emstep.fit_hmm({"calls": [1, 0, 2, 1, 0, 9, 12, 8, 11, 1, 2, 0]}, 2, family="poisson")
+    >>> result.states.tolist()
+    [1, 1, 1, 1, 1, 2, 2, 2, 2, 1, 1, 1]
+    """
+    reading, effort = split_reading(effort)
+    work, given = Effort(**effort), SeriesInput(data, sequence, lengths, kind, bin_size, reading)
+    emissions = {"columns": columns, "family": family, "covariance": covariance, "trials": trials, "mix": mix}
+    emissions |= {"order": order, "alphabet": alphabet}
+    if (origins := model_files(start)) and order is None and not any(emissions.values()):
+        stored = read_model(origins[-1], {KIND: hmm_from})
+        chosen, tracks = stored.hmm.family, given.read_for(stored)
+    else:
+        chosen, tracks = _read(given, **emissions)
+    values = starting_values(start, partial(_values_in, tracks))
+    k = np.size(values["start"]) if k is None and "start" in values else k
+    if work.trace and np.size(k or []) != 1:
+        raise InputError("--trace needs one model: give -k N")
+    options = emissions | reading | {"counts": k, "start": start, "fixed": fixed, "pseudocount": pseudocount}
+    with (
+        work.running([*(given.paths or [data]), *origins], options | {"sequence": sequence}) as settings,
+        tracks.placed(),
+        series_through_file(tracks.series) if work.on_dask else nullcontext(tracks.series) as series,
+    ):
+        hmm = fit_or_select(chosen, k, series, values, fixed, HmmPriors.flat(pseudocount), work.tol, settings)
+        found = hmm.standard_errors(tracks.series, work.n_jobs) if errors else None
+    return HmmResult(Decoding(hmm, tracks, n_jobs=work.n_jobs), found, work.steps)
+
+
+def _read(
+    given: SeriesInput, columns: Any, family: Any, covariance: Any, trials: Any, mix: Any, order: Any, alphabet: Any
+) -> tuple[Family, Tracks]:
+    """The family that the options and the data call for, and the data as it reads them."""
+    if given.kind != FASTA:
+        given.refuse(order=order, alphabet=alphabet)
+    if given.kind == TABLE:
+        table, family = given.table(), family or (Gaussian.name if mix else ())
+        roles = [given.sequence] if given.sequence else []
+        chosen, variables, left_out = choose_family(
+            table, columns, family=family, covariance=covariance, trials=trials, exclude=roles
+        )
+        if mix and not chosen.plain_normal:
+            raise InputError("--mix goes with the gaussian family alone")
+        return GaussianMixtures(mix, **chosen.options()) if mix else chosen, given.rows(table, variables, left_out)
+    given.refuse(columns=given.kind == FASTA and columns)
+    tracks = given.letters(alphabet, order or 0) if given.kind == FASTA else given.chromatin(columns)
+    chosen = tracks.letters.family() if tracks.letters else Bernoulli()
+    given.refuse(family=set(family_names(family)) - {chosen.name}, covariance=covariance, trials=trials, mix=mix)
+    if tracks.letters and tracks.n_missing() == tracks.n_rows:
+        raise InputError(f"{tracks.source} has nothing to fit: it holds no {'pair of ' * bool(order)}known letters")
+    return chosen, tracks
+
+
+def _values_in(tracks: Tracks, path: str) -> dict[str, Any]:
+    stored = read_model(path, {KIND: hmm_from})
+    check_same_columns(path, stored.variables, stored.named, tracks.variables)
+    return stored.hmm.params.by_name(stored.hmm.family.export)
+
+
+def decode_hmm(
+    model: PathLike | HmmResult | StoredHmm,
+    data: Any,
+    *,
+    method: str = VITERBI,
+    positions: bool | None = None,
+    sequence: str | None = None,
+    lengths: Any = None,
+    kind: str | None = None,
+    bin_size: int | None = None,
+    n_jobs: int | None = None,
+    **reading: Any,
+) -> Decoding:
+    """Find the hidden states of sequences under a fitted model, as `emstep hmm decode` does.
+
+    Args:
+        model: The path of a model file, or the result of `fit_hmm`.
+        data, sequence, lengths, kind, bin_size, **reading: As for `fit_hmm`. Columns are matched by name.
+        method: "viterbi" for the likeliest path; "posterior" for each position's likeliest state, given all the data;
+            "filtered" for the same, given only the past.
+        positions: Whether the summary, JSON and files list every position, or only segments. By default, positions for
+            a table.
+        n_jobs: Threads; by default, every core.
+
+    >>> import emstep
+    >>> fitted = emstep.fit_hmm({"calls": [1, 0, 2, 1, 0, 9, 12, 8, 11, 1, 2, 0]}, 2, family="poisson")
+    >>> emstep.decode_hmm(fitted, {"calls": [10, 9, 1]}).states.tolist()
+    [2, 2, 1]
+    """
+    if not isinstance(model, StoredHmm):
+        model = model.stored if isinstance(model, HmmResult) else read_model(model, {KIND: hmm_from})
+    tracks = SeriesInput(data, sequence, lengths, kind, bin_size, reading).read_for(model)
+    return Decoding(model.hmm, tracks, method, positions, n_jobs)
+
+
+def predictor(document: Mapping[str, Any]) -> Callable[..., Decoding]:
+    """What `emstep.predict` does with the fields of an HMM's file."""
+    return partial(decode_hmm, hmm_from(dict(document)))
