@@ -20,12 +20,12 @@ from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
 from emstep.kernels.lanes import WIDTH
 
-BLOCK_NUMBERS = 1 << 17  # rows x states
-FEWEST_ROWS = 4096  # shorter lanes spend much of their length forgetting their guessed start
-LONG_LANES = 4  # times the usual size, for long sequences: a genome takes thousands of letters to forget
+BLOCK_NUMBERS = 1 << 17  # rows x states; larger blocks leave the cache, and smaller ones spend more time in Python
+FEWEST_ROWS = 4096  # in shorter blocks, lanes spend much of their length converging from their guessed start
+LONG_LANES = 4  # times the usual size, for long sequences: a genome's chain takes thousands of letters to converge
 BLOCK_OPERATIONS = 1 << 28  # keeps a block short enough for Ctrl-C
-MOST_SYMBOLS = (1 << 16) - 1
-MOST_KEPT_CELLS = 1 << 26  # beyond this, blocks are encoded afresh in each pass
+MOST_SYMBOLS = (1 << 16) - 1  # codes are uint16, and one is for padding
+MOST_KEPT_CELLS = 1 << 26  # half a gigabyte; beyond this, blocks are encoded afresh in each pass to save memory
 
 
 class SeriesBlock(NamedTuple):

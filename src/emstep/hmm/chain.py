@@ -8,12 +8,12 @@ from emstep.engine.values import Array
 from emstep.hmm.scaled import FLOOR
 from emstep.kernels.jit import kernel
 
-IGNORED = 1e-20 * FLOOR
+IGNORED = 1e-20 * FLOOR  # a smaller transition is lost in FLOOR, and its subnormal products would be slow
 SAFE = 1e-38  # FLOOR is negligible beside the square of this
 
 
 class Chain:
-    """Pairs of arrays serve the forward recursion and then the backward one."""
+    """`resets`, `matrices` and `spans` have two halves: for the forward recursion, and for the backward one."""
 
     def __init__(self, start: Array, transitions: Array) -> None:
         """Both are reflected into the simplex: an extrapolation often overshoots a probability that tends to 0."""

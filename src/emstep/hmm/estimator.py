@@ -27,13 +27,27 @@ from emstep.shell.estimator import as_family
 
 
 class HMM(HmmEstimator):
-    """`n_components` hidden states that emit from `family`: one of `emstep.families`, or its name.
+    """A hidden Markov model of any family, as an estimator. States count from 0.
 
-    `n_components` may be several numbers to choose from by BIC, or None to search. `start` gives starting values by
-    name, `fixed` names those to hold, and `pseudocount` is added to each count behind a probability. `tol` is the
-    log-likelihood per row that may be left ungained. Each parameter becomes an attribute: `start_`, `transitions_`,
-    `means_` and so on. In place of a table, a categorical model takes a FASTA file or a list of sequences, whose
-    letters depend on the letter before them if `order` is 1.
+    Each fitted parameter is an attribute: `start_` (k,), `transitions_` (k, k), `means_` (k, d) and so on.
+
+    Args:
+        family: What the states emit: one of `emstep.families`, or its name.
+        n_components: The number of states, several to choose from by BIC, or None to search.
+        start: Starting values, by the parameters' names.
+        fixed: The names of parameters to hold at their starting values.
+        pseudocount: Added to each count behind a probability.
+        order: For sequences of letters, 1 lets a letter depend on the one before it.
+        tol: The log-likelihood per row that may be left ungained.
+        max_iter: The most updates.
+        n_init: Starts to race. By default as many as the problem needs; 1 is a single start.
+        accelerate: False takes plain EM steps.
+        n_jobs: Threads; by default, every core.
+        random_state: A seed or generator for the starts and for `sample`.
+
+    >>> calls = [[1], [0], [2], [1], [21], [18], [21]]
+    >>> HMM("poisson", 2, random_state=0).fit(calls).predict(calls).tolist()
+    [0, 0, 0, 0, 1, 1, 1]
     """
 
     def __init__(
@@ -58,6 +72,10 @@ class HMM(HmmEstimator):
         self.n_jobs, self.random_state = n_jobs, random_state
 
     def fit(self, X: Any, lengths: Any = None) -> Self:
+        """Fit to the (n, d) rows of all sequences, one after another. `lengths` says how many rows each has.
+
+        `X` may also be a Dask bag of sequences; or, for a categorical model, a FASTA file or a list of strings.
+        """
         family, letters, bag = as_family(self.family), None, X if is_dask(X) else None
         series: Series | RemoteSeries
         placed: AbstractContextManager[None]
@@ -136,7 +154,7 @@ def _holds_letters(X: Any) -> bool:
 
 
 def load_hmm(document: dict[str, Any]) -> HmmEstimator:
-    """Of the class that saved the file."""
+    """A fitted estimator, of the class that saved the file."""
     stored = hmm_from(document)
     if document.get("estimator") in hmmlearn_shaped.CLASSES:
         return hmmlearn_shaped.CLASSES[document["estimator"]](stored.hmm.k).restore(stored)

@@ -81,11 +81,11 @@ class HmmEstimator(Estimator, ABC):
         return self._apply(FittedHmm.probabilities, X, lengths)
 
     def predict_proba(self, X: Any, lengths: Any = None) -> Array:
-        """Each state's probability at each row, given the whole sequence."""
+        """(n, k): each state's probability at each row, given the whole sequence."""
         return self.score_samples(X, lengths)[1]
 
     def filter_proba(self, X: Any, lengths: Any = None) -> Array:
-        """Each state's probability at each row, given only that row and those before it."""
+        """(n, k): each state's probability at each row, given only that row and those before it."""
         return self._apply(FittedHmm.probabilities, X, lengths, filtered=True)[1]
 
     def decode(self, X: Any, lengths: Any = None, algorithm: str | None = None) -> tuple[float, Array]:
@@ -101,6 +101,7 @@ class HmmEstimator(Estimator, ABC):
         return log_probability, path.astype(np.intp)
 
     def predict(self, X: Any, lengths: Any = None) -> Array:
+        """The (n,) states that `decode` finds."""
         return self.decode(X, lengths)[1]
 
     def sample(self, n_samples: int = 1, random_state: Any = None, currstate: int | None = None) -> tuple[Any, Array]:
@@ -111,13 +112,15 @@ class HmmEstimator(Estimator, ABC):
         return stored.letters.spell(rows, rng) if stored.letters else stored.variables.decode(rows), states
 
     def get_stationary_distribution(self) -> Array:
+        """The (k,) share of rows that each state holds in the long run."""
         return stationary_distribution(self._stored().hmm.params.transitions)
 
     def aic(self, X: Any, lengths: Any = None) -> float:
-        """Lower is better, as for `bic`."""
+        """Akaike's information criterion. Lower is better."""
         return 2 * self._stored().hmm.n_parameters - 2 * self.score(X, lengths)
 
     def bic(self, X: Any, lengths: Any = None) -> float:
+        """The Bayesian information criterion, with the rows as observations. Lower is better."""
         log_likelihood, n_rows = self._score(X, lengths)
         return self._stored().hmm.n_parameters * float(np.log(n_rows)) - 2 * log_likelihood
 

@@ -51,9 +51,11 @@ def _smooth(kind: type[Lattice], prepared: PreparedHmm, chunk: SeriesChunk, visi
 def _smooth_once(
     kind: type[Lattice], prepared: PreparedHmm, chunk: SeriesChunk, visit: Visit | None, guessing: bool
 ) -> tuple[Any, float]:
-    """A block takes its tail from the next block that forgets its own, which is checked when that block's turn comes.
+    """Forward-backward in one pass from left to right, which looks one block ahead.
 
-    Unless `guessing`, all the tails come from a pass backwards over the whole chunk.
+    The backward recursion usually loses its dependence on its starting value within a block. So, if `guessing`, a
+    block's tail comes from the next block run from a guess, and the guess is checked when that block's turn comes.
+    Otherwise all the tails come from a pass backwards over the whole chunk.
     """
     emissions, last = emissions_of(chunk, prepared.emissions, kind.in_logs), len(chunk) - 1
     tails: dict[int, Array] = {}
@@ -67,8 +69,8 @@ def _smooth_once(
             tails[index - 1] = run_back(index)[0].tail.copy()
 
     def look_ahead(index: int) -> Lattice:
-        lattice, forgets = run_back(index)
-        if not forgets and index < last and index not in tails:  # as in a long gap of a chromosome
+        lattice, converged = run_back(index)
+        if not converged and index < last and index not in tails:  # as in a long gap of a chromosome
             find_tails(index, next((ahead for ahead in range(index + 1, last) if run_back(ahead)[1]), last))
             lattice.correct(tails[index])
         return lattice
@@ -98,7 +100,7 @@ def run_forward(prepared: PreparedHmm, chunk: SeriesChunk, visit: Visit | None =
     try:
         if prepared.chain.mixes:
             return _run_forward(ScaledLattice, prepared, chunk, visit)
-        if visit is None:  # the backward recursion, which vouches for the forward one, costs less than logs do
+        if visit is None:  # the backward recursion, which checks the forward one, costs less than logs do
             return _smooth(ScaledLattice, prepared, chunk, lambda *_: None)[1]
     except NeedsLogs:
         pass
@@ -121,7 +123,7 @@ def best_path(prepared: PreparedHmm, chunk: SeriesChunk, path: Array) -> float:
     """Fill in the chunk's part of `path` (Viterbi 1967), and return the log-probability of that part with its rows."""
     emissions, log_probability = emissions_of(chunk, prepared.emissions, True), 0.0
     heads: list[Array | None] = [None]
-    previous, moved = None, set()  # the blocks whose first state changed after the block before was mended
+    previous, moved = None, set()  # the blocks whose first state changed after the block before was corrected
     for index, block in enumerate(chunk):
         lattice = BestPathLattice(prepared.chain, emissions, block)
         log_probability += lattice.forward(heads[-1])

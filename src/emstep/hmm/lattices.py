@@ -14,7 +14,7 @@ from emstep.hmm.emissions import Emissions
 from emstep.kernels.lanes import WIDTH
 from emstep.kernels.tiles import empty_tiles, weighted_sums
 
-MOST_FLOOR_USE = 1e-20
+MOST_FLOOR_USE = 1e-20  # expected moves that only FLOOR allows; above this the result could be inexact
 BLAS_STATES = 48  # from here on a matrix product repays the copies that it needs
 FORWARD, BACKWARD = 0, 1
 IMPOSSIBLE = "this observation is impossible under the model: no state that the chain can be in there emits it"
@@ -29,7 +29,7 @@ class ImpossibleObservation(BadRow, InvalidParameters):
 
 
 class Lattice(ABC):
-    """A head is what the rows before the block say about its first state, and a tail what those after say."""
+    """Blocks pass messages: a head is the forward value at a block's edge, and a tail is the backward value."""
 
     in_logs: ClassVar[bool]
 
@@ -39,7 +39,7 @@ class Lattice(ABC):
         self._work = empty_tiles(2, chain.k)
         self._edges = np.full((2, chain.k, WIDTH + 1), 0.0 if self.in_logs else 1 / chain.k)
         self.head, self.tail = self._edges[FORWARD, :, -1], self._edges[BACKWARD, :, 0]
-        """For the next block and for the previous one."""
+        """The messages that this block passes to the next one and to the previous one."""
 
     def forward(self, head: Array | None) -> float:
         """The log-probability of the block's rows, given those before them."""
@@ -49,21 +49,21 @@ class Lattice(ABC):
         return self.log_scale + self._sweep(FORWARD, False, self.ahead)[0]
 
     def backward(self, tail: Array | None) -> bool:
-        """Without a tail, as if the sequence ended here. Returns whether the chain seems to forget within a block."""
+        """Without a tail, as if the sequence ended here. Returns whether the lanes converged from their guesses."""
         if tail is not None:
             self._edges[BACKWARD, :, -1] = tail
         self.behind = empty_tiles(len(self.tiles), self.chain.k + 1)
         return self._sweep(BACKWARD, False, self.behind)[1]
 
     def correct(self, tail: Array) -> bool:
-        """Mend `backward` now that the tail is known, and say whether the block's own tail stands."""
+        """Redo `backward` from the true tail as far as it differs. Returns whether `self.tail` is unchanged."""
         before = self.tail.copy()
         self._edges[BACKWARD, :, -1] = tail
         self._sweep(BACKWARD, True, self.behind)
         return bool((before == self.tail).all())
 
     def check_first_rows(self) -> None:
-        """For `forward` alone in a chain that mixes: no sequence may begin with a row that only FLOOR allows."""
+        """Without a backward pass to check it, a sequence whose first row only FLOOR allows must be done in logs."""
         if not self.in_logs and self.chain.start.min() < SAFE:
             normalisers = self.ahead[np.flatnonzero(self.block.marks[FORWARD]), -1]
             if not normalisers.min(initial=1) > SAFE:
@@ -144,7 +144,7 @@ class BestPathLattice(LogLattice):
         return super().forward(head) - (-self.block.n_rows % WIDTH) * self.chain.logs[0][FORWARD].max()
 
     def trace_back(self, path: Array, knows_next: bool, resume: bool) -> bool:
-        """Fill in the block's part of `path`, or with `resume` mend it, and say whether its first state stands."""
+        """Fill in the block's part of `path`, or with `resume` correct it. True if its first state is unchanged."""
         stop = self.block.first + self.block.n_rows
         arrivals, ends = self.chain.logs[1][FORWARD], self.block.marks[BACKWARD]
         next_state = int(path[stop]) if knows_next else self.chain.k

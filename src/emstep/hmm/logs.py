@@ -10,7 +10,7 @@ from emstep.kernels import lanes
 from emstep.kernels.jit import helper, kernel
 from emstep.kernels.lanes import WIDTH
 
-MET = 1e-12
+MET = 1e-12  # as in `scaled`; a kernel's cache would not see a change to another module's constant
 NEVER = -np.inf
 
 
@@ -144,10 +144,10 @@ def _best_before(best: Array, arrivals: Array, ends: Array, g: int, lane: int, f
 
 @kernel
 def trace_back(best: Array, arrivals: Array, ends: Array, next_state: int, resume: bool, path: Array) -> bool:
-    """Fill in the best path through a block, given the state of the row after it. Returns whether path[0] stands.
+    """Fill in the best path through a block, given the state of the row after it. True if path[0] is unchanged.
 
     The last line of `arrivals`, all zeros, is for a row with nothing after it. Each lane is first traced as if that
-    were so; best paths soon merge, so little of that needs mending.
+    were so; best paths soon merge, so little of that needs correcting.
     """
     n_steps, k, n_rows = len(best), arrivals.shape[1], len(path)
     for g in range(-1 if resume else n_steps - 1, -1, -1):

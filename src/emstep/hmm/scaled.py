@@ -18,7 +18,7 @@ from emstep.kernels import lanes
 from emstep.kernels.jit import helper, kernel
 from emstep.kernels.lanes import WIDTH
 
-FLOOR = 1e-100
+FLOOR = 1e-100  # smaller would let the product of three normalisers underflow; larger would need logs more often
 MET = 1e-12  # no later step can enlarge a relative difference between two runs
 FAINT = 1e-150  # products of smaller factors are subnormal, and slow
 IMPROBABLE = 1e-60  # a posterior probability that may be due to FLOOR alone

@@ -12,7 +12,7 @@ from emstep.engine.values import Array
 from emstep.errors import BadCell, InputError
 
 SLAB = 1 << 20  # rows handled at once, so that no temporary is the size of a chromosome
-MOST_KEYS = 1 << 22
+MOST_KEYS = 1 << 22  # up to here a table with an entry per key is quicker than a sort
 
 
 @dataclass(frozen=True, eq=False)

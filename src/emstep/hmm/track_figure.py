@@ -17,11 +17,11 @@ from emstep.shell.report.text import number
 from emstep.shell.report.traits import Trait
 from emstep.shell.report.view import FULL, Panel
 
-MOST_UNBINNED = 3000
-N_BINS = 800
-MOST_PER_BIN = 400  # rows looked at
-FEWEST_LETTERS = 150  # in a window of G + C
-MOST_BOUNDARIES = 60
+MOST_UNBINNED = 3000  # rows; more than the figure has pixels are summarised in bins
+N_BINS = 800  # about one to a pixel
+MOST_PER_BIN = 400  # rows looked at; enough for shares to a few percent
+FEWEST_LETTERS = 150  # in a window of G + C; fewer show only noise
+MOST_BOUNDARIES = 60  # between sequences; more lines would hide the data
 SIGNAL_HEIGHT = 1.7  # inches
 
 

@@ -29,9 +29,9 @@ from emstep.shell.report.traits import most_telling, traits_of
 from emstep.shell.report.view import HALF, PageTable, Panel, Section, View
 
 MOST_RUNS = 200_000  # kept for the quantiles of their lengths
-MOST_DOTS = 20
-CLOSE_UP_RUNS = 60
-MOST_MOVES_LISTED = 10
+MOST_DOTS = 20  # segments of a state; more are drawn as quantiles
+CLOSE_UP_RUNS = 60  # segments that can be told apart across a page
+MOST_MOVES_LISTED = 10  # states; with more, the heat map shows the moves better than a table
 
 
 @dataclass

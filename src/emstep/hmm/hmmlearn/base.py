@@ -1,4 +1,4 @@
-"""hmmlearn's ways: parameters as attributes, letters that choose among them, priors as concentrations, a monitor."""
+"""hmmlearn's conventions: parameters as attributes, letters that name them, priors as concentrations, a monitor."""
 
 import sys
 import warnings
@@ -29,11 +29,32 @@ from emstep.hmm.model import HmmPriors
 from emstep.hmm.series import Series, offsets_of
 
 N_ITER = Settings.max_iter
-DEFINING = ("n_components", "covariance_type", "min_covar", "n_mix", "n_trials")
+DEFINING = ("n_components", "covariance_type", "min_covar", "n_mix", "n_trials")  # arguments that shape the model
+SHARED_ARGUMENTS = """n_components: The number of states, k.
+        startprob_prior, transmat_prior: Dirichlet concentrations of 1 or more: numbers, or of shape (k,) and (k, k).
+        algorithm: How `predict` and `decode` choose states: "viterbi" or "map".
+        random_state: A seed or generator for the starts and for `sample`.
+        n_iter: The most updates.
+        tol: Stop when the log-likelihood left to gain is less than this. By default 1e-9 to 0.01, by the data's size.
+        verbose: Print each update.
+        params: The parameters that `fit` updates, by letter: s for `startprob_`, t for `transmat_`, and those above.
+        init_params: The parameters that `fit` starts by itself. The others start from the attributes as you set them.
+        implementation: "log" or "scaling". Both give the same exact result.
+        fixed: Names of attributes to keep as set, such as ["transmat"].
+        n_init: Starts to race. By default as many as the problem needs; 1 is a single start.
+        accelerate: False takes plain EM steps, which equal hmmlearn's.
+        n_jobs: Threads; by default, every core."""
 
 
 class ConvergenceMonitor:
-    """`history` has the log-likelihood before each update. A subclass that overrides `converged` can stop a fit."""
+    """The progress of a fit, as a model's `monitor_`. A subclass that overrides `converged` can stop a fit.
+
+    `tol`, `n_iter` and `verbose` are the model's. `history` has the log-likelihood before each update.
+
+    >>> from emstep import hmm
+    >>> hmm.PoissonHMM(1).fit([[2], [4]]).monitor_.converged
+    True
+    """
 
     def __init__(self, tol: float | None, n_iter: int, verbose: bool) -> None:
         self.tol, self.n_iter, self.verbose = tol, n_iter, verbose
@@ -76,6 +97,10 @@ class HmmlearnBase(HmmEstimator):
     n_init: int | None
     accelerate: bool
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared arguments}", SHARED_ARGUMENTS)
+
     def _take(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name not in ("self", "__class__")})
 
@@ -88,7 +113,7 @@ class HmmlearnBase(HmmEstimator):
 
     @abstractmethod
     def _n_columns(self) -> int:
-        """Judged by the attributes."""
+        """The number of columns that the attributes imply."""
 
     def _options_of(self, family: Family) -> dict[str, Any]:
         """The constructor's arguments that a saved family stands for."""
@@ -109,6 +134,7 @@ class HmmlearnBase(HmmEstimator):
         self._monitor = monitor
 
     def fit(self, X: Any, lengths: Any = None) -> Self:
+        """Fit to the (n, d) rows of all sequences, one after another. `lengths` says how many rows each has."""
         check_states(self.n_components)
         if self.implementation not in ("log", "scaling"):
             raise InputError(f"implementation must be 'log' or 'scaling' (they are alike), not {self.implementation!r}")
@@ -210,7 +236,7 @@ class HmmlearnBase(HmmEstimator):
         return self
 
     def _fingerprint(self) -> list[Any]:
-        """Of all that defines the model. Users replace attributes, and also edit them in place."""
+        """The bytes of all that defines the model, since users both replace attributes and edit them in place."""
         names = [*DEFINING, *(attribute for attribute, _ in self.LETTERS.values())]
         arrays = (np.asarray(value) for value in map(self._get, names) if value is not None)
         return [(array.shape, array.dtype, array.tobytes()) for array in arrays]

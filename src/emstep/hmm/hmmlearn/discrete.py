@@ -23,7 +23,19 @@ def _width(matrix: Any) -> int:
 
 
 class CategoricalHMM(HmmlearnBase):
-    """States that emit symbols 0, 1, 2, ... from a single column. NaN is a missing symbol."""
+    """States that emit symbols 0, 1, 2, ... from a single column. NaN is a missing symbol.
+
+    Besides `startprob_` (k,) and `transmat_` (k, k), it has `emissionprob_` (k, n_features), whose letter is e.
+
+    Args:
+        emissionprob_prior: Dirichlet concentrations of 1 or more: a number, or (k, n_features).
+        n_features: The number of symbols. By default, the largest in the data plus 1.
+        {shared arguments}
+
+    >>> rolls = [[0], [0], [1], [0], [0], [2], [2], [2], [2], [2]]
+    >>> CategoricalHMM(2, random_state=0).fit(rolls).predict(rolls).tolist()
+    [0, 0, 0, 0, 0, 1, 1, 1, 1, 1]
+    """
 
     LETTERS = HmmlearnBase.LETTERS | {"e": ("emissionprob_", "probabilities")}
     emissionprob_: Any
@@ -92,7 +104,17 @@ class CategoricalHMM(HmmlearnBase):
 
 
 class PoissonHMM(HmmlearnBase):
-    """States that emit an independent Poisson count in each column."""
+    """States that emit an independent Poisson count in each column.
+
+    Besides `startprob_` (k,) and `transmat_` (k, k), it has the rates `lambdas_` (k, d), whose letter is l.
+
+    Args:
+        lambdas_prior, lambdas_weight: The shape and rate of a gamma prior on the rates: numbers, or (k, d).
+        {shared arguments}
+
+    >>> PoissonHMM(2, random_state=0).fit([[1], [0], [2], [1], [21], [18], [21]]).lambdas_.round().tolist()
+    [[1.0], [20.0]]
+    """
 
     LETTERS = HmmlearnBase.LETTERS | {"l": ("lambdas_", "rates")}
     lambdas_: Any
@@ -133,7 +155,18 @@ class PoissonHMM(HmmlearnBase):
 
 
 class MultinomialHMM(HmmlearnBase):
-    """States that divide each row's trials among the columns."""
+    """States that divide each row's trials among the columns.
+
+    Besides `startprob_` (k,) and `transmat_` (k, k), it has `emissionprob_` (k, d), whose letter is e.
+
+    Args:
+        n_trials: The total of every row, or (n,) of each. Only `sample` needs it.
+        {shared arguments}
+
+    >>> counts = [[9, 1], [8, 2], [10, 0], [1, 9], [2, 8], [0, 10]]
+    >>> MultinomialHMM(2, random_state=0).fit(counts).emissionprob_.round(1).tolist()
+    [[0.1, 0.9], [0.9, 0.1]]
+    """
 
     LETTERS = HmmlearnBase.LETTERS | {"e": ("emissionprob_", "probabilities")}
     emissionprob_: Any

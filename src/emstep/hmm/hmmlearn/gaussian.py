@@ -60,7 +60,22 @@ class NormalBase(HmmlearnBase):
 
 
 class GaussianHMM(NormalBase):
-    """States that emit from normal distributions. `covars_` is set in its compact shape and read as full matrices."""
+    """States that emit from normal distributions. NaN is a missing cell.
+
+    Besides `startprob_` (k,) and `transmat_` (k, k), it has `means_` (k, d) and `covars_`, whose letters are m and c.
+    `covars_` is read as (k, d, d), and set in the shape given under `covariance_type`.
+
+    Args:
+        covariance_type: "spherical" (k,), "diag" (k, d), "full" (k, d, d) or "tied" (d, d).
+        min_covar: A floor for the variances.
+        means_prior, means_weight: The centre of a normal prior on the means, (k, d), and how many rows it is worth.
+        covars_prior, covars_weight: The scale and degrees of freedom of an inverse-Wishart prior on the covariances.
+        {shared arguments}
+
+    >>> X = [[0.1], [-0.3], [0.2], [0.0], [5.2], [4.6], [5.3], [4.9]]
+    >>> GaussianHMM(2, random_state=0).fit(X).predict(X).tolist()
+    [0, 0, 0, 0, 1, 1, 1, 1]
+    """
 
     def __init__(
         self,
@@ -130,7 +145,24 @@ class GaussianHMM(NormalBase):
 
 
 class GMMHMM(NormalBase):
-    """States that each emit from a mixture of `n_mix` normal distributions."""
+    """States that each emit from a mixture of `n_mix` normal distributions.
+
+    Besides `startprob_` (k,) and `transmat_` (k, k), it has `weights_` (k, m), `means_` (k, m, d) and `covars_`, whose
+    letters are w, m and c.
+
+    Args:
+        n_mix: The number of normals in each state, m.
+        covariance_type: "spherical" (k, m), "diag" (k, m, d), "full" (k, m, d, d) or "tied" (k, d, d).
+        min_covar: A floor for the variances.
+        weights_prior: Dirichlet concentrations of 1 or more: a number, or (k, m).
+        means_prior, means_weight: The centre of a normal prior on the means, (k, m, d), and how many rows it is worth.
+        covars_prior, covars_weight: An inverse-Wishart or inverse-gamma prior, as in hmmlearn. None is no prior.
+        {shared arguments}
+
+    >>> X = [[-5.1], [4.8], [-4.7], [5.2], [-5.2], [5.0]]
+    >>> GMMHMM(1, n_mix=2, random_state=0).fit(X).means_.round().tolist()
+    [[[-5.0], [5.0]]]
+    """
 
     LETTERS = NormalBase.LETTERS | {"w": ("weights_", "weights")}
     n_mix: int
