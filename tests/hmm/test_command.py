@@ -280,3 +280,23 @@ def test_damaged_model_is_refused_or_harmless(words, tmp_path):
         command = ["hmm", "decode", write("bad.json", json.dumps(document)), words[0], "--json", "--positions"]
         result = CliRunner().invoke(main, command, catch_exceptions=False)
         assert result.exit_code == 2 or "null" not in result.stdout, document
+
+
+def test_functions_give_the_commands_results_from_any_kind_of_data(tmp_path):
+    table = tracks()
+    table.to_csv("t.csv", index=False)
+    wanted = fit("t.csv", "--columns", "speed", "--sequence", "animal", *QUICK, "-o", "out")
+    by_name = {"columns": ["speed"], "sequence": "animal"}
+    for data, options in (
+        (tmp_path / "t.csv", by_name),
+        (table, by_name),
+        (table[["speed"]].values, {"lengths": [80] * 3}),
+    ):
+        result = emstep.fit_hmm(data, 2, n_init=2, **options)
+        assert result.log_likelihood == pytest.approx(wanted["log_likelihood"], abs=1e-9)
+        np.testing.assert_array_equal(result.states, pd.read_csv("out/states.csv")["state"])
+    shuffled = table.sort_values("step", kind="stable")
+    np.testing.assert_array_equal(emstep.predict("out/model.json", shuffled).states, result.states[shuffled.index])
+    letters = emstep.fit_hmm(genome(), 2, n_init=2)
+    assert letters.log_likelihood == fit(write("g.fa", fasta(genome())), *QUICK)["log_likelihood"]
+    np.testing.assert_array_equal(emstep.decode_hmm(letters, "g.fa").states, letters.states)

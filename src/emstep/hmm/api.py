@@ -22,7 +22,7 @@ from emstep.hmm.model import HmmPriors
 from emstep.hmm.result import HmmResult
 from emstep.latent.family_choice import choose_family, family_names
 from emstep.shell.effort import Effort
-from emstep.shell.given import check_same_columns, model_files, starting_values
+from emstep.shell.given import check_same_columns, held_names, model_files, starting_values
 from emstep.shell.model_file import read_model
 
 
@@ -82,7 +82,7 @@ def fit_hmm(
         chosen, tracks = stored.hmm.family, given.read_for(stored)
     else:
         chosen, tracks = _read(given, **emissions)
-    values = starting_values(start, partial(_values_in, tracks))
+    values, fixed = starting_values(start, partial(_values_in, tracks)), held_names(fixed)
     k = np.size(values["start"]) if k is None and "start" in values else k
     if work.trace and np.size(k or []) != 1:
         raise InputError("--trace needs one model: give -k N")
