@@ -153,8 +153,8 @@ def decode_hmm(
 
     >>> import emstep
     >>> fitted = emstep.fit_hmm({"calls": [1, 0, 2, 1, 0, 9, 12, 8, 11, 1, 2, 0]}, 2, family="poisson")
-    >>> emstep.decode_hmm(fitted, {"calls": [10, 9, 1]}).states.tolist()
-    [2, 2, 1]
+    >>> emstep.decode_hmm(fitted, {"calls": [1, 10, 9]}).states.tolist()
+    [1, 2, 2]
     """
     if not isinstance(model, StoredHmm):
         model = model.stored if isinstance(model, HmmResult) else read_model(model, {KIND: hmm_from})

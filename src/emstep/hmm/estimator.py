@@ -122,7 +122,7 @@ class HMM(HmmEstimator):
         self.n_components_, self.candidates_ = hmm.k, list(hmm.candidates)
         self._set_parameters(hmm.params.by_name(hmm.family.export), stored.variables)
 
-    def restore(self, stored: StoredHmm) -> Self:
+    def _restore(self, stored: StoredHmm) -> Self:
         if stored.letters is None:
             remember_columns(self, stored.variables, stored.named)
         self._keep(stored)
@@ -157,5 +157,5 @@ def load_hmm(document: dict[str, Any]) -> HmmEstimator:
     """A fitted estimator, of the class that saved the file."""
     stored = hmm_from(document)
     if document.get("estimator") in hmmlearn_shaped.CLASSES:
-        return hmmlearn_shaped.CLASSES[document["estimator"]](stored.hmm.k).restore(stored)
-    return HMM(stored.hmm.family, stored.hmm.k, order=stored.letters.order if stored.letters else 0).restore(stored)
+        return hmmlearn_shaped.CLASSES[document["estimator"]](stored.hmm.k)._restore(stored)
+    return HMM(stored.hmm.family, stored.hmm.k, order=stored.letters.order if stored.letters else 0)._restore(stored)

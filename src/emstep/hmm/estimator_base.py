@@ -43,7 +43,7 @@ class HmmEstimator(Estimator, ABC):
         """The data, and a context that restates errors with their place in it."""
 
     @abstractmethod
-    def restore(self, stored: StoredHmm) -> Self: ...
+    def _restore(self, stored: StoredHmm) -> Self: ...
 
     def _adopt_fit(self, hmm: FittedHmm, settings: Settings) -> None:
         self._set_result(hmm)

@@ -228,7 +228,7 @@ class HmmlearnBase(HmmEstimator):
         self.__dict__.pop("_cached", None)
         self._as_fitted = self._fingerprint()
 
-    def restore(self, stored: StoredHmm) -> Self:
+    def _restore(self, stored: StoredHmm) -> Self:
         self.set_params(**self._options_of(stored.hmm.family))
         self._keep(stored)
         self._set_result(stored.hmm)
