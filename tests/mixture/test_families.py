@@ -7,11 +7,13 @@ from mixture_cases import CASES, log_densities, log_likelihood, simulate
 
 import emstep
 from emstep import families
-from emstep.data.dataset import Rows, encode_block
+from emstep.data.blocks import encode_block
+from emstep.data.dataset import Dataset, Encoded
 from emstep.data.variables import Variables
 from emstep.engine.values import flatten
 from emstep.families.forms import UPDATES
-from emstep.mixture.fitting import describe_fit, fit_mixture
+from emstep.mixture.fitted import FittedMixture
+from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.model import MixtureModel
 from emstep.mixture.model_file import StoredMixture, mixture_text
 
@@ -19,10 +21,9 @@ from emstep.mixture.model_file import StoredMixture, mixture_text
 def problem(family, values, weights=None, n_blocks=1):
     family = family.bind(values, weights)
     parts = np.array_split(np.arange(len(values)), n_blocks)
-    rows = Rows(
-        values, weights, [encode_block(family, values[at], None if weights is None else weights[at]) for at in parts]
-    )
-    return MixtureModel(family, 2, rows.total_weight), rows
+    data = Dataset(values, weights)
+    rows = Encoded(data, [encode_block(family, data.take(at)) for at in parts])
+    return MixtureModel(family, 2, data.total_weight), rows
 
 
 @pytest.mark.parametrize("missing", [0, 0.1])
@@ -39,7 +40,7 @@ class TestKit(ModelKit):
         return *problem(family, values, n_blocks=3), truth
 
     def whole(self, model, data):
-        return encode_block(model.family, data.values)
+        return encode_block(model.family, data.data)
 
     def weighted_and_copied(self, rng):
         family, values, _ = simulate(self.name, 300, rng, self.missing)
@@ -47,8 +48,8 @@ class TestKit(ModelKit):
         return problem(family, values, weights.astype(float)), problem(family, values.repeat(weights, 0))
 
     def saved_and_loaded(self, model, data, fit, path):
-        variables = Variables([f"x{j}" for j in range(data.values.shape[1])])
-        path.write_text(mixture_text(StoredMixture(describe_fit(model, fit), variables, True)))
+        variables = Variables([f"x{j}" for j in range(data.data.response.shape[1])])
+        path.write_text(mixture_text(StoredMixture(FittedMixture.of(model, fit), variables, True)))
         return emstep.load(path).result_.params
 
 

@@ -18,13 +18,16 @@ from mixture_cases import CASES, simulate
 import emstep
 from emstep import families
 from emstep.data import pool
+from emstep.data.dask.client import LOOPBACK
 from emstep.data.dask.workers import OnWorkers
+from emstep.data.dataset import Dataset
+from emstep.data.device import on_device
+from emstep.data.placement import place
 from emstep.engine import Settings
 from emstep.engine.values import flatten
 from emstep.mixture import device
 from emstep.mixture.fitting import fit_mixture
 from emstep.motifs.discovery import dask_corpus as corpus
-from emstep.shell.scaling import LOOPBACK
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +68,23 @@ def test_every_family_fits_alike_from_disk_and_on_workers(name, client, tmp_path
         there = from_truth(family, truth).fit(data, sample_weight=weights)
         assert_same(there.result_, here.result_)
     np.testing.assert_allclose(there.predict_proba(data).compute(), here.predict_proba(values), atol=1e-8)
+
+
+@pytest.mark.parametrize("offsets", [None, np.array([0, 3, 1200, 1201, 2500, 3000])])
+@pytest.mark.parametrize("on_dask", [False, True])
+def test_any_named_array_travels_with_its_rows(on_dask, offsets, client, tmp_path):
+    numbers = np.arange(3000.0)
+    data = Dataset(mapped(numbers[:, None], tmp_path), offsets=offsets, doubled=2 * numbers)
+    with place(data, families.Gaussian(), 2, on_dask) as placed:
+        chunks = placed.chunks(lambda part: [part])
+        parts = [part for group in chunks.map(list) for part in group] if on_dask else chunks
+    assert len(placed) == 3000
+    assert len(placed.response) == (500 if offsets is None else 3000)
+    for part in (placed, *parts):
+        np.testing.assert_array_equal(part.get("doubled"), 2 * part.response[:, 0])
+    np.testing.assert_array_equal(np.concatenate([part.response[:, 0] for part in parts]), numbers)
+    if offsets is not None:
+        np.testing.assert_array_equal(np.concatenate([np.diff(part.offsets) for part in parts]), np.diff(offsets))
 
 
 def test_default_fits_searches_and_errors_on_workers(client):
@@ -214,14 +234,14 @@ def test_the_gpu_code_on_cpu_arrays(name, convert, monkeypatch):
         rng.random(2500),
         {"start": truth.by_name(family.export), "tol": 0, "settings": Settings(max_iter=5)},
     )
-    there = fit_mixture(family, 2, device.on_device(convert(values), weights, 2), **options)
+    there = fit_mixture(family, 2, on_device(Dataset(convert(values), weights), 2), **options)
     assert_same(there, fit_mixture(family, 2, values, weights, **options))
 
 
 @pytest.mark.parametrize("form", ["full", "diag"])
 def test_the_gpu_code_keeps_far_clusters_tight(form):
     values = np.random.default_rng(7).standard_normal((3000, 2)) + np.repeat([0, 1e8, 9], 1000)[:, None]
-    there = fit_mixture(families.Gaussian(form), 3, device.on_device(array_api_strict.asarray(values), None, 3))
+    there = fit_mixture(families.Gaussian(form), 3, on_device(Dataset(array_api_strict.asarray(values)), 3))
     assert there.log_likelihood == pytest.approx(
         fit_mixture(families.Gaussian(form), 3, values).log_likelihood, abs=1e-3
     )
@@ -230,7 +250,7 @@ def test_the_gpu_code_keeps_far_clusters_tight(form):
 def test_the_gpu_code_refuses_what_it_cannot_do():
     values = np.ones((2000, 2)).cumsum(0)
     with pytest.raises(ValueError, match="only Gaussian"):
-        fit_mixture(families.Poisson(), 2, device.on_device(values, None, 2))
+        fit_mixture(families.Poisson(), 2, on_device(Dataset(values), 2))
     values[1500, 1] = np.nan
     with pytest.raises(ValueError, match=r"row 1500, column 1: .*missing cells need the CPU"):
-        fit_mixture(families.Gaussian(), 2, device.on_device(values, None, 2))
+        fit_mixture(families.Gaussian(), 2, on_device(Dataset(values), 2))

@@ -7,12 +7,13 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.errors import BadData
 
-POOL_ROWS = 100_000
-POOL_CELLS = 2_000_000
-WITNESS_WEIGHT = 1e-9
+POOL_ROWS = 100_000  # a larger sample shows rarer clusters to the starts, and takes longer to gather
+POOL_CELLS = 2_000_000  # bounds its memory on wide tables
+EXAMPLE_WEIGHT = 1e-9  # of a row that is there only to show that its value occurs
 
 
 def pool_share(n_rows: int, n_columns: int, k: int) -> float:
+    """The share of the rows to sample, for k components."""
     return min(1.0, max(min(POOL_ROWS, POOL_CELLS // n_columns), 200 * k) / max(n_rows, 1))
 
 
@@ -21,24 +22,24 @@ def draw_rows(
 ) -> tuple[Array, Array]:
     """The positions and weights of about `share` of one part's rows.
 
-    With them come, at almost no weight, witnesses to what they miss: to the other values of a column that would look
-    constant and, if `every_value`, to each label and count.
+    With them come, at almost no weight, examples of what they miss: of the other values of a column that would look
+    constant and, if `every_value`, of each label and count.
     """
     counted = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
     n = len(counted)
     drawn = np.sort(np.random.default_rng(seed).choice(n, min(n, int(np.ceil(share * n_rows))), False, shuffle=False))
-    witnesses = [np.empty(0, np.intp)]
+    examples = [np.empty(0, np.intp)]
     for column in columns if len(drawn) < n else ():
         cells = column if n == n_rows else column[counted]
         seen = cells[drawn]
         if cells.dtype.kind not in "biuf":
-            witnesses.append(np.fromiter(dict(zip(map(str, cells), range(n), strict=True)).values(), np.intp))
+            examples.append(np.fromiter(dict(zip(map(str, cells), range(n), strict=True)).values(), np.intp))
         elif every_value and not (np.floor(seen.astype(float)) < seen).any():
-            witnesses.append(np.unique(cells, return_index=True)[1])
+            examples.append(np.unique(cells, return_index=True)[1])
         elif not np.fmax.reduce(seen) > np.fmin.reduce(seen) and not np.isnan(cells).all():
-            witnesses.append(np.array([np.nanargmin(cells), np.nanargmax(cells)]))
-    rows = counted[np.concatenate([drawn, np.setdiff1d(np.concatenate(witnesses), drawn)])]
-    factors = np.where(np.arange(len(rows)) < len(drawn), n / max(len(drawn), 1), WITNESS_WEIGHT)
+            examples.append(np.array([np.nanargmin(cells), np.nanargmax(cells)]))
+    rows = counted[np.concatenate([drawn, np.setdiff1d(np.concatenate(examples), drawn)])]
+    factors = np.where(np.arange(len(rows)) < len(drawn), n / max(len(drawn), 1), EXAMPLE_WEIGHT)
     return rows, factors if weights is None else factors * weights[rows]
 
 

@@ -16,8 +16,8 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.errors import InputError
 
-LARGEST_IN_MEMORY = 1 << 27  # bytes
-SLICE_CELLS = 1 << 20
+LARGEST_IN_MEMORY = 1 << 27  # bytes; larger arrays go to the disk, which is slower but bounds the memory used
+SLICE_CELLS = 1 << 20  # bounds the temporaries of a pass; smaller slices cost more Python
 OPEN_FILES = Path("/proc/self/fd")
 
 

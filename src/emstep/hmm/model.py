@@ -20,7 +20,7 @@ from emstep.hmm.inference import HmmStats, PreparedHmm, smooth, state_probabilit
 from emstep.hmm.scaled import IMPROBABLE
 from emstep.hmm.series import RemoteSeries, Series
 from emstep.hmm.starts import HmmStarter, Start
-from emstep.mixture.model import canonical_order
+from emstep.latent.model import canonical_order
 
 CHAIN_NAMES = ("start", "transitions")
 N_STARTS = 16

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from emstep.data.dataset import Dataset
+from emstep.data.placement import place
 from emstep.data.tables import choose_columns, open_table, split_reading
 from emstep.data.variables import Variables
 from emstep.families import Gaussian
@@ -14,7 +16,6 @@ from emstep.mixture.model_file import IMPUTER_KIND, StoredMixture
 from emstep.shell.effort import Effort
 from emstep.shell.given import Start, check_same_columns, held_names, model_files, starting_values
 from emstep.shell.model_file import read_model
-from emstep.shell.scaling import placed_rows
 
 
 def impute(
@@ -52,7 +53,7 @@ def impute(
         variables.placed(table),
     ):
         values = variables.read(table)
-        with placed_rows(Gaussian(), values, None, 1, effort.on_dask) as rows:
+        with place(Dataset(values), Gaussian(), 1, effort.on_dask) as rows:
             fitted = normal.fit_normal(rows, start=given, fixed=fixed, settings=settings)
             found = normal.errors(fitted, rows, effort.n_jobs) if errors else None
     model, cells = StoredMixture(fitted, variables, table.has_header), Cells(data, table, variables, values)

@@ -19,8 +19,8 @@ from emstep.families import Gaussian
 from emstep.imputation import normal
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.model_file import IMPUTER_KIND, StoredMixture, mixture_text
-from emstep.mixture.placement import by_row, open_rows
 from emstep.shell.estimator import Estimator
+from emstep.shell.estimator_data import by_row, open_rows
 
 if TYPE_CHECKING:
     from emstep.shell.report.view import View
@@ -84,7 +84,7 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def standard_errors(self, X: Any, sample_weight: Any = None) -> StandardErrors:
         """Given the data of the fit. `.errors` has "mean" and "covariance"."""
         check_is_fitted(self)
-        table = open_rows(self, Gaussian(), X, sample_weight, 1, self.variables_).table
+        table = open_rows(self, Gaussian(), X, sample_weight, 1, self.variables_).data
         return normal.errors(self.result_, table, self.n_jobs)
 
     def plot(self, X: Any = None, kind: str | None = None, *, ax: Any = None) -> Any:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from emstep.data.dataset import Blocks, Table
+from emstep.data.blocks import Blocks
+from emstep.data.dataset import Dataset
+from emstep.data.placement import streamed_if_mapped
 from emstep.data.scratch import array_beside
-from emstep.data.streaming import as_table
 from emstep.diagnostics import Diagnostic
 from emstep.engine import Settings, StandardErrors, Step
 from emstep.engine.values import Array
@@ -42,7 +43,7 @@ RIDGE_NOTE = Ridge(
 
 
 def fit_normal(
-    values: Array | Table,
+    values: Array | Dataset,
     weights: Array | None = None,
     *,
     start: Mapping[str, Any] | None = None,
@@ -55,25 +56,25 @@ def fit_normal(
         raise InputError(f"this model has no parameter {unknown[0]!r}; it has mean and covariance")
     given = {NAMES.get(name, name): value for name, value in start.items()}
     held = [NAMES.get(name, name) for name in fixed]
-    table = as_table(Gaussian(), values, weights, 1)
+    table = streamed_if_mapped(Dataset.of(values, weights), Gaussian(), 1)
 
     def fit(family: Gaussian, settings: Settings) -> FittedMixture:
         normal = fit_mixture(family, 1, table, start=given, fixed=held, tol=settings.tol, settings=settings)
         return replace(normal, notes=())
 
-    if "covariances" in held or not table.values.size:
+    if "covariances" in held or not table.response.size:
         return fit(Gaussian(), settings)
-    varying = np.flatnonzero(np.fmax.reduce(table.values) > np.fmin.reduce(table.values))
+    varying = np.flatnonzero(np.fmax.reduce(table.response) > np.fmin.reduce(table.response))
 
     def watch(step: Step) -> bool:
         stopped = settings.callback is not None and settings.callback(step) is True
         return stopped or ((step.iteration + 1) % WATCH_EVERY == 0 and _dependent(step.params, varying).size > 0)
 
-    if len(table.values) > len(varying):
+    if len(table.response) > len(varying):
         normal = fit(Gaussian(), replace(settings, callback=watch))
         if not len(columns := _dependent(normal.params, varying)):
             return normal
-        cells = table.values[:, columns]
+        cells = table.response[:, columns]
         if len(np.unique(cells[~np.isnan(cells).any(1)], axis=0)) > len(columns):
             raise BadColumn(
                 columns, "are linearly dependent, so their covariance is singular; leave one or more of them out"
@@ -109,7 +110,7 @@ def impute(normal: FittedMixture, values: Array, rng: np.random.Generator | None
     """A copy with each missing cell's conditional mean, or with a conditional draw if there is a generator."""
     mean, covariance = by_name(normal.params).values()
     precision = ellipsoids.RotatedEllipsoids(mean[None], covariance[None]).precision(0)
-    blocks, filled = Blocks(normal.family, values, None, 1), array_beside(values, values.shape)
+    blocks, filled = Blocks(normal.family, Dataset(values), 1), array_beside(values, values.shape)
     for index, block in enumerate(blocks):
         if len(block.cells.incomplete):
             noise = conditionals.NO_NOISE if rng is None else rng.standard_normal(block.cells.tiles.shape)
@@ -141,7 +142,7 @@ def draws(normal: FittedMixture, values: Array, n_draws: int, settings: Settings
         yield filled
 
 
-def errors(normal: FittedMixture, values: Array | Table, n_jobs: int | None) -> StandardErrors:
+def errors(normal: FittedMixture, values: Array | Dataset, n_jobs: int | None) -> StandardErrors:
     if has_ridge(normal):
         unknown = {name: np.full_like(value, np.nan) for name, value in by_name(normal.params).items()}
         return StandardErrors(

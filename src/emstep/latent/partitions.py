@@ -12,9 +12,9 @@ from emstep.errors import InputError
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
 
-LLOYD_ROUNDS = 10
+LLOYD_ROUNDS = 10  # EM does the rest; more rounds only make the starts alike
 UNASSIGNED = -1
-MOST_MERGED = 900
+MOST_MERGED = 900  # groups; the time of Ward's rule grows with their cube
 
 
 class Partitioner:

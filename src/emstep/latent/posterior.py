@@ -8,8 +8,8 @@ from emstep.kernels.jit import kernel
 from emstep.kernels.tiles import BUSY_GROUPS, empty_tiles
 
 NEGLIGIBLE = -25.0  # the log of a responsibility, 1e-11, that counts as zero: the statistics skip such rows
-SMALLEST = -708.0
-RUN = 16
+SMALLEST = -708.0  # the log of the least normal float64
+RUN = 16  # groups of rows: enough to overlap the slow operations, and few enough to stay in the L1 cache
 
 
 def responsibilities(tiles: Array, log_weights: Array, row_weights: Array) -> tuple[float, Array]:

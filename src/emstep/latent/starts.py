@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from emstep.data.dataset import Block, encode_block
+from emstep.data.blocks import Block, encode_block
+from emstep.data.dataset import Dataset
 from emstep.engine.values import Array
 from emstep.families import Family
 from emstep.kernels.tiles import from_tiles, to_tiles
@@ -31,7 +32,7 @@ class Starter:
     ) -> None:
         self.family, self.values, self.k, self.rng = family, values, k, rng
         self.weights = np.ones(len(values)) if weights is None else weights
-        self.block = block or encode_block(family, values, weights)
+        self.block = block or encode_block(family, Dataset(values, weights))
         self.pooled = family.pooled(k)
         # A little of every row in every component: EM never leaves a zero probability or a singular covariance.
         self._blend = (1.0 if family.discrete else 1e-3) / len(values)
@@ -78,14 +79,14 @@ class Starter:
             remaining = np.where(np.arange(self.k) == removed, 0, shares)
             revised, _ = self.memberships(remaining, components)
             if move % 4 == 3:
-                yield self.from_memberships(self._adopt_strays(revised, by_row, removed))
+                yield self.from_memberships(self._seed_outliers(revised, by_row, removed))
                 continue
             candidates = divisible[divisible != removed]
             divided = candidates[min(self.rng.geometric(1 / (1 + move / 3)), self.k - 1) - 1]
             yield self.from_memberships(self._split(revised, divided, removed))
 
     def _refitted_on_half(self, memberships: Array) -> Start:
-        """With few rows per parameter, a row holds on to its component by having shaped it. This loosens the hold."""
+        """With few rows per parameter, a component overfits its rows and keeps them. A fit to half frees the rest."""
         kept = self.rng.random(len(memberships)) < 0.5
         return self.from_memberships(memberships * kept[:, None])
 
@@ -94,17 +95,17 @@ class Starter:
         counts = self.weights @ memberships
         divided = self.rng.choice(self.k - 1, p=counts / counts.sum())
         widened = np.column_stack([memberships, np.zeros(len(memberships))])
-        return [self._split(widened.copy(), divided, self.k - 1), self._adopt_strays(widened, by_row, self.k - 1)]
+        return [self._split(widened.copy(), divided, self.k - 1), self._seed_outliers(widened, by_row, self.k - 1)]
 
-    def _adopt_strays(self, memberships: Array, by_row: Array, vacant: int) -> Array:
-        """The vacant component takes a huddle of badly explained rows."""
+    def _seed_outliers(self, memberships: Array, by_row: Array, vacant: int) -> Array:
+        """The vacant component takes badly explained rows that lie close together."""
         points = self.partitioner.plain
         size = min(2 * len(points) + 4, len(by_row) // 2)
-        strays = np.argsort(by_row)[: max(2 * size, len(by_row) // 20)]
-        centres = self.rng.choice(strays, 5)
-        distances = np.array([((points[:, strays] - points[:, [centre]]) ** 2).sum(0) for centre in centres])
-        huddle = strays[distances[np.sort(distances)[:, :size].sum(1).argmin()].argsort()[:size]]
-        memberships[huddle] = np.arange(self.k) == vacant
+        worst = np.argsort(by_row)[: max(2 * size, len(by_row) // 20)]
+        centres = self.rng.choice(worst, 5)
+        distances = np.array([((points[:, worst] - points[:, [centre]]) ** 2).sum(0) for centre in centres])
+        nearest = worst[distances[np.sort(distances)[:, :size].sum(1).argmin()].argsort()[:size]]
+        memberships[nearest] = np.arange(self.k) == vacant
         return memberships
 
     def _split(self, memberships: Array, divided: int, vacant: int) -> Array:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from emstep.engine.values import Array
+from emstep.data.dataset import Dataset
 from emstep.families import Family
 
-MEMBERSHIPS = 20_000_000  # rows x components, which starts hold in memory
+MEMBERSHIPS = 20_000_000  # rows x components, which starts hold in memory: 160 MB
 POOL = 32  # times the sample's size: the rows among which unusual ones are sought
 
 
@@ -16,15 +16,13 @@ def race_size(n_rows: int, k: int, n_parameters: int) -> int:
     return min(size, most) if n_rows > min(3 * size, most) else n_rows
 
 
-def representative_rows(
-    family: Family, values: Array, weights: Array | None, size: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
+def representative_rows(family: Family, data: Dataset, size: int, rng: np.random.Generator) -> Dataset:
     """About `size` rows with weights that add up to the table's.
 
     Outlying rows are drawn more often and weighted less, as in a lightweight coreset (Bachem, Lucic & Krause 2018),
     so that a rare, distant cluster is not missed.
     """
-    total = len(values) if weights is None else weights.sum()
+    values, weights = data.response, data.weights
     pool = (
         np.arange(len(values)) if len(values) <= POOL * size else np.sort(rng.choice(len(values), POOL * size, False))
     )
@@ -34,4 +32,4 @@ def representative_rows(
     chances = np.minimum(1, size * (0.75 * masses / masses.sum() + 0.25 * remoteness / remoteness.sum()))
     kept = rng.random(len(pool)) < chances
     sample_weights = masses[kept] / chances[kept]
-    return values[pool[kept]], sample_weights * (total / sample_weights.sum())
+    return data.take(pool[kept]).replace(weights=sample_weights * (data.total_weight / sample_weights.sum()))

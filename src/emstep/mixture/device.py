@@ -5,82 +5,35 @@ features. Those cancel for a component that is tight and far from the point they
 put in groups, each with a centre near enough to all its members; on ordinary data there is one group.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from math import log
 from typing import Any
 
 import numpy as np
 
-from emstep.data.dataset import Table, check_weights
-from emstep.data.pool import draw_rows, pool_share, scaled
+from emstep.data.device import OnDevice, array_api, to_host
 from emstep.engine.values import Array
 from emstep.errors import BadCell, InputError
-from emstep.families import Family, Gaussian
 from emstep.families.ellipsoids import AlignedEllipsoids, Moments
 from emstep.families.gaussian import LARGEST_VALUE
-from emstep.mixture.model import MixtureStats
 
 NEAR = 1e4  # the sum of the terms that cancel in a squared distance: about 12 digits survive
 BLOCK_NUMBERS = 1 << 27  # features and responsibilities held at once: 1 GiB
 
 
-def is_on_gpu(data: Any) -> bool:
-    return type(data).__module__.partition(".")[0] == "cupy" or getattr(data, "is_cuda", False) is True
-
-
-def move_to(values: Array, device: str) -> Any:
-    """A PyTorch tensor on "cuda" or "cuda:N"."""
-    try:
-        import torch
-    except ImportError as error:
-        raise InputError("a GPU needs PyTorch: pip install 'emstep[gpu]'") from error
-    number = device.partition(":")[2] or "0"
-    if not (device.partition(":")[0] == "cuda" and number.isdecimal()):
-        raise InputError(f"the device must be cpu, cuda or cuda:N, not {device!r}")
-    if int(number) >= torch.cuda.device_count():
-        raise InputError(f"there is no GPU {device!r}: PyTorch sees {torch.cuda.device_count()} CUDA devices here")
-    try:
-        return torch.asarray(values, device=device, copy=True)
-    except torch.OutOfMemoryError as error:
-        raise InputError(f"the data do not fit in the memory of {device!r}") from error
-
-
-def to_host(array: Any) -> Array:
-    return np.asarray(_compat().to_device(array, "cpu") if is_on_gpu(array) else array)
-
-
-def _compat() -> Any:
-    try:
-        import array_api_compat
-    except ImportError as error:
-        raise InputError("GPU arrays need array-api-compat: pip install 'emstep[gpu]'") from error
-    return array_api_compat
-
-
-def on_device(values: Any, weights: Array | None, k: int) -> Table:
-    xp, where = _compat().array_namespace(values), _compat().device(values)
-    if values.ndim != 2 or not values.shape[0] or not values.shape[1]:
-        raise InputError(f"expected a table with rows and columns, not shape {tuple(values.shape)}")
+def device_blocks(family: Any, data: OnDevice, k: int) -> list["DeviceBlock"]:
+    """One chunk: the GPU has its own parallelism, and the statistics come back once per pass."""
+    if not family.plain_normal:
+        raise InputError("only Gaussian mixtures run on a GPU")
+    values, xp = data.response, array_api().array_namespace(data.response)
     n, d = values.shape
-    if weights is not None:
-        check_weights(weights, n)
-    drawn, drawn_weights = draw_rows((), n, weights, pool_share(n, d, k), False, seed=0)
-    sample = to_host(xp.take(values, xp.asarray(drawn, device=where), axis=0)).astype(float)
-
-    def blocks(family: Family, k: int) -> Sequence[Any]:
-        if type(family) is not Gaussian:
-            raise InputError("only Gaussian mixtures run on a GPU")
-        size = max(1024, BLOCK_NUMBERS // (3 * k + 2 * (d + 1) * (1 if family.form.diagonal else d + 1)))
-        for first in range(0, n, size):
-            usable = xp.abs(xp.astype(values[first : min(first + size, n), :], xp.float64)) <= LARGEST_VALUE
-            if not xp.all(usable):
-                row, column = np.argwhere(~to_host(usable))[0]
-                raise BadCell(first + row, column, "is missing, infinite or too large; missing cells need the CPU")
-        # One chunk: the GPU has its own parallelism, and the statistics come back once per pass.
-        return [DeviceBlock(values, None if weights is None else xp.asarray(weights, device=where), size)]
-
-    return Table(sample, scaled(drawn_weights, n if weights is None else weights.sum()), n, blocks, drawn)
+    size = max(1024, BLOCK_NUMBERS // (3 * k + 2 * (d + 1) * (1 if family.form.diagonal else d + 1)))
+    for first in range(0, n, size):
+        usable = xp.abs(xp.astype(values[first : min(first + size, n), :], xp.float64)) <= LARGEST_VALUE
+        if not xp.all(usable):
+            row, column = np.argwhere(~to_host(usable))[0]
+            raise BadCell(first + row, column, "is missing, infinite or too large; missing cells need the CPU")
+    return [DeviceBlock(values, data.weights, size)]
 
 
 @dataclass(frozen=True)
@@ -89,8 +42,9 @@ class DeviceBlock:
     weights: Any
     size: int
 
-    def expect(self, log_weights: Array, shapes: Any) -> tuple[MixtureStats, float]:
-        xp, where, n = _compat().array_namespace(self.values), _compat().device(self.values), self.values.shape[0]
+    def expect(self, log_weights: Array, shapes: Any) -> tuple[Array, Moments, float]:
+        """The components' counts and moments, and the log-likelihood."""
+        xp, where, n = array_api().array_namespace(self.values), array_api().device(self.values), self.values.shape[0]
         groups = [Group(members, log_weights, shapes, xp, where) for members in _nearby_groups(shapes)]
         log_likelihood = xp.zeros((), dtype=xp.float64, device=where)
         for first in range(0, n, self.size):
@@ -114,7 +68,7 @@ class DeviceBlock:
         masses, sums = (
             np.concatenate(part)[order] for part in zip(*(group.moments() for group in groups), strict=True)
         )
-        return MixtureStats(masses, Moments(masses, sums.reshape(-1, sums.shape[2]))), float(log_likelihood)
+        return masses, Moments(masses, sums.reshape(-1, sums.shape[2])), float(log_likelihood)
 
 
 class Group:
@@ -142,7 +96,7 @@ class Group:
     def features(self, columns: Any) -> Any:
         xp, d = self.xp, columns.shape[0]
         features = xp.empty(
-            (self.coefficients.shape[1], columns.shape[1]), dtype=xp.float64, device=_compat().device(columns)
+            (self.coefficients.shape[1], columns.shape[1]), dtype=xp.float64, device=array_api().device(columns)
         )
         features[0, :] = 1.0
         features[1 : d + 1, :] = columns - self.centre

@@ -20,13 +20,17 @@ from emstep.families import Family
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.model_file import StoredMixture, mixture_text
-from emstep.mixture.placement import by_row, open_rows, weighted_total
 from emstep.shell import report
 from emstep.shell.estimator import Estimator, as_family
+from emstep.shell.estimator_data import by_row, open_rows, weighted_total
 
 
 class MixtureEstimator(DensityMixin, Estimator):
-    """What `Mixture` and `GaussianMixture` share."""
+    """What `Mixture` and `GaussianMixture` share.
+
+    `X` is an (n, d) array or data frame, in memory, memory-mapped or on Dask, with NaN for a missing cell. `y` is
+    ignored. `sample_weight` is (n,), and says how many times each row counts.
+    """
 
     tol: float | None
     max_iter: int
@@ -36,9 +40,9 @@ class MixtureEstimator(DensityMixin, Estimator):
     random_state: Any
 
     def _fit(self, X: Any, sample_weight: Any, family: Family, k: int, **options: Any) -> Self:
-        family, variables, source, table = open_rows(self, family, X, sample_weight, k)
+        family, variables, source, data = open_rows(self, family, X, sample_weight, k)
         with variables.placed(source):
-            self._adopt(fit_mixture(family, k, table, tol=self.tol, settings=self._settings(), **options), variables)
+            self._adopt(fit_mixture(family, k, data, tol=self.tol, settings=self._settings(), **options), variables)
         self._warn(self.max_iter > 0 and self.tol != 0, stacklevel=4)
         return self
 
@@ -51,10 +55,11 @@ class MixtureEstimator(DensityMixin, Estimator):
     def _adopt(self, mixture: FittedMixture, variables: Variables) -> None:
         self.weights_: Array
         self._set_result(mixture)
-        self._set_parameters(mixture.params.by_name(mixture.family.export), variables)
+        self._set_parameters(mixture.by_name(), variables)
         self.variables_, self.identified_ = variables, mixture.identified
 
     def restore(self, stored: StoredMixture) -> Self:
+        """Take on a mixture that was read from a model file."""
         remember_columns(self, stored.variables, stored.named)
         self._adopt(stored.mixture, stored.variables)
         return self
@@ -68,21 +73,23 @@ class MixtureEstimator(DensityMixin, Estimator):
         return by_row(self, variables, partial(method, mixture.portable, n_jobs=self.n_jobs), X)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """`fit`, and then `predict` for the same rows."""
         return self.fit(X, sample_weight=sample_weight).predict(X)
 
     def predict(self, X: Any) -> Array:
-        """Each row's likeliest component."""
+        """The (n,) likeliest component of each row of the (n, d) `X`, from 0."""
         return self._apply(FittedMixture.labels, X)
 
     def predict_proba(self, X: Any) -> Array:
+        """The (n, k) posterior probability of each component at each row of the (n, d) `X`."""
         return self._apply(FittedMixture.probabilities, X)
 
     def score_samples(self, X: Any) -> Array:
-        """Each row's log density, over its present cells."""
+        """The (n,) log density of each row of the (n, d) `X`, over its present cells."""
         return self._apply(FittedMixture.log_densities, X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log density."""
+        """The mean log density of the rows of `X`, each counted `sample_weight` times. `y` is ignored."""
         total, n_rows = self._total(X, sample_weight)
         return total / n_rows
 
@@ -90,15 +97,17 @@ class MixtureEstimator(DensityMixin, Estimator):
         return weighted_total(self.score_samples(X), sample_weight)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
-        """Lower is better, as for `aic` and `icl`."""
+        """The Bayesian information criterion on `X`: parameters x log(rows) - 2 log-likelihood. Lower is better."""
         total, n_rows = self._total(X, sample_weight)
         return self._n_parameters() * float(np.log(n_rows)) - 2 * total
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """Akaike's information criterion on `X`: 2 parameters - 2 log-likelihood. Lower is better."""
         return 2 * self._n_parameters() - 2 * self._total(X, sample_weight)[0]
 
     def icl(self, X: Any, sample_weight: Any = None) -> float:
-        return self.bic(X, sample_weight) + weighted_total(self._apply(FittedMixture.doubts, X), sample_weight)[0]
+        """`bic` with a penalty for rows whose component is in doubt, so it favours clusters that lie apart."""
+        return self.bic(X, sample_weight) + weighted_total(self._apply(FittedMixture.entropies, X), sample_weight)[0]
 
     def _n_parameters(self) -> int:
         return self._fitted()[0].n_parameters
@@ -106,13 +115,13 @@ class MixtureEstimator(DensityMixin, Estimator):
     def standard_errors(self, X: Any, sample_weight: Any = None) -> StandardErrors:
         """Given the data of the fit. `.errors` maps each parameter's name to an array shaped like its attribute."""
         mixture, variables = self._fitted()
-        _, _, source, table = open_rows(self, mixture.family, X, sample_weight, mixture.k, variables)
+        _, _, source, data = open_rows(self, mixture.family, X, sample_weight, mixture.k, variables)
         with variables.placed(source):
-            result = mixture.standard_errors(table, n_jobs=self.n_jobs)
+            result = mixture.standard_errors(data, n_jobs=self.n_jobs)
         return replace(result, errors=result.errors.by_name(mixture.family.export))
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
-        """Rows, and the component of each. Label columns come back as labels."""
+        """(n_samples, d) random rows, and the component of each. Label columns come back as labels."""
         mixture, variables = self._fitted()
         if n_samples < 1:
             raise ValueError(f"n_samples must be 1 or more, not {n_samples}")
@@ -152,8 +161,41 @@ class MixtureEstimator(DensityMixin, Estimator):
 class Mixture(MixtureEstimator):
     """A mixture of `n_components` distributions from `family`: one of `emstep.families`, or its name.
 
-    `start` gives starting values by name, and `fixed` names those to hold. `tol` is the log-likelihood per row that
-    may be left ungained. Each parameter becomes an attribute: `weights_`, `rates_`, `probabilities_` and so on.
+    Parameters
+    ----------
+    family : Family or str
+        The distribution of each component. docs/families.md lists them.
+    n_components : int
+        The number of components, k.
+    start : dict, optional
+        Starting values by name, such as `{"weights": [0.5, 0.5]}`, each shaped like its attribute.
+    fixed : sequence of str
+        The parameters to hold at their starting values.
+    tol : float, optional
+        The log-likelihood per row that may be left ungained. By default it follows the number of rows.
+    max_iter : int
+        The most updates.
+    n_init : int, optional
+        The starts to race. By default a few dozen, and more while they disagree.
+    accelerate : bool
+        False takes plain EM steps.
+    n_jobs : int, optional
+        Threads; by default every core. The answer does not depend on it.
+    random_state : int, generator or None
+        Seeds the starts and `sample`.
+
+    Attributes
+    ----------
+    weights_ : (k,) array
+        Each of the family's parameters is an attribute too, with a row for each component: `rates_`, `means_`, ...
+    log_likelihood_, converged_, n_iter_, starts_, identified_
+        How the fit went.
+
+    Examples
+    --------
+    >>> model = Mixture("poisson", 2, random_state=0).fit([[0], [1], [2], [1], [19], [20], [21]])
+    >>> model.rates_.ravel().round(1).tolist(), model.predict([[3], [18]]).tolist()
+    ([1.0, 20.0], [0, 1])
     """
 
     def __init__(
@@ -182,6 +224,7 @@ class Mixture(MixtureEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to the (n, d) `X`, whose rows count `sample_weight` times each. `y` is ignored."""
         return self._fit(
             X, sample_weight, as_family(self.family), self.n_components, start=self.start, fixed=self.fixed
         )

@@ -1,27 +1,25 @@
-"""Fit one mixture to a table."""
+"""Fit one mixture to a dataset."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
-from emstep.data.dataset import Rows, Table, usable_rows
-from emstep.data.streaming import as_table
-from emstep.engine import Fit, Settings, solve
+from emstep.data.dataset import Dataset, Encoded
+from emstep.engine import Settings
 from emstep.engine.values import Array
-from emstep.errors import InputError
 from emstep.families import Family
-from emstep.families.given import name_set, read_given, set_apart
-from emstep.mixture.fitted import NOT_IDENTIFIED, FittedMixture
-from emstep.mixture.model import MixtureModel, MixtureParams
-
-MOST_PARAMETERS = 50_000_000
-DEFAULT_SETTINGS = Settings()
+from emstep.families.given import name_set, set_apart
+from emstep.latent.fitting import DEFAULT_SETTINGS, fit_model
+from emstep.latent.fitting import MOST_PARAMETERS as MOST_PARAMETERS
+from emstep.latent.fitting import default_tol as default_tol
+from emstep.mixture.fitted import FittedMixture
+from emstep.mixture.model import MixtureModel
+from emstep.mixture.rows import usable_rows
 
 
 def fit_mixture(
     family: Family,
     k: int,
-    values: Array | Table,
+    values: Array | Dataset,
     weights: Array | None = None,
     *,
     start: Mapping[str, Any] | None = None,
@@ -30,49 +28,18 @@ def fit_mixture(
     tol: float | None = None,
     settings: Settings = DEFAULT_SETTINGS,
 ) -> FittedMixture:
-    """`start` has any of the parameters by name, and `fixed` names those to hold.
+    """k components of `family`, fitted to a dataset or to (n, d) `values` and their `weights`.
 
-    `tol` is per row, or None for `default_tol`, and takes the place of `settings.tol`.
+    `start` has any of the parameters by name, and `fixed` names those to hold. `tol` is per row, or None for
+    `default_tol`, and takes the place of `settings.tol`.
     """
     fixed = name_set(fixed)
-    table = usable_rows(family, as_table(family, values, weights, k), k)
-    family = set_apart(family, ["weights"], table.values.shape[1]).bind(
-        table.values, table.weights, fixed - {"weights"}
-    )
-    given = read_given(family, k, {"weights": (k,)}, start or {}, fixed)
-    rows = Rows.of(table, family, k)
-    model = MixtureModel(family, k, rows.total_weight, given, "weights" in fixed, start_kind)
-    return fit_rows(model, rows, tol, settings)
+    data = usable_rows(family, Dataset.of(values, weights), k)
+    family = set_apart(family, ["weights"], data.response.shape[1])
+    family = family.bind(data.response, data.weights, fixed - {"weights"})
+    model = MixtureModel(family, k, data.total_weight, start, fixed, start_kind)
+    return fit_rows(model, model.encode(data), tol, settings)
 
 
-def fit_rows(model: MixtureModel, rows: Rows, tol: float | None, settings: Settings) -> FittedMixture:
-    if model.n_parameters > MOST_PARAMETERS:
-        raise InputError(f"{model.n_parameters:,} parameters are over the limit of {MOST_PARAMETERS:,}; try diag")
-    tol = default_tol(len(rows)) if tol is None else tol * model.n_rows
-    in_total = replace(settings, tol=tol, race_tol=model.race_tol(rows))
-    return describe_fit(model, solve(model, rows, in_total, model.given_start()))
-
-
-def default_tol(n_distinct_rows: int) -> float:
-    """In total. Small tables converge to many digits at no cost; 0.01 is a seventh of one standard error."""
-    return min(max(1e-12 * n_distinct_rows**2, 1e-9), 0.01)
-
-
-def describe_fit(model: MixtureModel, fit: Fit) -> FittedMixture:
-    notes = []
-    if fit.collapsed:
-        notes.append(f"Degenerate fit: {fit.collapsed}. Try fewer components or a simpler covariance form.")
-    if model.n_parameters > model.family.n_distinguishable():
-        notes.append(_what_is_identified(model, fit.params))
-    fixed = model.family.fixed | ({"weights"} if model.hold_weights else set())
-    return FittedMixture(
-        model.family, fit.params, fit.log_likelihood, fit.converged, model.n_rows, fixed, fit, tuple(notes)
-    )
-
-
-def _what_is_identified(model: MixtureModel, params: MixtureParams) -> str:
-    known = model.family.what_is_identified(params.weights, params.components)
-    return (
-        f"{NOT_IDENTIFIED}: the model has {model.n_parameters} free parameters, but such data determine at most "
-        f"{model.family.n_distinguishable():.0f}, so other values fit equally well. What is identified is {known}."
-    )
+def fit_rows(model: MixtureModel, rows: Encoded, tol: float | None, settings: Settings) -> FittedMixture:
+    return FittedMixture.of(model, fit_model(model, rows, len(rows.data), tol, settings))

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from emstep.families import Gaussian
 from emstep.mixture.estimator import Mixture, MixtureEstimator
 from emstep.mixture.model_file import StoredMixture, mixture_from
 from emstep.mixture.scikit_learn import GaussianMixture
@@ -13,7 +12,8 @@ def load_mixture(document: dict[str, Any]) -> MixtureEstimator:
 
 
 def mixture_estimator(stored: StoredMixture) -> MixtureEstimator:
-    family, k = stored.mixture.family, stored.mixture.k
-    if type(family) is Gaussian and not family.min_variance:
+    family: Any = stored.mixture.family
+    k = stored.mixture.k
+    if family.plain_normal and not family.min_variance:
         return GaussianMixture(k, covariance_type=family.requested.name, reg_covar=family.ridge).restore(stored)
     return Mixture(family, k).restore(stored)

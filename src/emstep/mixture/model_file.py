@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 from emstep.data.variables import Variables
 from emstep.errors import InputError
-from emstep.families.catalogue import family_fields, family_from
+from emstep.families.catalogue import family_from
 from emstep.families.family import read_probabilities
+from emstep.latent.fitted import stored_fields
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.model import MixtureParams
 from emstep.shell.model_file import model_text
@@ -22,19 +23,7 @@ class StoredMixture(NamedTuple):
 
 
 def mixture_text(stored: StoredMixture, kind: str = KIND) -> str:
-    mixture = stored.mixture
-    fields = {
-        **stored.variables.fields(),
-        "named": stored.named,
-        "family": family_fields(mixture.family),
-        "parameters": mixture.params.by_name(mixture.family.export),
-        "fixed": sorted(mixture.fixed),
-        "log_likelihood": mixture.log_likelihood,
-        "converged": mixture.converged,
-        "n_rows": mixture.n_rows,
-        "notes": mixture.notes,
-    }
-    return model_text(kind, fields)
+    return model_text(kind, {**stored.variables.fields(), "named": stored.named, **stored.mixture.fields()})
 
 
 def mixture_from(document: dict[str, Any]) -> StoredMixture:
@@ -43,15 +32,9 @@ def mixture_from(document: dict[str, Any]) -> StoredMixture:
     if not k or not 0 < document["n_rows"] < float("inf"):
         raise InputError("it needs at least one component and one row")
     params = MixtureParams(read_probabilities("weights", parameters["weights"], (k,)), family.restore(parameters, k))
-    mixture = FittedMixture(
-        family=family,
-        params=params,
-        log_likelihood=float(document["log_likelihood"]),
-        converged=bool(document["converged"]),
-        n_rows=float(document["n_rows"]),
-        fixed=frozenset(map(str, document["fixed"])),
-        notes=tuple(map(str, document["notes"])),
-    )
+    fixed = frozenset(document["fixed"])
+    counted = {"n_parameters": family.n_parameters(k, fixed) + (0 if "weights" in fixed else k - 1)}  # not in 0.2.0's
+    mixture = FittedMixture(family, params, **stored_fields(counted | document))
     return StoredMixture(mixture, variables, bool(document["named"]))
 
 

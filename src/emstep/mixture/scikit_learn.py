@@ -22,9 +22,52 @@ from emstep.mixture.model import MixtureParams
 class GaussianMixture(MixtureEstimator):
     """A Gaussian mixture with scikit-learn's interface, which also takes row weights and NaN for missing cells.
 
-    `covariance_type` is full, tied, diag, spherical or one of mclust's 14 codes. `n_init=None` races a few dozen
-    starts. `tol` bounds the projected remaining gain per row. `fixed` names any of "weights", "means" and
-    "covariances" to hold at their `*_init` values.
+    Parameters
+    ----------
+    n_components : int
+        The number of components, k.
+    covariance_type : str
+        "full", "tied", "diag", "spherical", or one of mclust's 14 codes, such as "VEV".
+    tol : float, optional
+        The log-likelihood per row that may be left ungained. By default it follows the number of rows.
+    reg_covar : float
+        Added to each variance. None is needed to keep the covariances from becoming singular.
+    max_iter : int
+        The most updates.
+    n_init : int, optional
+        The starts to race. By default a few dozen, and more while they disagree.
+    init_params : str
+        "mixed" takes starts of several kinds; "kmeans", "k-means++", "random" and "random_from_data" take one.
+    weights_init, means_init, precisions_init, covariances_init : array, optional
+        Starting values, each shaped like its attribute.
+    fixed : sequence of str
+        Any of "weights", "means" and "covariances", to hold at their starting values.
+    accelerate : bool
+        False takes plain EM steps.
+    n_jobs : int, optional
+        Threads; by default every core. The answer does not depend on it.
+    random_state : int, generator or None
+        Seeds the starts and `sample`.
+    warm_start : bool
+        Whether `fit` goes on from the last fit.
+    verbose, verbose_interval : int
+        If `verbose`, the log-likelihood is printed after every `verbose_interval` updates.
+
+    Attributes
+    ----------
+    weights_, means_ : (k,) and (k, d) arrays
+    covariances_, precisions_, precisions_cholesky_ : array
+        (k, d, d) for "full", (d, d) for "tied", (k, d) for "diag" and (k,) for "spherical".
+    log_likelihood_, lower_bound_ : float
+        In total, and per row.
+    converged_, n_iter_, starts_
+        How the fit went.
+
+    Examples
+    --------
+    >>> model = GaussianMixture(2, random_state=0).fit([[0.0], [1.0], [2.0], [10.0], [11.0], [12.0]])
+    >>> model.means_.ravel().round(1).tolist()
+    [1.0, 11.0]
     """
 
     def __init__(
@@ -69,6 +112,7 @@ class GaussianMixture(MixtureEstimator):
         self.verbose_interval = verbose_interval
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to the (n, d) `X`, whose rows count `sample_weight` times each. `y` is ignored."""
         family = Gaussian(self.covariance_type, ridge=self.reg_covar)
         options = {"start": self._start(family), "fixed": self.fixed, "start_kind": self.init_params}
         return self._fit(X, sample_weight, family, self.n_components, **options)
@@ -122,12 +166,18 @@ class GaussianMixture(MixtureEstimator):
         components = GaussianParams(family.read("means", self.means_, k), family.read("covariances", covariances, k))
         params = MixtureParams(read_probabilities("weights", self.weights_, (k,)), components)
         if hasattr(self, "result_"):
-            return replace(self.result_, family=family, params=params), self.variables_
-        return FittedMixture(family, params, 0.0, False, 1.0), Variables([f"V{j + 1}" for j in range(d)])
+            known, variables = self.result_, self.variables_
+        else:
+            known, variables = (
+                FittedMixture(family, params, 0.0, False, 1.0),
+                Variables([f"V{j + 1}" for j in range(d)]),
+            )
+        n_parameters = family.n_parameters(k, known.fixed) + (0 if "weights" in known.fixed else k - 1)
+        return replace(known, family=family, params=params, n_parameters=n_parameters), variables
 
     def _is_as_fitted(self) -> bool:
         family = self.result_.family
-        fitted = self.result_.params.by_name(family.export)
+        fitted = self.result_.by_name()
         same = (_identical(getattr(self, f"{name}_", None), value) for name, value in fitted.items())
         return all(same) and family.options()["covariance"] == self.covariance_type
 

@@ -9,9 +9,9 @@ from emstep.families import Family
 from emstep.mixture.estimator import Mixture, MixtureEstimator
 from emstep.mixture.loading import mixture_estimator
 from emstep.mixture.model_file import StoredMixture
-from emstep.mixture.placement import open_rows
 from emstep.mixture.selection import USUAL_COUNTS, select
 from emstep.shell.estimator import as_family
+from emstep.shell.estimator_data import open_rows
 
 
 def select_mixture(
@@ -25,17 +25,23 @@ def select_mixture(
     n_jobs: int | None = None,
     random_state: Any = 0,
 ) -> MixtureEstimator:
-    """Search numbers of components (by default 1 to 9, and on while the largest wins) and covariance forms (all 14).
+    """The best mixture for the (n, d) `X`, as a fitted `GaussianMixture` or `Mixture`.
 
-    Returns the fitted `GaussianMixture` or `Mixture`. Its `candidates_` is the table of all that were tried, as named
-    tuples that `pandas.DataFrame` takes.
+    `n_components` has the numbers to try: by default 1 to 9, and on while the largest wins. `covariance_type` has the
+    forms: by default all 14. `criterion` is "bic" or "icl". The other arguments are those of `Mixture` and its `fit`.
+    The result's `candidates_` lists all that were tried, as named tuples that `pandas.DataFrame` takes.
+
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(np.repeat([[0.0], [8.0]], 50, axis=0))
+    >>> select_mixture(X, range(1, 4)).n_components
+    2
     """
     counts, forms = _listed(n_components), _listed(covariance_type)
     largest = max(counts or USUAL_COUNTS)
-    family, variables, source, table = open_rows(Mixture(), as_family(family), X, sample_weight, largest)
+    family, variables, source, data = open_rows(Mixture(), as_family(family), X, sample_weight, largest)
     settings = Settings(seed=as_seed(random_state), n_jobs=n_jobs)
     with variables.placed(source):
-        selection = select(family, table, None, counts, forms, criterion, None, settings)
+        selection = select(family, data, None, counts, forms, criterion, None, settings)
     estimator = mixture_estimator(StoredMixture(selection.best, variables, source.named))
     estimator.set_params(n_jobs=n_jobs, random_state=random_state)
     estimator.selection_, estimator.candidates_ = selection, selection.candidates

@@ -1,20 +1,14 @@
-"""Choosing the number of components and the covariance form by BIC or ICL.
+"""Choosing a mixture's number of components and covariance form. Each candidate starts from its neighbours' fits."""
 
-A full race for each of 126 candidates would be slow, and most are hopeless. So every candidate first gets a short
-search, started from its neighbours' solutions, and only those that come near the lead get the full one.
-"""
-
-from collections.abc import Iterable, Iterator, Sequence
-from copy import copy
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from math import inf, log
-from typing import Any, NamedTuple
+from math import log
+from typing import Any
 
 import numpy as np
 
-from emstep.data.dataset import Rows, Table, usable_rows
-from emstep.data.streaming import as_table
+from emstep.data.dataset import Dataset, Encoded
 from emstep.engine import Settings, solve
 from emstep.engine.climb import Climb
 from emstep.engine.fitting import working
@@ -22,35 +16,25 @@ from emstep.engine.problem import Problem
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.errors import InputError
-from emstep.families import Family, Gaussian, Product
-from emstep.families.catalogue import parts_of
+from emstep.families import Family
 from emstep.families.forms import UPDATES, Form
+from emstep.families.given import set_apart
+from emstep.latent.fitted import Candidate
+from emstep.latent.fitting import DEFAULT_SETTINGS
+from emstep.latent.search import CRITERIA as CRITERIA
+from emstep.latent.search import Key, Search, Variant
 from emstep.mixture.fitted import FittedMixture
-from emstep.mixture.fitting import DEFAULT_SETTINGS, describe_fit, fit_rows
+from emstep.mixture.fitting import fit_rows
 from emstep.mixture.model import MixtureModel, MixtureParams
+from emstep.mixture.rows import usable_rows
 
 USUAL_COUNTS = range(1, 10)
-MOST_UNASKED = 40  # the search goes past the usual counts while the largest is the best
-CRITERIA = ("bic", "icl")
 SHORT_SEARCH = Settings(max_iter=60)
 CLOSENESS = 0.02  # a short search stops within this share of its distance from the lead
-CONTENDERS = 5
-CONTENDER_STARTS = 4
+CONTENDER_STARTS = 4  # in a contender's race; more find better optima for models that seldom win
 WORTH_SHARING = 1.0  # in BIC, once the forms have had one solution with that k
 MOST_RACED_ROWS = 5000  # with more, a contender gains little from a race that a longer climb does not give it
 WIDEST_FULL_SEARCH = 50  # columns; past this, the forms that need eigenvectors cost more than they can repay
-
-
-class Candidate(NamedTuple):
-    k: int
-    covariance: str | None
-    log_likelihood: float
-    n_parameters: int
-    bic: float
-    icl: float | None
-    """Worked out only when it is the criterion."""
-    usable: bool
-    """False for a degenerate or unidentified fit, which is never chosen over a sound one."""
 
 
 @dataclass(frozen=True)
@@ -60,12 +44,9 @@ class Selection:
     candidates: list[Candidate]
 
 
-Key = tuple[int, str | None]
-
-
 def select(
     family: Family,
-    values: Array | Table,
+    values: Array | Dataset,
     weights: Array | None = None,
     counts: Sequence[int] | None = None,
     forms: Sequence[str] | None = None,
@@ -74,108 +55,111 @@ def select(
     settings: Settings = DEFAULT_SETTINGS,
 ) -> Selection:
     """By default 1 to 9 components or more, and every covariance form if the family has one."""
-    if criterion not in CRITERIA:
-        raise InputError(f"the criterion must be bic or icl, not {criterion!r}")
-    if counts is not None and not len(counts):
-        raise InputError("give at least one number of components")
     largest = max(counts or USUAL_COUNTS)
-    table = usable_rows(family, as_table(family, values, weights, largest), min(counts or [1]))
-    values, weights = table[:2]
-    families = {name: own.bind(values, weights) for name, own in _variants(family, values, forms).items()}
-    rows = Rows.of(table, list(families.values())[-1], largest)
+    data = usable_rows(family, Dataset.of(values, weights), largest, min(counts or [1]))
+    family = set_apart(family, ["weights"], data.response.shape[1])
+    families = {key: own.bind(data.response, data.weights) for key, own in variants(family, data, forms).items()}
     with working(settings) as (workers, bar):
-        search = Search(families, rows, largest, criterion, settings, workers)
-        wanted = [k for k in sorted(set(counts or USUAL_COUNTS)) if k == min(counts or [1]) or k <= len(values)]
-        for done, k in enumerate(wanted):
-            bar.show(f"trying {k} components", done / (len(wanted) + 1))
-            search.survey(k, list(search.families))
-        k = wanted[-1]
-        while counts is None and k < min(MOST_UNASKED, len(values)) and search.ranking()[0][0] >= k - 1 > 0:
-            k += 1
-            bar.show(f"trying {k} components")
-            search.survey(k, list(dict.fromkeys(form for _, form in search.ranking()))[:2])
-        bar.show("refining the leaders")
-        best = search.refine(tol)
-    candidates = [search.candidates[key] for key in sorted(search.candidates, key=lambda key: key[0])]
-    return Selection(best, criterion, candidates)
+        search = MixtureSearch(families, data, largest, criterion, tol, settings, workers)
+        best = search.run(counts, len(data.response), bar.show)
+    return Selection(best, criterion, list(best.candidates))
 
 
 class SeededModel(MixtureModel):
     """Starts from given memberships of the sample's rows first, and then as usual."""
 
-    def __init__(self, family: Family, k: int, search: "Search", seeds: list[Array]) -> None:
-        super().__init__(family, k, search.rows.total_weight)
-        self.sample, self.seeds = search.sample, seeds
+    def __init__(self, family: Family, k: int, n_rows: float, sample: Encoded, seeds: list[Array]) -> None:
+        super().__init__(family, k, n_rows)
+        self.sample, self.seeds = sample, seeds
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"sample": None, "seeds": []}
 
-    def subsample(self, data: Rows, rng: np.random.Generator) -> Rows:
+    def subsample(self, rows: Encoded, rng: np.random.Generator) -> Encoded:
         return self.sample
 
-    def starts(self, data: Rows, rng: np.random.Generator) -> Iterator[MixtureParams]:
-        starter = self.starter(data, rng)
-        return (MixtureParams(*start) for start in chain(map(starter.from_memberships, self.seeds), starter.starts()))
+    def starts(self, rows: Encoded, rng: np.random.Generator) -> Iterator[MixtureParams]:
+        starter = self.starter(rows, rng)
+        return map(self.with_given, chain(map(starter.from_memberships, self.seeds), starter.starts()))
 
 
-class Search:
+class MixtureSearch(Search):
+    """Variants with the same `family` share one encoding of the data, and all share one sample of the rows."""
+
+    n_usual, most_unasked, n_contenders = len(USUAL_COUNTS), 40, 5
+
     def __init__(
         self,
-        families: dict[str | None, Family],
-        rows: Rows,
+        families: Mapping[Variant, Family],
+        data: Dataset,
         largest: int,
         criterion: str,
+        tol: float | None,
         settings: Settings,
         workers: Workers,
     ) -> None:
-        self.families, self.rows, self.criterion, self.settings, self.workers = (
-            families,
-            rows,
-            criterion,
-            settings,
-            workers,
-        )
-        self.rng = np.random.default_rng(settings.seed)
-        most_general = MixtureModel(list(families.values())[-1], largest, rows.total_weight)
-        self.sample = most_general.subsample(rows, self.rng)
-        self.candidates: dict[Key, Candidate] = {}
+        super().__init__(families, criterion)
+        self.data, self.tol, self.settings, self.workers = data, tol, settings, workers
+        self.n_rows, self.rng = data.total_weight, np.random.default_rng(settings.seed)
+        most_general = {key.family: MixtureModel(own, largest, self.n_rows) for key, own in families.items()}
+        self.rows = {name: model.encode(data) for name, model in most_general.items()}
+        name, model = next(iter(most_general.items()))
+        sample = model.subsample(self.rows[name], self.rng).data
+        self.samples = self.rows if sample is data else {name: m.encode(sample) for name, m in most_general.items()}
         self.memberships: dict[Key, tuple[Array, Array]] = {}
-        self._least_bic = inf
+        self._shared: set[int] = set()
 
-    def ranking(self, k: int | None = None) -> list[Key]:
-        """Best first; of equals, as all forms are at k = 1, the simplest."""
+    def survey(self, k: int, variants: list[Variant]) -> None:
+        for variant in variants:
+            with self.attempting((k, variant)):
+                model = self._model((k, variant), self.ranking(k)[:1])
+                if (k - 1, variant) in self.memberships:
+                    model.seeds += model.starter(model.sample, self.rng).grown(*self.memberships[k - 1, variant])
+                self._try((k, variant), model, n_starts=1 if k == 1 else 3 if len(model.seeds) == 3 else 5)
 
-        def score(key: Key) -> tuple[bool, float]:
-            candidate = self.candidates[key]
-            return not candidate.usable, round(getattr(candidate, self.criterion), 6)
+    def race(self, key: Key) -> None:
+        """A solution that the race finds may suit the other variants better than any they have tried."""
+        before, n_starts = self.candidates[key].bic, CONTENDER_STARTS if len(self.data) <= MOST_RACED_ROWS else 1
+        self._keep(key, self._fit(key, 1e-5, replace(self.settings, n_init=n_starts)), final=True)
+        if self.candidates[key].bic < before - WORTH_SHARING or key[0] not in self._shared:
+            self._shared.add(key[0])
+            for other in self.ranking(key[0])[: 2 * self.n_contenders]:
+                if other != key:
+                    with self.attempting(other):
+                        self._try(other, self._model(other, [key]), 1)
 
-        return sorted((key for key in self.candidates if k in (None, key[0])), key=score)
+    def finish(self, key: Key) -> FittedMixture:
+        return self._fit(key, self.tol, self.settings)
 
-    def survey(self, k: int, forms: list[str | None]) -> None:
-        for form in forms:
-            model = SeededModel(self.families[form], k, self, [self.memberships[key][0] for key in self.ranking(k)[:1]])
-            if (k - 1, form) in self.memberships:
-                model.seeds += model.starter(self.sample, self.rng).grown(*self.memberships[k - 1, form])
-            self._try((k, form), model, n_starts=1 if k == 1 else 3 if len(model.seeds) == 3 else 5)
+    def entropy(self, fitted: FittedMixture) -> float:
+        by_row, weights = fitted.entropies(self.data.response, self.settings.n_jobs), self.data.weights
+        return float(by_row.sum() if weights is None else by_row @ weights)
 
-    def _share(self, source: Key) -> None:
-        """A solution that a race found may suit the other forms better than any they have tried."""
-        for key in self.ranking(source[0])[: 2 * CONTENDERS]:
-            if key != source:
-                self._try(key, SeededModel(self.families[key[1]], key[0], self, [self.memberships[source][0]]), 1)
+    def _model(self, key: Key, seeds: Iterable[Key]) -> SeededModel:
+        k, variant = key
+        memberships = [self.memberships[seed][0] for seed in seeds]
+        return SeededModel(self.families[variant], k, self.n_rows, self.samples[variant.family], memberships)
+
+    def _fit(self, key: Key, tol: float | None, settings: Settings) -> FittedMixture:
+        model = self._model(key, list(dict.fromkeys([key, *self.ranking(key[0])]))[:3])
+        return fit_rows(model, self.rows[key[1].family], tol, settings)
 
     def _try(self, key: Key, model: SeededModel, n_starts: int) -> None:
-        climb = self._short_search(model, islice(model.starts(self.sample, self.rng), n_starts))
+        climb = self._short_search(model, islice(model.starts(model.sample, self.rng), n_starts))
         fit = climb.result()
-        if self.sample is not self.rows:
+        if self.samples is not self.rows:
             settings = replace(self.settings, tol=self._tolerance(model, climb), max_iter=2, accelerate=False)
-            fit = solve(model, self.rows, settings, model.generalize(fit.params))
-        mixture, known = describe_fit(model, fit), self.candidates.get(key)
-        if known is None or (not mixture.notes and (not known.usable or mixture.bic < known.bic)):
-            self._record(key, model, mixture)
+            fit = solve(model, self.rows[key[1].family], settings, model.generalize(fit.params))
+        self._keep(key, FittedMixture.of(model, fit), model=model)
 
-    def _short_search(self, model: MixtureModel, starts: Iterable[MixtureParams]) -> Climb:
-        problem = Problem(model, self.sample, self.workers)
+    def _keep(self, key: Key, fitted: FittedMixture, final: bool = False, model: SeededModel | None = None) -> None:
+        model = model or self._model(key, ())
+        memberships = model.starter(model.sample, self.rng).memberships(*fitted.params)
+        if self.record(key, fitted, final):
+            self.memberships[key] = memberships
+
+    def _short_search(self, model: SeededModel, starts: Iterable[MixtureParams]) -> Climb:
+        problem = Problem(model, model.sample, self.workers)
         climbs = [Climb(problem, start, SHORT_SEARCH) for start in starts]
         for climb in climbs:
             climb.advance(self._tolerance(model, climb), n_expect=3)
@@ -187,75 +171,26 @@ class Search:
         return climb
 
     def _tolerance(self, model: MixtureModel, climb: Climb) -> float:
-        bic = model.n_parameters * log(model.n_rows) - 2 * climb.point.log_likelihood
-        behind = bic - self._least_bic
+        behind = model.n_parameters * log(model.n_rows) - 2 * climb.point.log_likelihood - self.least_score
         return max(CLOSENESS * behind / 2 if self.criterion == "bic" else 0.0, 0.05, 1e-4 * model.n_rows)
-
-    def refine(self, tol: float | None) -> FittedMixture:
-        """Small races for the contenders, and then the usual one for the leader, until the lead has had both."""
-        n_starts = CONTENDER_STARTS if len(self.rows) <= MOST_RACED_ROWS else 1
-        raced: set[Key] = set()
-        final: dict[Key, FittedMixture] = {}
-        while (ranking := self.ranking())[0] not in final:
-            if pending := [key for key in ranking[:CONTENDERS] if key not in raced]:
-                before = self.candidates[pending[0]].bic
-                after = self._race(pending[0], 1e-5, replace(self.settings, n_init=n_starts)).bic
-                if after < before - WORTH_SHARING or all(k != pending[0][0] for k, _ in raced):
-                    self._share(pending[0])
-                raced.add(pending[0])
-            else:
-                final[ranking[0]] = self._race(ranking[0], tol, self.settings)
-        best = final[ranking[0]]
-        self._record(ranking[0], SeededModel(best.family, best.k, self, []), best)
-        return best
-
-    def _race(self, key: Key, tol: float | None, settings: Settings) -> FittedMixture:
-        k, form = key
-        seeds = [self.memberships[other][0] for other in list(dict.fromkeys([key, *self.ranking(k)]))[:3]]
-        model = SeededModel(self.families[form], k, self, seeds)
-        mixture = fit_rows(model, self.rows, tol, settings)
-        self._record(key, model, mixture)
-        return mixture
-
-    def _record(self, key: Key, model: MixtureModel, mixture: FittedMixture) -> None:
-        icl = None
-        if self.criterion == "icl":
-            doubts = mixture.doubts(self.rows.values, self.settings.n_jobs)
-            icl = mixture.bic + float(doubts.sum() if self.rows.weights is None else doubts @ self.rows.weights)
-        self.candidates[key] = Candidate(
-            *key, mixture.log_likelihood, mixture.n_parameters, mixture.bic, icl, not mixture.notes
-        )
-        self._least_bic = min(self._least_bic, inf if mixture.notes else mixture.bic)
-        self.memberships[key] = model.starter(self.sample, self.rng).memberships(*mixture.params)
 
 
 def _has_slowed(climb: Climb, tol: float) -> bool:
     return len(climb.trace) > 3 and climb.trace[-1] - climb.trace[-3] < tol
 
 
-def _variants(family: Family, values: Array, forms: Sequence[str] | None) -> dict[str | None, Family]:
-    """The family under each covariance form, by the form's code."""
-    parts = parts_of(family) if isinstance(family, Product) else [(family, list(range(values.shape[1])))]
-    widths = [len(columns) for part, columns in parts if isinstance(part, Gaussian)]
-    if not widths:
-        return {None: family}
+def variants(family: Family, data: Dataset, forms: Sequence[str] | None) -> dict[Variant, Family]:
+    """The family under each of the covariance `forms`, or by default under each that suits the data's width."""
+    n_rows, n_columns = data.response.shape
+    if not (widest := max(family.covariance_widths(n_columns), default=0)):
+        return {Variant(family.name): family}
     if forms is not None:
         codes = [Form.named(name).code for name in forms]
-    elif max(widths) == 1:
+    elif widest == 1:
         codes = ["EEE", "VVV"]
     else:
-        codes = [
-            code for code in UPDATES if max(widths) <= WIDEST_FULL_SEARCH or Form(code).diagonal or Form(code).linear
-        ]
-        codes = [code for code in codes if Form(code).diagonal or max(widths) < len(values)]
+        codes = [code for code in UPDATES if widest <= WIDEST_FULL_SEARCH or Form(code).diagonal or Form(code).linear]
+        codes = [code for code in codes if Form(code).diagonal or widest < n_rows]
     if not codes:
         raise InputError("give at least one covariance form")
-
-    def under(part: Any, code: str) -> Family:
-        if isinstance(part, Gaussian):
-            part = copy(part)
-            part.requested = Form(code)
-        return part
-
-    variants = {code: [(under(part, code), columns) for part, columns in parts] for code in codes}
-    return {code: Product(own) if isinstance(family, Product) else own[0][0] for code, own in variants.items()}
+    return {Variant(family.name, code): family.with_covariance(code) for code in codes}

@@ -1,7 +1,6 @@
 """The options for long and large fits: checkpoints and Dask."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -9,13 +8,11 @@ from typing import Any
 import click
 
 from emstep.data.dask.client import open_client
-from emstep.data.dask.shared_file import through_file
-from emstep.data.dataset import Table
-from emstep.data.streaming import as_table
+from emstep.data.dataset import Dataset
+from emstep.data.placement import place
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Family
-from emstep.mixture.device import move_to, on_device
 from emstep.shell.checkpoint import Checkpoint
 from emstep.shell.family_options import is_model_file
 from emstep.shell.options import Command
@@ -88,17 +85,7 @@ def dask_options(command: Command) -> Command:
     return with_client
 
 
-@contextmanager
 def placed_rows(
     family: Family, values: Array, weights: Array | None, k: int, on_dask: bool, device: str = "cpu"
-) -> Iterator[Table]:
-    """The rows, put where the options say that the E-step runs."""
-    if device != "cpu" and on_dask:
-        raise InputError("--device cannot go with --scheduler or --workers")
-    if on_dask:
-        with through_file(family, values, weights, k) as table:
-            yield table
-    else:
-        yield (
-            as_table(family, values, weights, k) if device == "cpu" else on_device(move_to(values, device), weights, k)
-        )
+) -> Any:
+    return place(Dataset(values, weights), family, k, on_dask, device)

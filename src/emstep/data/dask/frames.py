@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from emstep.data.dask.partitions import blocks_on_workers
+from emstep.data.dask.partitions import on_workers
 from emstep.data.dask.workers import compute, import_dask, task
-from emstep.data.dataset import Table, check_weights
+from emstep.data.dataset import Dataset, check_weights
 from emstep.data.frames import ArraySource
 from emstep.data.pool import draw_rows, pool_share, scaled
 from emstep.data.variables import Variables
@@ -57,11 +57,9 @@ class DaskTable:
         sample = pd.concat(samples) if is_frame else np.concatenate(samples)
         return sample, scaled(np.concatenate(weights), sum(totals)), np.concatenate(positions)
 
-    def table(self, variables: Variables, values: Array, weights: Array, positions: Array) -> Table:
-        matrices = [task(_matrix, variables, part) for part in self.parts]
-        return Table(
-            values, weights, sum(self.lengths), blocks_on_workers(matrices, self.weights, self.lengths), positions
-        )
+    def dataset(self, variables: Variables, sample: Dataset, positions: Array) -> Dataset:
+        parts = [task(_dataset, variables, *own) for own in zip(self.parts, self.weights, strict=True)]
+        return on_workers(sample, parts, self.lengths, positions)
 
     def by_row(self, function: Callable[[Array], Array], variables: Variables, like: Array) -> Any:
         """A lazy Dask array of `function` on each partition. `like` is its result for some rows."""
@@ -97,3 +95,7 @@ def _draw(
 
 def _matrix(variables: Variables, part: Any) -> Array:
     return variables.read(ArraySource(part, variables.columns))
+
+
+def _dataset(variables: Variables, part: Any, weights: Array | None) -> Dataset:
+    return Dataset(_matrix(variables, part), weights)

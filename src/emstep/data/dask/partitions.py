@@ -1,32 +1,28 @@
-"""A table in partitions, each of which a Dask task turns into a matrix."""
+"""A dataset in partitions, each of which a Dask task yields."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from emstep.data.dask.workers import OnWorkers, task
-from emstep.data.dataset import Block, Blocks
+from emstep.data.dataset import Dataset, Elsewhere, Encode, renumbered
 from emstep.engine.values import Array
-from emstep.errors import BadCell
-from emstep.families import Family
 
 
-def blocks_on_workers(
-    matrices: Sequence[Any], weights: Sequence[Any], lengths: Sequence[int]
-) -> Callable[[Family, int], OnWorkers]:
-    """`matrices` and `weights` hold a task per partition, or None for no weights."""
-    firsts = np.cumsum([0, *lengths])
+def on_workers(
+    sample: Dataset, parts: Sequence[Any], lengths: Sequence[int], positions: Array | None = None
+) -> Dataset:
+    """`parts` are tasks that yield datasets of these `lengths`. The `sample`'s rows stand at `positions` among them."""
+    firsts = np.cumsum([0, *lengths]).tolist()
 
-    def blocks(family: Family, k: int) -> OnWorkers:
-        parts = zip(matrices, weights, firsts, lengths, strict=False)
-        return OnWorkers([task(_encode, family, k, matrix, own, int(first)) for matrix, own, first, n in parts if n])
+    def chunks(encode: Encode) -> OnWorkers:
+        present = ((part, first) for part, first, n in zip(parts, firsts, lengths, strict=False) if n)
+        return OnWorkers([task(_encode, encode, part, first) for part, first in present])
 
-    return blocks
+    return sample.replace(elsewhere=Elsewhere(firsts[-1], chunks, positions))
 
 
-def _encode(family: Family, k: int, values: Array, weights: Array | None, first_row: int) -> list[Block]:
-    try:
-        return list(Blocks(family, values, weights, k))
-    except BadCell as error:
-        raise BadCell(first_row + error.row, error.column, error.problem) from None
+def _encode(encode: Encode, part: Dataset, first_row: int) -> list[Any]:
+    with renumbered(lambda row: first_row + row):
+        return list(encode(part))

@@ -8,7 +8,7 @@ import numpy as np
 from emstep.engine.problem import Remote
 from emstep.errors import InputError
 
-TASKS_PER_THREAD = 2
+TASKS_PER_THREAD = 2  # more would even out unequal parts, and each costs the scheduler milliseconds on every pass
 
 
 def is_dask(data: Any) -> bool:

@@ -7,20 +7,20 @@ import numpy as np
 
 from emstep.data.dask.frames import DaskTable
 from emstep.data.dask.workers import is_dask
-from emstep.data.dataset import Table, check_weights
+from emstep.data.dataset import Dataset, check_weights
+from emstep.data.device import is_on_gpu, on_device, to_host
 from emstep.data.frames import ArraySource, as_weights, known_columns, learn_columns
-from emstep.data.streaming import as_table
+from emstep.data.placement import streamed_if_mapped
 from emstep.data.variables import Variables
 from emstep.engine.values import Array
-from emstep.families import Family, Gaussian
-from emstep.mixture import device
+from emstep.families import Family
 
 
 class Opened(NamedTuple):
     family: Family
     variables: Variables
     source: ArraySource
-    table: Table
+    data: Dataset
 
 
 def open_rows(
@@ -36,16 +36,16 @@ def open_rows(
 
     if is_dask(X):
         parts = DaskTable.of(X, sample_weight)
-        pool, weights, positions = parts.pool(k, every_value=not isinstance(family, Gaussian))
+        pool, weights, positions = parts.pool(k, every_value=family.needs_every_value)
         adapted, variables, source = columns_of(pool)
-        table = parts.table(variables, variables.read(source), weights, positions)
-    elif device.is_on_gpu(X):
-        table = device.on_device(X, as_weights(at_hand(sample_weight)), k)
-        adapted, variables, source = columns_of(table.values)
+        data = parts.dataset(variables, Dataset(variables.read(source), weights), positions)
+    elif is_on_gpu(X):
+        data = on_device(Dataset(X, as_weights(at_hand(sample_weight))), k)
+        adapted, variables, source = columns_of(data.response)
     else:
         adapted, variables, source = columns_of(X)
-        table = as_table(adapted, variables.read(source), as_weights(sample_weight), k)
-    return Opened(adapted, variables, source, table)
+        data = streamed_if_mapped(Dataset(variables.read(source), as_weights(sample_weight)), adapted, k)
+    return Opened(adapted, variables, source, data)
 
 
 def by_row(estimator: Any, variables: Variables, function: Callable[[Array], Any], X: Any) -> Any:
@@ -59,7 +59,7 @@ def by_row(estimator: Any, variables: Variables, function: Callable[[Array], Any
 
 
 def at_hand(array: Any) -> Any:
-    return device.to_host(array) if device.is_on_gpu(array) else array
+    return to_host(array) if is_on_gpu(array) else array
 
 
 def weighted_total(per_row: Any, sample_weight: Any) -> tuple[float, float]:
