@@ -126,6 +126,3 @@ def row_keys(values: Array, most_bits: float) -> Array | None:
     for column, n in zip(values.T, n_levels, strict=True):
         keys = keys * n + np.fmin(column, n - 1)
     return keys.astype(np.int64)
-
-
-Table = Dataset

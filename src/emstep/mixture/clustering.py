@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from emstep.data.dataset import Dataset
+from emstep.data.placement import place
 from emstep.data.scratch import first_row
 from emstep.data.tables import Table, open_table, split_reading
 from emstep.diagnostics import Diagnostic
@@ -22,7 +24,6 @@ from emstep.mixture.selection import USUAL_COUNTS, Selection, select
 from emstep.shell.effort import Effort
 from emstep.shell.given import Start, check_same_columns, held_names, model_files, starting_values
 from emstep.shell.model_file import read_model
-from emstep.shell.scaling import placed_rows
 
 EVERY_FORM = "auto"
 
@@ -91,7 +92,7 @@ def cluster(
         request = _Request(counts, covariance, criterion.lower(), given, fixed, effort)
         with chosen.variables.placed(table):
             values, largest = chosen.variables.read(table), max(counts or USUAL_COUNTS)
-            with placed_rows(chosen.family, values, row_weights, largest, effort.on_dask, device) as rows:
+            with place(Dataset(values, row_weights), chosen.family, largest, effort.on_dask, device) as rows:
                 mixture, selection, remarks = _fit(chosen.family, rows, request, settings)
                 standard_errors = mixture.standard_errors(rows, n_jobs=effort.n_jobs) if errors else None
     return Clustering(
