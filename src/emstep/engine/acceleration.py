@@ -1,162 +1,142 @@
-"""Longer steps than EM's own. Each is kept only if it raises the objective."""
+"""Where each climb goes next: a plain EM step, or a longer one that is kept only if it raises the objective.
 
-from collections.abc import Callable
+- SQUAREM (Varadhan & Roland 2008, scheme S3) needs nothing from a model but the EM step.
+- L-BFGS with the EM step as its preconditioned gradient, after QN2 of Jamshidian & Jennrich (1997), needs `gradient`
+  and `project`. On long curved ridges it takes a half to a fifth of SQUAREM's E-steps.
+"""
+
 from math import inf, sqrt
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from emstep.engine.journal import State
-from emstep.engine.problem import Point, Problem
-from emstep.engine.values import Array, flatten, unflatten
-from emstep.errors import InvalidParameters
+from emstep.engine.state import (
+    BEND,
+    CHANGE,
+    DIRECTION,
+    EM_STEP,
+    EXTRAPOLATE,
+    FOLLOWING,
+    LAND,
+    LAST,
+    MOST_PAIRS,
+    NEWTON,
+    PAIRS,
+    PLAIN,
+    POSITION,
+    PREVIOUS,
+    REST,
+    SCRATCH,
+)
+from emstep.engine.stepping import SHORTEST_STRIDE, check_newton
+from emstep.engine.values import Array
 
-Evaluate = Callable[[Any], Point]
-
-SHORTEST_STRIDE = 1.5  # below this a leap gains less than the plain steps that it costs
-STRIDE_GROWTH = 4.0
-MOST_PAIRS = 12
-HISTORY_NUMBERS = 1_000_000
-UPPER = np.triu(np.ones((MOST_PAIRS, MOST_PAIRS)))
-
-
-def _length(vector: Array) -> float:
-    return sqrt(np.vdot(vector, vector))
-
-
-class Squarem:
-    """Varadhan & Roland (2008), scheme S3. It needs nothing from a model but the EM step."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.slowness = 1.0
-        """About 1 / (1 - rate of convergence) in the slowest direction lately seen."""
-        self._max_stride = STRIDE_GROWTH
-
-    def leap(self, previous: Point | None, point: Point, plain: Any, evaluate: Evaluate) -> Point | None:
-        """`point` is one EM step from `previous`, if there is one, and `plain` is one EM step from `point`."""
-        if previous is None:
-            return None
-        origin, middle = flatten(previous.params), flatten(point.params)
-        change = middle - origin
-        bend = flatten(plain) - middle - change
-        units = self.problem.hooks.units(point.params)
-        speed, curvature = _length(change / units), _length(bend / units)
-        if not 0 < curvature < inf:
-            return None
-        stride = min(speed / curvature, self._max_stride)
-        while stride >= SHORTEST_STRIDE:
-            landing = self._land(unflatten(origin + (2 * stride) * change + stride**2 * bend, plain), evaluate)
-            if landing is None:
-                stride = (stride + 1) / 2
-            elif landing.objective >= point.objective:
-                if stride == self._max_stride:
-                    self._max_stride *= STRIDE_GROWTH
-                self.slowness = max(stride, 0.8 * self.slowness)
-                return landing
-            else:
-                self._max_stride = max(STRIDE_GROWTH, stride / STRIDE_GROWTH)
-                break
-        return None
-
-    def state(self) -> State:
-        return {"slowness": self.slowness, "max_stride": self._max_stride}
-
-    def _land(self, params: Any, evaluate: Evaluate) -> Point | None:
-        """One EM step from extrapolated parameters, which also restores any constraint that they break."""
-        if not self.problem.hooks.valid(params):
-            return None
-        try:
-            with np.errstate(all="ignore"):
-                return evaluate(self.problem.model.maximize(params, evaluate(params).stats))
-        except InvalidParameters:
-            return None
+HISTORY_NUMBERS = 1_000_000  # pairs x parameters, which bounds its memory
 
 
-class Slope(NamedTuple):
-    position: Array
-    gradient: Array
-    em_step: Array
+def n_vectors(n_parameters: int, has_gradient: bool) -> int:
+    """How many vectors a climb keeps. More than `PAIRS` means that it can take quasi-Newton steps."""
+    n_pairs = min(MOST_PAIRS, HISTORY_NUMBERS // max(n_parameters, 1))
+    return PAIRS + 3 * n_pairs if has_gradient and n_pairs >= 3 else LAST
 
 
-class QuasiNewton:
-    """L-BFGS with the EM step as its preconditioned gradient, after QN2 of Jamshidian & Jennrich (1997).
+def propose(state: Array, rows: Array, news: Array, vectors: Any, trials: Array, going: Array) -> int:
+    """Put the climbs that go on in `going` and the parameters to try in `trials`, and return their number.
 
-    On long curved ridges it needs a half to a fifth of SQUAREM's E-steps. The model must have `gradient` and `project`.
+    `news` is (rows, 2 to 4, P): the parameters just evaluated, their M-step, any gradient, and last any units.
     """
-
-    def __init__(self, problem: Problem, n_pairs: int, slowness: float) -> None:
-        self.model, self.n_pairs, self.slowness = problem.model, n_pairs, slowness
-        self._last: Slope | None = None
-        self._pairs: list[Slope] = []  # moves, with the falls in gradient and in EM step along them
-        self._length = 1.0
-
-    @staticmethod
-    def succeeding(squarem: Squarem, params: Any) -> "QuasiNewton | Squarem":
-        model, n_pairs = squarem.problem.model, min(MOST_PAIRS, HISTORY_NUMBERS // flatten(params).size)
-        if n_pairs < 3 or not hasattr(model, "gradient") or squarem.problem.hooks.project(params, params) is None:
-            return squarem
-        return QuasiNewton(squarem.problem, n_pairs, squarem.slowness)
-
-    def leap(self, previous: Point | None, point: Point, plain: Any, evaluate: Evaluate) -> Point | None:
-        with np.errstate(all="ignore"):
-            position = flatten(point.params)
-            here = Slope(position, flatten(self.model.gradient(point.params, point.stats)), flatten(plain) - position)
-            self._remember(here)
-            direction = self._direction(here)
-            rise, length, n_tried = float(here.gradient @ direction), self._length, 0
-            while 0 < rise < inf and n_tried < 2 and length > 1e-3 and (self._pairs or length > 1):
-                try:
-                    params = self.model.project(unflatten(position + length * direction, plain), plain)
-                    landing = evaluate(params)
-                except InvalidParameters:
-                    length /= 2
-                    continue
-                gain, n_tried = landing.objective - point.objective, n_tried + 1
-                if gain > 0.05 * length * rise:
-                    self._length = 2 * length if gain > 0.95 * length * rise else 1.0
-                    em_rise = float(here.gradient @ here.em_step)
-                    self.slowness = max(length * rise / em_rise if em_rise > 0 else 1.0, 0.8 * self.slowness, 1.0)
-                    return landing
-                length *= max(0.1, min(0.5, length * rise / (2 * (length * rise - gain))))  # the top of the parabola
-        self._length = 1.0 if self._pairs or n_tried else 2.0
-        self._pairs = []
-        return None
-
-    def state(self) -> State:
-        slopes = [list(slope) for slope in (self._last, *self._pairs) if slope]
-        return {"slowness": self.slowness, "n_pairs": self.n_pairs, "length": self._length, "slopes": slopes}
-
-    def _remember(self, here: Slope) -> None:
-        if last := self._last:
-            pair = Slope(here.position - last.position, last.gradient - here.gradient, last.em_step - here.em_step)
-            curvature = pair.position @ pair.gradient
-            if curvature > 0.01 * abs(pair.position @ last.gradient) and pair.gradient @ pair.em_step > 0:
-                self._pairs = [*self._pairs[1 - self.n_pairs :], pair]
-        self._last = here
-
-    def _direction(self, here: Slope) -> Array:
-        """The two-loop recursion in matrix form (Byrd, Nocedal & Schnabel 1994)."""
-        if not self._pairs:
-            return here.em_step
-        moves, gradients, em_steps = np.array(self._pairs).transpose(1, 0, 2)
-        products = moves @ gradients.T
-        inverse = np.linalg.inv(products * UPPER[: len(products), : len(products)])
-        shares = inverse @ (moves @ here.gradient)
-        direction = here.em_step - shares @ em_steps
-        return direction + (products.diagonal() * shares - gradients @ direction) @ inverse @ moves
+    n_going = 0
+    for place in range(len(rows)):
+        climb = state[rows[place]]
+        if climb["move"] == REST:
+            continue
+        own, trial = vectors[rows[place]], trials[n_going]
+        if climb["fresh"]:
+            climb["fresh"] = False
+            copy(own[PREVIOUS], own[POSITION])
+            copy(own[POSITION], news[place, 0])
+            copy(own[FOLLOWING], news[place, 1])
+            if climb["move"] == EXTRAPOLATE:
+                _choose_stride(climb, own, news[place, -1])
+            elif climb["move"] == NEWTON:
+                _choose_direction(climb, own, news[place, 2])
+        if climb["move"] == EXTRAPOLATE:
+            add_scaled(trial, own[PREVIOUS], 2 * climb["stride"], own[CHANGE])
+            add_scaled(trial, trial, climb["stride"] * climb["stride"], own[BEND])
+        elif climb["move"] == NEWTON:
+            add_scaled(trial, own[POSITION], climb["length"], own[DIRECTION])
+        else:
+            copy(trial, news[place, 1] if climb["move"] == LAND else own[FOLLOWING])
+        going[n_going] = rows[place]
+        n_going += 1
+    return n_going
 
 
-def restore_accelerator(problem: Problem, state: State) -> Squarem | QuasiNewton:
-    if "max_stride" in state:
-        squarem = Squarem(problem)
-        squarem.slowness, squarem._max_stride = float(state["slowness"]), float(state["max_stride"])
-        return squarem
-    restored = QuasiNewton(problem, int(state["n_pairs"]), float(state["slowness"]))
-    slopes = [Slope(*np.array(slope, float)) for slope in state["slopes"]]
-    restored._length, restored._last, restored._pairs = (
-        float(state["length"]),
-        slopes[0] if slopes else None,
-        slopes[1:],
-    )
-    return restored
+def _choose_stride(climb: Any, own: Array, units: Array) -> None:
+    add_scaled(own[CHANGE], own[POSITION], -1.0, own[PREVIOUS])
+    add_scaled(own[BEND], own[FOLLOWING], -1.0, own[POSITION])
+    add_scaled(own[BEND], own[BEND], -1.0, own[CHANGE])
+    speed, curvature = squared_length(own[CHANGE], units), squared_length(own[BEND], units)
+    climb["stride"] = min(sqrt(speed / curvature), climb["max_stride"]) if 0 < curvature < inf else 0.0
+    if not climb["stride"] >= SHORTEST_STRIDE:
+        climb["move"] = PLAIN
+
+
+def _choose_direction(climb: Any, own: Array, gradient: Array) -> None:
+    """Remember the last move if the objective curved downwards along it, then run the two-loop recursion."""
+    capacity, em_step, direction = (len(own) - PAIRS) // 3, own[EM_STEP], own[DIRECTION]
+    add_scaled(em_step, own[FOLLOWING], -1.0, own[POSITION])
+    if climb["has_last"]:
+        move, fall, em_fall = own[LAST], own[SCRATCH], own[LAST + 2]
+        add_scaled(move, own[POSITION], -1.0, move)
+        add_scaled(fall, own[LAST + 1], -1.0, gradient)
+        add_scaled(em_fall, em_fall, -1.0, em_step)
+        if dot(move, fall) > 0.01 * abs(dot(move, own[LAST + 1])) and dot(fall, em_fall) > 0:
+            first = PAIRS + 3 * climb["next_pair"]
+            copy(own[first], move)
+            copy(own[first + 1], fall)
+            copy(own[first + 2], em_fall)
+            climb["next_pair"] = (climb["next_pair"] + 1) % capacity
+            climb["n_pairs"] = min(climb["n_pairs"] + 1, capacity)
+    climb["has_last"] = True
+    copy(own[LAST], own[POSITION])
+    copy(own[LAST + 1], gradient)
+    copy(own[LAST + 2], em_step)
+
+    rest, n_pairs = own[SCRATCH], climb["n_pairs"]
+    copy(rest, gradient)
+    copy(direction, em_step)
+    for age in range(n_pairs):
+        first = PAIRS + 3 * ((climb["next_pair"] - 1 - age) % capacity)
+        climb["curvatures"][age] = curvature = dot(own[first], own[first + 1])
+        climb["shares"][age] = share = dot(own[first], rest) / curvature
+        add_scaled(rest, rest, -share, own[first + 1])
+        add_scaled(direction, direction, -share, own[first + 2])
+    for age in range(n_pairs - 1, -1, -1):
+        first = PAIRS + 3 * ((climb["next_pair"] - 1 - age) % capacity)
+        share = climb["shares"][age] - dot(own[first + 1], direction) / climb["curvatures"][age]
+        add_scaled(direction, direction, share, own[first])
+
+    climb["rise"], climb["em_rise"] = dot(gradient, direction), dot(gradient, em_step)
+    climb["length"], climb["n_tried"] = climb["first_length"], 0
+    check_newton(climb)
+
+
+# The arithmetic on vectors. `compiled` has each as a loop, which Numba compiles far sooner than array expressions.
+
+
+def copy(out: Array, a: Array) -> None:
+    out[:] = a
+
+
+def add_scaled(out: Array, a: Array, scale: float, b: Array) -> None:
+    np.add(a, scale * b, out=out)
+
+
+def dot(a: Array, b: Array) -> float:
+    return a @ b  # type: ignore[return-value]
+
+
+def squared_length(a: Array, units: Array) -> float:
+    scaled = a / units
+    return dot(scaled, scaled)

@@ -1,171 +1,240 @@
-"""One climb from one start: plain steps, safeguarded acceleration and the stopping rule."""
+"""Climbs: fits in progress from several starts, which a race can advance a little at a time."""
 
-from collections.abc import Callable
-from math import inf, isinf
+from collections.abc import Callable, Sequence, Sized
+from itertools import count
+from math import inf
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from emstep.engine.acceleration import QuasiNewton, Squarem, restore_accelerator
-from emstep.engine.journal import State
-from emstep.engine.problem import Point, Problem
+from emstep.engine import acceleration, stepping
+from emstep.engine.batch import Batch, Run, SingleRun
+from emstep.engine.problem import REFUSALS, Point, Problem, impossible
 from emstep.engine.results import Fit, Step
 from emstep.engine.settings import Settings
-from emstep.engine.values import flatten, unflatten
+from emstep.engine.state import FELL, INITIAL, INVALID, PAIRS
+from emstep.engine.values import Array, flatten, from_rows_like, join, pick, select
 from emstep.errors import InvalidParameters, ObjectiveFell
 
-RESOLUTION = 1e-15  # a relative change in the objective that float64 cannot tell from none
-ROUNDING = 1e-10  # the relative fall that long sums can explain
-FIRST_LEAP = 5  # E-steps; the first steps bend too much to extrapolate
-SLOW_CLIMB = 12  # E-steps; a climb that needs more repays the dearer quasi-Newton steps
+FAILURES = (*REFUSALS, ObjectiveFell)
+"""What a fit raises when every climb has failed."""
+
+THREADED_STEP = 2e-4  # seconds; quicker E-steps are mostly Python, which threads only slow down
+FIRST_TRACE = 128  # updates that the traces have room for, until a climb needs more
+
+Rows = Sequence[int] | Array
 
 
-def projected_gain(earlier: float, latest: float) -> float:
-    """The latest gain and all still to come if gains keep shrinking at this rate (Aitken; Böhning et al. 1994)."""
-    return latest / (1 - latest / earlier) if latest < earlier else inf
+class Climbs:
+    """One climb from each start, numbered by row. An invalid start is a climb that has failed."""
+
+    def __init__(self, problem: Problem, starts: Sequence[Any], settings: Settings) -> None:
+        if not starts:
+            raise InvalidParameters("the model gave no start")
+        self.problem, self.settings = problem, settings
+        self.state = INITIAL.repeat(len(starts))
+        self.traces = np.empty((len(starts), FIRST_TRACE + 1))
+        self.errors: dict[int, Exception] = {}
+        self.unseen: list[list[Step]] = [[] for _ in starts] if settings.callback else []
+        """Each climb's steps, which the callback will be shown if it wins its race."""
+        self.on_update: Callable[[], object] | None = None
+        """Called whenever climbs have moved. Returning True pauses them."""
+        self.ticks = count(1)
+        self._batches: dict[int, Batch] = {}
+        self._flaws: dict[tuple[int, int], str | None] = {}
+        self._step_seconds = inf
+        self._choose_machine(starts)
+        with np.errstate(all="ignore"):
+            for rows in self._groups(np.arange(len(starts))):
+                self._begin(rows, join(starts[rows[0] : rows[-1] + 1]))
+
+    def _choose_machine(self, starts: Sequence[Any]) -> None:
+        self.vectors: Any
+        if self.problem.batch_size == 1:
+            self._run: type[Run] = SingleRun
+            self.judge, self.propose, self.vectors = stepping.judge, acceleration.propose, [None] * len(starts)
+            return
+        from emstep.engine import compiled
+
+        self._run, self.judge, self.propose = Run, compiled.judge, compiled.propose
+        self.from_rows, width = from_rows_like(starts[0]), flatten(starts[0]).size
+        n_vectors = acceleration.n_vectors(width, self.settings.accelerate and self.problem.allows_newton(starts[0]))
+        self.vectors, self.state["may_switch"] = np.empty((len(starts), n_vectors, width)), n_vectors > PAIRS
+
+    def _begin(self, rows: Array, params: Any) -> None:
+        run, began, tick = self._run(self, rows), perf_counter(), next(self.ticks)
+        self._batches[tick], (log_likelihoods, log_priors) = run.evaluate(params)
+        self._step_seconds = min(self._step_seconds, perf_counter() - began)
+        own, objectives = self.state[rows[0] : rows[-1] + 1], log_likelihoods + log_priors
+        own["tick"], own["place"], own["objective"] = tick, rows - rows[0], objectives
+        own["log_likelihood"] = self.traces[rows, 0] = log_likelihoods
+        for row in rows[~np.isfinite(objectives)].tolist():
+            self.state["failure"][row], self.errors[row] = INVALID, run.refusal or impossible()
+        self.report(tick, self._batches[tick])
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    def __getitem__(self, row: int) -> "Climb":
+        climb = Climb.__new__(Climb)
+        climb.climbs, climb.row, climb.state = self, row, self.state[row]
+        return climb
+
+    @property
+    def objectives(self) -> Array:
+        """-inf for a climb that has failed."""
+        return np.where(self.state["failure"], -inf, self.state["objective"])
+
+    def finished(self, tol: float) -> Array:
+        state = self.state
+        return (state["remaining"] < tol) | (state["n_iter"] >= self.settings.max_iter) | (state["failure"] > 0)
+
+    def advance(self, tol: float, n_expect: float = inf, rows: Rows | None = None) -> None:
+        """Climb until finished, or until each has taken `n_expect` E-steps in all."""
+        rows = np.arange(len(self)) if rows is None else np.asarray(rows, np.intp)
+        while len(rows := rows[(~self.finished(tol) & (self.state["n_expect"] < n_expect))[rows]]):
+            room = self.traces.shape[1] - 1
+            self._advance(rows, np.array([tol, n_expect, min(self.settings.max_iter, room), self.settings.accelerate]))
+            if self.state["n_iter"].max() < room:
+                return
+            self.traces = np.concatenate([self.traces, np.empty((len(self), 3 * room))], axis=1)
+            if self._paused:
+                return
+
+    def _advance(self, rows: Array, limits: Array) -> None:
+        def run(group: Array) -> None:
+            with np.errstate(all="ignore"):
+                self._run(self, group).advance(limits)
+
+        self._paused = False
+        groups, chunks = self._groups(rows), self.problem.chunks
+        if self._step_seconds > THREADED_STEP and isinstance(chunks, Sized) and len(chunks) <= len(groups):
+            self.problem.workers.map(run, groups)
+        else:
+            for group in groups:
+                run(group)
+        self._batches = {tick: self._batches[tick] for tick in set(self.state["tick"].tolist())}
+
+    def collapsed(self, rows: Rows | None = None) -> list[str | None]:
+        """What is degenerate about each climb, or why it failed."""
+        rows = range(len(self)) if rows is None else rows
+        n_iters = self.state["n_iter"].tolist()
+        unknown = [row for row in rows if (row, n_iters[row]) not in self._flaws and row not in self.errors]
+        for group in self._groups(np.array(unknown, np.intp)):
+            for row, flaw in zip(group.tolist(), self.problem.collapsed(*self.gather(group)), strict=True):
+                self._flaws[row, n_iters[row]] = flaw
+        return [str(self.errors[row]) if row in self.errors else self._flaws[row, n_iters[row]] for row in rows]
+
+    def gather(self, rows: Array) -> Batch:
+        """The climbs' current points as one batch."""
+        ticks, places = self.state["tick"].take(rows).tolist(), self.state["place"].take(rows)
+        batches = {tick: self._batches[tick] for tick in ticks}
+        if len(rows) == 1:
+            params, stats, size = batches[ticks[0]]
+            return Batch(*pick((params, stats), size, places[0]), 1)
+        offsets, size = {}, 0
+        for tick, batch in batches.items():
+            offsets[tick], size = size, size + batch.size
+        places += [offsets[tick] for tick in ticks]
+        values = join([batch[:2] for batch in batches.values()])
+        if places.tolist() != list(range(size)):
+            values = select(values, size, places)
+        tick = self.state["tick"][rows] = next(self.ticks)
+        self.state["place"][rows] = np.arange(len(rows))
+        self._batches[tick] = batch = Batch(*values, len(rows))
+        return batch
+
+    def keep(self, tick: int, batch: Batch, earlier: list[int]) -> list[int]:
+        """Store a batch in which climbs stand, and free those of a run's `earlier` ticks that all have left."""
+        self._batches[tick] = batch
+        if len(earlier) >= 2 * batch.size:
+            occupied = set(self.state["tick"].tolist())
+            for left in set(earlier) - occupied:
+                del self._batches[left]
+            earlier = [each for each in earlier if each in occupied]
+        return [*earlier, tick]
+
+    def report(self, tick: int, batch: Batch) -> bool:
+        """Note the steps taken in this tick, and say whether to pause."""
+        if self.unseen:
+            for row in np.flatnonzero(self.state["tick"] == tick).tolist():
+                own = self.state[row]
+                params = pick(batch.params, batch.size, own["place"])
+                self.unseen[row].append(Step(int(own["n_iter"]), params, *own[["log_likelihood", "objective"]].item()))
+        self._paused = self.on_update is not None and self.on_update() is True
+        return self._paused
+
+    def note_failures(self, rows: Array, refusal: Exception | None) -> None:
+        for row in rows[self.state["failure"].take(rows) > 0].tolist():
+            own = self.state[row]
+            self.errors[row] = refusal or impossible()
+            if own["failure"] == FELL:
+                self.errors[row] = ObjectiveFell(
+                    f"update {own['n_iter'] + 1} lowered the objective from {own['objective']} by {own['fall']:.3g}: "
+                    "`maximize` does not raise the function whose statistics `expect` returns"
+                )
+            if not self.problem.hooks.drops_failed_climbs:
+                raise self.errors[row]
+
+    def _groups(self, rows: Array) -> list[Array]:
+        """`rows` in batches of about equal size."""
+        n_groups = -(-len(rows) // self.problem.batch_size)
+        return [rows[len(rows) * i // n_groups : len(rows) * (i + 1) // n_groups] for i in range(n_groups)]
 
 
 class Climb:
-    """A fit in progress, which a race can advance a little at a time."""
+    """One of `Climbs`, or a single climb from `start`. Its failure is raised."""
+
+    climbs: Climbs
+    row: int
+    state: Any
 
     def __init__(self, problem: Problem, start: Any, settings: Settings) -> None:
-        self.problem = problem
-        self.settings = settings
-        self.point = problem.evaluate(start)
-        self.trace = [self.point.log_likelihood]
-        self.n_expect = 1
-        self.remaining = inf
-        """The projected gain still to be had."""
-        self.stopped = False
-        self.discarded = False
-        """Whether it had collapsed when a race last looked."""
-        self.unseen = [self._step()] if settings.callback else []
-        """Steps that the callback will be shown if this climb wins its race."""
-        self.on_update: Callable[[Climb], None] | None = None
-        self._previous: Point | None = None  # where the latest update came from, if it was a plain step
-        self._accelerator: Squarem | QuasiNewton = Squarem(problem)
-        self._may_switch = True
-        self._leap_gain = inf  # of the latest leaps, unless the stopping rule has since failed
+        vars(self).update(vars(Climbs(problem, [start], settings)[0]))
+        self.check()
+
+    @property
+    def objective(self) -> float:
+        return float(self.state["objective"])
+
+    @property
+    def n_expect(self) -> int:
+        return int(self.state["n_expect"])
+
+    @property
+    def trace(self) -> Array:
+        """The log-likelihood after 0, 1, 2, ... updates."""
+        return self.climbs.traces[self.row, : self.state["n_iter"] + 1]
+
+    @property
+    def point(self) -> Point:
+        params, stats, _ = self.climbs.gather(np.array([self.row]))
+        return Point(params, stats, float(self.state["log_likelihood"]), self.objective)
 
     def converged(self, tol: float) -> bool:
-        return self.remaining < tol
+        return bool(self.state["remaining"] < tol)
 
     def finished(self, tol: float) -> bool:
-        return self.remaining < tol or self.stopped or len(self.trace) > self.settings.max_iter
+        return bool(self.climbs.finished(tol)[self.row])
 
     def collapsed(self) -> str | None:
-        return self.problem.hooks.collapsed(self.point.params, self.point.stats)
+        return self.climbs.collapsed([self.row])[0]
+
+    def check(self) -> None:
+        if self.row in self.climbs.errors:
+            raise self.climbs.errors[self.row]
+
+    def advance(self, tol: float, n_expect: float = inf) -> None:
+        self.climbs.advance(tol, n_expect, [self.row])
+        self.check()
+
+    def continue_trace(self, trace: Array, n_expect: int, remaining: float) -> None:
+        """Make a new single climb the continuation of an earlier one."""
+        self.climbs.traces = np.concatenate([trace, np.empty(FIRST_TRACE)])[None]
+        self.state["n_iter"], self.state["n_expect"], self.state["remaining"] = len(trace) - 1, n_expect, remaining
 
     def result(self) -> Fit:
         params, _, log_likelihood, objective = self.point
-        converged, trace = self.converged(self.settings.tol), np.array(self.trace)
+        converged, trace = self.converged(self.climbs.settings.tol), self.trace.copy()
         return Fit(params, log_likelihood, objective, converged, trace, self.n_expect, collapsed=self.collapsed())
-
-    def state(self) -> State:
-        """All that the next steps depend on. A finished climb has none, so its accelerator is left out."""
-        accelerator = Squarem(self.problem) if self.finished(self.settings.tol) else self._accelerator
-        return {
-            "params": flatten(self.point.params),
-            "previous": self._previous and flatten(self._previous.params),
-            "trace": list(self.trace),
-            "n_expect": self.n_expect,
-            "remaining": None if isinf(self.remaining) else self.remaining,
-            "leap_gain": None if isinf(self._leap_gain) else self._leap_gain,
-            "may_switch": self._may_switch,
-            "accelerator": accelerator.state(),
-        }
-
-    @staticmethod
-    def resumed(problem: Problem, state: State, template: Any, settings: Settings) -> "Climb | None":
-        """None unless `state` is a place on a climb of this very problem."""
-
-        def params(numbers: Any) -> Any:
-            return unflatten(np.array(numbers, float).reshape(flatten(template).shape), template)
-
-        if np.size(state["params"]) != flatten(template).size:
-            return None
-        try:
-            climb = Climb(problem, params(state["params"]), settings)
-        except InvalidParameters:
-            return None
-        climb._previous = None if state["previous"] is None else problem.evaluate(params(state["previous"]))
-        climb.trace, climb.n_expect = list(map(float, state["trace"])), int(state["n_expect"])
-        climb.remaining, climb._leap_gain = (
-            inf if state[key] is None else float(state[key]) for key in ("remaining", "leap_gain")
-        )
-        climb._accelerator = restore_accelerator(problem, state["accelerator"])
-        climb._may_switch = bool(state["may_switch"])
-        return climb if climb._is_on_its_path() else None
-
-    def _is_on_its_path(self) -> bool:
-        """Parameters of a looser model fall in the next step, and those of a stricter one are not at the top."""
-        params, stats, log_likelihood, objective = self.point
-        following = self.problem.model.maximize(params, stats)
-        gain, rounding = self.problem.evaluate(following).objective - objective, ROUNDING * (1 + abs(objective))
-        leeway = rounding + self.problem.hooks.slack(following)
-        most = 10 * self.settings.tol if self.converged(self.settings.tol) else inf
-        return abs(log_likelihood - self.trace[-1]) <= rounding and -leeway <= gain <= most + leeway
-
-    def advance(self, tol: float, n_expect: float = inf) -> None:
-        """Climb until finished, or until the climb has taken `n_expect` E-steps in all."""
-        while self.n_expect < n_expect and not self.finished(tol):
-            params = self.problem.model.maximize(self.point.params, self.point.stats)
-            if not (self.settings.accelerate and not self._near_top(tol) and self._leap(params)):
-                self._take_plain_step(params)
-
-    def _near_top(self, tol: float) -> bool:
-        """If so, plain steps are taken, because the stopping rule needs two of their gains in a row."""
-        gain = abs(self.point.objective - self._previous.objective) if self._previous else 0.0
-        return max(self._leap_gain, gain * self._accelerator.slowness) < tol
-
-    def _leap(self, plain: Any) -> bool:
-        if self.n_expect < FIRST_LEAP:
-            return False
-        if self._may_switch and self.n_expect >= SLOW_CLIMB and isinstance(self._accelerator, Squarem):
-            self._accelerator, self._may_switch = QuasiNewton.succeeding(self._accelerator, plain), False
-        landing = self._accelerator.leap(self._previous, self.point, plain, self._evaluate)
-        if landing is not None:
-            gain = landing.objective - self.point.objective
-            self._leap_gain = gain if isinf(self._leap_gain) else max(gain, min(self._leap_gain / 4, 100 * gain))
-            self.remaining = inf
-            self._move(landing, previous=None)
-        return landing is not None
-
-    def _take_plain_step(self, params: Any) -> None:
-        point = self._evaluate(params)
-        gain, size = point.objective - self.point.objective, 1 + abs(point.objective)
-        settled = abs(gain) <= RESOLUTION * size
-        if gain < 0 and not settled:
-            slack = self.problem.hooks.slack(params)
-            if -gain > slack + ROUNDING * size:
-                raise ObjectiveFell(
-                    f"update {len(self.trace)} lowered the objective from {self.point.objective!r} to "
-                    f"{point.objective!r}: `maximize` does not raise the function whose statistics `expect` returns"
-                )
-            settled = not isinf(slack)
-            if isinf(slack) and isinstance(self._accelerator, QuasiNewton):
-                self._accelerator = Squarem(self.problem)  # the other heads for a top that EM will not stay on
-        if settled:
-            self.remaining = 0.0
-        elif self._previous is not None:
-            earlier = abs(self.point.objective - self._previous.objective)
-            # Just after a leap, fast directions hide the slow one from Aitken's ratio.
-            self.remaining = max(projected_gain(earlier, abs(gain)), abs(gain) * self._accelerator.slowness)
-            self._leap_gain = inf
-        self._move(point, previous=self.point)
-
-    def _evaluate(self, params: Any) -> Point:
-        point = self.problem.evaluate(params)
-        self.n_expect += 1
-        return point
-
-    def _move(self, point: Point, previous: Point | None) -> None:
-        self.point, self._previous = point, previous
-        self.trace.append(point.log_likelihood)
-        if self.settings.callback:
-            self.unseen.append(self._step())
-        if self.on_update:
-            self.on_update(self)
-
-    def _step(self) -> Step:
-        return Step(len(self.trace) - 1, self.point.params, self.point.log_likelihood, self.point.objective)

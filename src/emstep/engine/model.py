@@ -25,6 +25,9 @@ class Model(Protocol):
 class Hooks:
     """A model's optional methods. Each default below is replaced by the model's method of the same name."""
 
+    drops_failed_climbs = False
+    """Whether a climb that meets a singular matrix or `ObjectiveFell` just leaves its race, unless all do."""
+
     def __init__(self, model: Any) -> None:
         self.model = model
         for name in vars(Hooks):
@@ -37,6 +40,17 @@ class Hooks:
         They must not depend on the thread count.
         """
         return [data]
+
+    def batch_size(self, data: Any) -> int:
+        """The most climbs to take in one call. It must not depend on the thread count.
+
+        Above 1, every leaf of parameters and statistics is an array: the climbs' leaves joined along axis 0. `prepare`,
+        `expect`, `maximize`, `gradient`, `project`, `units`, `log_prior` and `collapsed` then get batches of any size
+        up to this, and give a log-likelihood, log prior or message (in a list) for each climb. An invalid climb gets a
+        log-likelihood of NaN or -inf, and its NaNs may reach the other methods. To raise `InvalidParameters` instead is
+        correct but slow: the call is repeated for each climb. `valid` is not asked.
+        """
+        return 1
 
     def prepare(self, params: Any) -> Any:
         """What `expect` receives in place of `params`: work shared by all chunks. May raise `InvalidParameters`."""
@@ -64,7 +78,7 @@ class Hooks:
         """The natural size of each flattened parameter, so that acceleration does not depend on the data's units."""
         return 1.0
 
-    def collapsed(self, params: Any, stats: Any) -> str | None:
+    def collapsed(self, params: Any, stats: Any) -> list[str | None] | str | None:
         """What is degenerate about these parameters, if anything."""
         return None
 

@@ -3,14 +3,31 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Any, Protocol
 
-from emstep.engine.journal import Journal
 from emstep.engine.results import Step
 from emstep.errors import InputError
+
+State = dict[str, Any]
+"""Where a fit stands: numbers and arrays. Arrays may come back as lists."""
+
+
+class Recorder(Protocol):
+    """Remembers each of a job's fits, which must begin in the same order every time the job runs."""
+
+    def begin(self) -> State | None:
+        """Turn to the next fit, and give its last recorded state if it has one."""
+
+    def is_due(self) -> bool:
+        """Whether it is time to record the fit in progress again."""
+
+    def record(self, state: State) -> None: ...
 
 
 @dataclass(frozen=True)
 class Settings:
+    """How hard a fit tries. These are the keywords of `fit`."""
+
     tol: float = 1e-8
     """Stop when the projected remaining gain in the total objective is below this. Zero runs `max_iter` updates."""
     max_iter: int = 10_000
@@ -26,7 +43,7 @@ class Settings:
     """Sees the start and each update of the climb that is returned. Returning True stops the fit."""
     progress: bool = True
     """Whether a long fit shows a bar when stderr is a terminal."""
-    journal: Journal | None = None
+    checkpoint: Recorder | None = None
     """Where the final climb records its state as it goes, and resumes from."""
 
     def __post_init__(self) -> None:

@@ -1,6 +1,10 @@
-"""Arithmetic on values: numbers, arrays, and tuples, lists or dicts of them, nested to any depth."""
+"""Arithmetic on values: numbers, arrays, and tuples, lists or dicts of them, nested to any depth.
 
-from collections.abc import Callable
+In a batch, each leaf is the leaves of several climbs joined along axis 0, so a batch of one is a plain value.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -24,17 +28,18 @@ def add(first: Any, second: Any) -> Any:
 
 def flatten(value: Any) -> Array:
     """All the numbers of a value as one vector."""
-    leaves: list[Array] = []
-    _gather((value,), leaves)
-    return np.concatenate(leaves, axis=None, dtype=np.float64)
+    return np.concatenate(_gather((value,), []), axis=None, dtype=np.float64)
 
 
-def _gather(value: Any, leaves: list[Array]) -> None:
+def _gather(value: Any, leaves: list[Array]) -> list[Array]:
     for part in value.values() if isinstance(value, dict) else value:
-        if isinstance(part, (tuple, list, dict)):
+        if type(part) is np.ndarray:
+            leaves.append(part)
+        elif isinstance(part, (tuple, list, dict)):
             _gather(part, leaves)
         elif part is not None:
             leaves.append(part)
+    return leaves
 
 
 def unflatten(vector: Array, template: Any) -> Any:
@@ -50,3 +55,52 @@ def unflatten(vector: Array, template: Any) -> Any:
         return float(vector[end - 1])
 
     return map_leaves(take, template)
+
+
+def join(values: Sequence[Any]) -> Any:
+    """Several batches as one."""
+    return values[0] if len(values) == 1 else map_leaves(lambda *leaves: np.concatenate(leaves), *values)
+
+
+def pick(batch: Any, size: int, place: int) -> Any:
+    """One climb of a batch of `size`."""
+    if size == 1:
+        return batch
+    return map_leaves(lambda leaf: leaf[place * len(leaf) // size : (place + 1) * len(leaf) // size], batch)
+
+
+def select(batch: Any, size: int, places: Array) -> Any:
+    """The batch of the climbs at `places`."""
+
+    def take(leaf: Array) -> Array:
+        return leaf.reshape(size, -1).take(places, 0).reshape(len(leaf) // size * len(places), *leaf.shape[1:])
+
+    return map_leaves(take, batch)
+
+
+def to_rows(batch: Any, size: int) -> Array:
+    """(size, P): each climb's numbers, as `flatten` gives them."""
+    if size == 1:
+        return flatten(batch)[None]
+    return np.concatenate([leaf.reshape(size, -1) for leaf in _gather((batch,), [])], axis=1, dtype=np.float64)
+
+
+def from_rows_like(template: Any) -> Callable[[Array], Any]:
+    """The inverse of `to_rows` for climbs shaped like `template`, worked out once because it runs at every tick."""
+    ends = accumulate(leaf.size for leaf in _gather((template,), []))
+    return _builder(template, ends)
+
+
+def _builder(value: Any, ends: Iterator[int]) -> Callable[[Array], Any]:
+    if value is None:
+        return lambda rows: None
+    if isinstance(value, np.ndarray):
+        end = next(ends)
+        columns, length, shape = (slice(None), slice(end - value.size, end)), len(value), value.shape[1:]
+        return lambda rows: rows[columns].copy().reshape((len(rows) * length, *shape))
+    parts = [_builder(part, ends) for part in (value.values() if isinstance(value, dict) else value)]
+    if isinstance(value, dict):
+        return lambda rows: {key: part(rows) for key, part in zip(value, parts, strict=True)}
+    kind: Any = type(value)
+    make = getattr(kind, "_make", kind)
+    return lambda rows: make([part(rows) for part in parts])
