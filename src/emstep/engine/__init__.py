@@ -6,4 +6,15 @@ from emstep.engine.model import Model
 from emstep.engine.results import Fit, Starts, Step
 from emstep.engine.settings import Settings
 
-__all__ = ["Fit", "Model", "Settings", "StandardErrors", "Starts", "Step", "climb_each", "fit", "solve", "standard_errors"]
+__all__ = [
+    "Fit",
+    "Model",
+    "Settings",
+    "StandardErrors",
+    "Starts",
+    "Step",
+    "climb_each",
+    "fit",
+    "solve",
+    "standard_errors",
+]

@@ -103,7 +103,9 @@ class Run:
             parts.append(self._call(self.problem.model.gradient, batch.size, *batch[:2]))
         if needs & UNITS:
             parts.append(self._call(self._units, batch.size, batch.params))
-        return to_rows([batch.params, *(_unknown(batch.params) if part is None else part for part in parts)], batch.size)
+        return to_rows(
+            [batch.params, *(_unknown(batch.params) if part is None else part for part in parts)], batch.size
+        )
 
     def _units(self, params: Any) -> Any:
         units = self.problem.hooks.units(params)

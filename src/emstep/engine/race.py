@@ -64,7 +64,9 @@ class Race:
             room = max(self.n_starts, self.most_starts - self.n_tried) if self.most_starts else None
             lead = -inf if leaders[0].collapsed else leaders[0].objective
             try:
-                revisions = list(islice(problem.hooks.revisions(leaders[0].climb.point.params, problem.data, rng), room))
+                revisions = list(
+                    islice(problem.hooks.revisions(leaders[0].climb.point.params, problem.data, rng), room)
+                )
             except InvalidParameters:
                 break
             if not fresh and not revisions and not self.most_starts:

@@ -129,7 +129,7 @@ def draws(normal: FittedMixture, values: Array, n_draws: int, settings: Settings
     """
     rng = np.random.default_rng(settings.seed)
     start = normal.family.export(normal.params.components)
-    tol, refit = DRAW_TOL / len(values), replace(settings, callback=None, journal=None)
+    tol, refit = DRAW_TOL / len(values), replace(settings, callback=None, checkpoint=None)
     family = RidgeGaussian() if has_ridge(normal) else Gaussian()
     lowest = np.fmin.reduce(values)
     constant = lowest == np.fmax.reduce(values)

@@ -9,7 +9,7 @@ from time import monotonic
 from typing import Any
 
 from emstep.data.output import refuse_overwriting, write_files
-from emstep.engine.journal import State
+from emstep.engine.settings import State
 from emstep.errors import InputError
 from emstep.shell.model_file import model_text, read_model
 
@@ -19,7 +19,7 @@ MOST_OVERHEAD = 0.05
 
 
 class Checkpoint:
-    """An `engine.journal.Journal` on disk."""
+    """An `engine.settings.Recorder` on disk."""
 
     def __init__(self, path: Path, inputs: Iterable[Any], options: Mapping[str, Any]) -> None:
         inputs = [file for given in inputs for file in _files_of(given)]

@@ -46,7 +46,7 @@ class Effort:
     def on_dask(self) -> bool:
         return bool(self.scheduler or self.workers)
 
-    def settings(self, default_tol: float = Settings.tol, journal: Checkpoint | None = None) -> Settings:
+    def settings(self, default_tol: float = Settings.tol, checkpoint: Checkpoint | None = None) -> Settings:
         return Settings(
             tol=default_tol if self.tol is None else self.tol,
             max_iter=self.max_iter,
@@ -56,7 +56,7 @@ class Effort:
             n_jobs=self.n_jobs,
             callback=self._record if self.trace else self.callback,
             progress=self.progress,
-            journal=journal,
+            checkpoint=checkpoint,
         )
 
     def _record(self, step: Step) -> object:

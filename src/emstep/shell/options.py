@@ -11,7 +11,7 @@ import click
 
 from emstep.data.output import Content, PathLike, refuse_overwriting, write_files
 from emstep.engine import Settings, Step
-from emstep.engine.journal import Journal
+from emstep.engine.settings import Recorder
 from emstep.engine.values import flatten
 from emstep.shell.effort import fit_fields as fit_fields
 from emstep.shell.effort import fit_line as fit_line
@@ -43,7 +43,7 @@ class Fitting:
     as_json: bool
     output: Path | None
     steps: list[Step] = field(default_factory=list, init=False)
-    journal: Journal | None = field(default=None, init=False)
+    journal: Recorder | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         """`--fix NAME=VALUES` is short for `--start NAME=VALUES --fix NAME`."""
@@ -59,7 +59,7 @@ class Fitting:
             seed=self.seed,
             n_jobs=self.threads,
             callback=self.steps.append if self.trace else None,
-            journal=self.journal,
+            checkpoint=self.journal,
         )
 
     def say_trace(self, names: Sequence[str], values: Callable[[Any], Iterable[float]] = flatten) -> None:
