@@ -10,6 +10,13 @@ from emstep.engine.values import Array, flatten
 
 
 class Chart(NamedTuple):
+    """Local coordinates for a value, one for each free parameter.
+
+    >>> chart = simplex(np.array([0.25, 0.75]), negligible=1e-9)
+    >>> chart.size, chart.move(np.array([1.0])).tolist()
+    (1, [0.5, 0.5])
+    """
+
     size: int
     move: Callable[[Array], Any]
     """The value after a displacement of `size` numbers, in units where 1 is a large move. Zeros leave it unmoved."""
@@ -20,6 +27,7 @@ class Chart(NamedTuple):
 
 
 def held(value: Any) -> Chart:
+    """A value that does not move."""
     return Chart(0, lambda _: value, np.zeros(flatten(value).size, bool))
 
 

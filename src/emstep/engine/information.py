@@ -20,8 +20,8 @@ from emstep.engine.values import Array, flatten, unflatten
 from emstep.engine.workers import Workers, single_threaded_blas
 from emstep.errors import InputError, InvalidParameters
 
-MOST_FREE_PARAMETERS = 5000
-FIRST_DIFFERENCE = 1e-5
+MOST_FREE_PARAMETERS = 5000  # the information matrix is then 200 MB
+FIRST_DIFFERENCE = 1e-5  # steps in a chart's units, where rounding and truncation errors about balance
 SECOND_DIFFERENCE = 1e-3
 SINGULAR = 1e-6  # smallest eigenvalue of the information once it is scaled to a unit diagonal
 
@@ -41,7 +41,14 @@ class StandardErrors:
 
 
 def standard_errors(model: Any, data: Any, params: Any, n_jobs: int | None = None) -> StandardErrors:
-    """The standard errors of maximum-likelihood estimates `params`."""
+    """The standard errors of maximum-likelihood estimates `params` of `model` (see `Model`), on `n_jobs` threads.
+
+    >>> class Mean:
+    ...     def expect(self, mean, values):
+    ...         return None, -sum((x - mean) ** 2 for x in values) / 2
+    >>> round(standard_errors(Mean(), [1, 2, 3, 6], 3.0).errors, 4)
+    0.5
+    """
     chart = model.free_parameters(params) if hasattr(model, "free_parameters") else _all_free(params)
     if chart.size > MOST_FREE_PARAMETERS:
         raise InputError(f"standard errors are limited to {MOST_FREE_PARAMETERS} free parameters, not {chart.size}")

@@ -6,7 +6,7 @@ from time import monotonic
 from typing import Any, Self
 
 PATIENCE = 1.0  # seconds before the bar appears
-REFRESH = 0.1
+REFRESH = 0.1  # seconds between drawings
 
 
 class ProgressBar:

@@ -34,6 +34,18 @@ class Starts(NamedTuple):
 
 @dataclass(frozen=True)
 class Fit:
+    """The result of `fit`.
+
+    >>> class Halving:
+    ...     def expect(self, x, data):
+    ...         return None, -(x**2)
+    ...     def maximize(self, x, stats):
+    ...         return x / 2
+    >>> result = emstep.fit(Halving(), None, start=4.0, max_iter=2)
+    >>> result.params, result.n_iter, result.converged, result.trace.tolist()
+    (1.0, 2, False, [-16.0, -4.0, -1.0])
+    """
+
     params: Any
     log_likelihood: float
     """Of `params`, without any prior."""
@@ -51,4 +63,5 @@ class Fit:
 
     @property
     def n_iter(self) -> int:
+        """The number of updates."""
         return len(self.trace) - 1

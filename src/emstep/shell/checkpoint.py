@@ -14,8 +14,12 @@ from emstep.errors import InputError
 from emstep.shell.model_file import model_text, read_model
 
 KIND = "checkpoint"
-INTERVAL = 2.0  # seconds
-MOST_OVERHEAD = 0.05
+INTERVAL = 2.0  # seconds between writes, which is about the most work that a stop can lose
+MOST_OVERHEAD = 0.05  # the share of the time spent writing; a large model is written less often
+
+# 0.2.0 named the options as its commands did, and wrote out their defaults.
+RENAMED_SINCE_0_2 = {"starts": "n_init", "counts": "k", "fix": "fixed"}
+DEFAULTS_OF_0_2 = {"criterion": "bic", "pseudocount": 0.0}
 
 
 class Checkpoint:
@@ -38,7 +42,9 @@ class Checkpoint:
         data, options, fits = read_model(
             self.path, {KIND: lambda saved: (saved["data"], dict(saved["options"]), list(map(dict, saved["fits"])))}
         )
-        differing = [name for name, value in options.items() if self.identity["options"].get(name) != value]
+        own = self.identity["options"]
+        options = _migrated(options, own) if "n_init" not in options and "n_init" in own else options
+        differing = [name for name in own | options if _spelled(own.get(name)) != _spelled(options.get(name))]
         if data != self.identity["data"] or differing:
             other = f"other options ({', '.join(differing)})" if differing else "other data"
             raise InputError(f"{self.path} is the checkpoint of a fit with {other}; delete it or name another file")
@@ -60,6 +66,21 @@ class Checkpoint:
         began = monotonic()
         write_files({self.path: model_text(KIND, self.identity | {"fits": self.fits})})
         self._due = monotonic() + max(INTERVAL, (monotonic() - began) / MOST_OVERHEAD)
+
+
+def _migrated(options: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """The options in a checkpoint of 0.2.0 as today's keywords. Its states have today's fields, and more."""
+    renamed = {RENAMED_SINCE_0_2.get(name, name): value for name, value in options.items()}
+    defaults = [name for name, value in DEFAULTS_OF_0_2.items() if options.get(name) == value]
+    unset = {name: None for name in defaults if own.get(name) is None}
+    return renamed | unset | {"command": own.get("command")}
+
+
+def _spelled(value: Any) -> list[str]:
+    """An option's words, so that 3 is [3], "a,b" is ["a", "b"], and None is False or empty."""
+    if isinstance(value, list):
+        return [word for part in value for word in _spelled(part)]
+    return [] if value is None or value is False or value == {} else str(value).split(",")
 
 
 def _files_of(given: Any) -> list[Path]:
