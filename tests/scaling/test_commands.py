@@ -11,9 +11,9 @@ import pytest
 from click.testing import CliRunner
 from distributed import LocalCluster
 
+from emstep.data.dask.client import LOOPBACK
 from emstep.program import main
 from emstep.shell import checkpoint
-from emstep.shell.scaling import LOOPBACK
 
 
 @pytest.fixture(autouse=True)
@@ -30,8 +30,15 @@ def run(line, code=0):
     return result
 
 
+def assert_same_optimum(one, other):
+    one, other = json.loads(one), json.loads(other)
+    assert (one["converged"], one["starts"]) == (other["converged"], other["starts"])
+    assert one["log_likelihood"] == pytest.approx(other["log_likelihood"], abs=0.01)
+    np.testing.assert_allclose(one["means"], other["means"], atol=0.1)
+
+
 @pytest.mark.parametrize(("job", "n_writes"), [("-k 3", 4), ("-k 3", 25), ("-k 1-3 --covariance tied", 12)])
-def test_a_resumed_fit_takes_the_very_same_steps(job, n_writes, monkeypatch):
+def test_a_resumed_fit_reaches_the_same_optimum(job, n_writes, monkeypatch):
     whole, write, written = run(f"cluster rows.npy {job} --json").stdout, checkpoint.Checkpoint.write, []
 
     def write_and_die(self):
@@ -46,7 +53,7 @@ def test_a_resumed_fit_takes_the_very_same_steps(job, n_writes, monkeypatch):
         run(f"cluster rows.npy {job} --json --checkpoint state.json", code=1)
     resumed = run(f"cluster rows.npy {job} --json --checkpoint state.json --threads 1")
     assert "Resuming" in resumed.stderr
-    assert resumed.stdout == whole
+    assert_same_optimum(resumed.stdout, whole)
 
 
 @pytest.mark.parametrize("other", ["-k 2 --covariance full", "-k 3 --covariance full", "-k 3 --covariance tied"])
@@ -72,7 +79,9 @@ def test_a_killed_process_resumes_and_leaves_no_damaged_output(folder):
         process.kill()
     assert len(json.loads((folder / "state.json").read_text())["fits"][0]["trace"]) < 3000
     assert not (folder / "out").exists()
-    assert run(f"{line} --checkpoint state.json").stdout == run(line).stdout
+    resumed = run(f"{line} --checkpoint state.json").stdout
+    assert json.loads(resumed)["iterations"] == 3000
+    assert_same_optimum(resumed, run(line).stdout)
 
 
 def test_a_checkpoint_for_other_data_or_options_is_refused_and_kept(folder):

@@ -61,7 +61,8 @@ class Run:
 
     def advance(self, limits: Array) -> None:
         climbs, state = self.climbs, self.state
-        batch, totals, tick, ticks = climbs.gather(self.rows), np.zeros((2, len(self.rows))), 0, []
+        batch, totals, tick = climbs.gather(self.rows), np.zeros((2, len(self.rows))), 0
+        ticks: list[int] = []
         state["move"][self.rows] = ARRIVE
         while True:
             needs = climbs.judge(state, self.rows, totals, climbs.traces, tick, limits)
@@ -111,7 +112,7 @@ class Run:
         units = self.problem.hooks.units(params)
         if isinstance(units, (tuple, dict)):
             return units
-        return unflatten(units if np.ndim(units) else np.ones(flatten(params).size), params)
+        return unflatten(np.asarray(units) if np.ndim(units) else np.ones(flatten(params).size), params)
 
     def _projected(self, trials: Array) -> Any:
         from_rows, is_newton = self.climbs.from_rows, self.state["move"].take(self.rows) == NEWTON

@@ -132,7 +132,7 @@ class Climbs:
         batches = {tick: self._batches[tick] for tick in ticks}
         if len(rows) == 1:
             params, stats, size = batches[ticks[0]]
-            return Batch(*pick((params, stats), size, places[0]), 1)
+            return Batch._make([*pick((params, stats), size, places[0]), 1])
         offsets, size = {}, 0
         for tick, batch in batches.items():
             offsets[tick], size = size, size + batch.size
@@ -142,7 +142,7 @@ class Climbs:
             values = select(values, size, places)
         tick = self.state["tick"][rows] = next(self.ticks)
         self.state["place"][rows] = np.arange(len(rows))
-        self._batches[tick] = batch = Batch(*values, len(rows))
+        self._batches[tick] = batch = Batch._make([*values, len(rows)])
         return batch
 
     def keep(self, tick: int, batch: Batch, earlier: list[int]) -> list[int]:
