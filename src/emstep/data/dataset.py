@@ -65,7 +65,8 @@ class Dataset:
 
     def replace(self, **changes: Any) -> "Dataset":
         """With other arrays, `offsets` or `elsewhere`. None removes one."""
-        return Dataset(**self.arrays | {"offsets": self.offsets, "elsewhere": self.elsewhere} | changes)
+        own: dict[str, Any] = {"offsets": self.offsets, "elsewhere": self.elsewhere}
+        return Dataset(**self.arrays | own | changes)
 
     def take(self, rows: Any) -> "Dataset":
         """Some of the rows at hand, by slice, mask or positions. A slice keeps its part of each sequence."""

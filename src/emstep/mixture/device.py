@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from emstep.data.device import OnDevice, array_api, to_host
+from emstep.data.dataset import Dataset
+from emstep.data.device import array_api, to_host
 from emstep.engine.values import Array
 from emstep.errors import BadCell, InputError
 from emstep.families.ellipsoids import AlignedEllipsoids, Moments
@@ -21,7 +22,7 @@ NEAR = 1e4  # the sum of the terms that cancel in a squared distance: about 12 d
 BLOCK_NUMBERS = 1 << 27  # features and responsibilities held at once: 1 GiB
 
 
-def device_blocks(family: Any, data: OnDevice, k: int) -> list["DeviceBlock"]:
+def device_blocks(family: Any, data: Dataset, k: int) -> list["DeviceBlock"]:
     """One chunk: the GPU has its own parallelism, and the statistics come back once per pass."""
     if not family.plain_normal:
         raise InputError("only Gaussian mixtures run on a GPU")
