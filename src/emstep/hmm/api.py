@@ -86,7 +86,7 @@ def fit_hmm(
     k = np.size(values["start"]) if k is None and "start" in values else k
     if work.trace and np.size(k or []) != 1:
         raise InputError("--trace needs one model: give -k N")
-    options = emissions | reading | {"counts": k, "start": start, "fixed": fixed, "pseudocount": pseudocount}
+    options = emissions | reading | {"k": k, "start": start, "fixed": fixed, "pseudocount": pseudocount}
     with (
         work.running([*(given.paths or [data]), *origins], options | {"sequence": sequence}) as settings,
         tracks.placed(),

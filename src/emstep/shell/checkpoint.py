@@ -31,7 +31,7 @@ class Checkpoint:
         self.path = path
         self.identity: dict[str, Any] = {
             "data": [_digest(name) for name in inputs],
-            "options": json.loads(json.dumps(options, default=str)),
+            "options": json.loads(json.dumps(options, default=_plain)),
         }
         self.fits = self._earlier_fits() if path.exists() else []
         self.resumed = bool(self.fits)
@@ -68,12 +68,19 @@ class Checkpoint:
         self._due = monotonic() + max(INTERVAL, (monotonic() - began) / MOST_OVERHEAD)
 
 
+def _plain(value: Any) -> Any:
+    """An option as JSON that is the same in every run."""
+    if isinstance(value, (set, frozenset, range)):
+        return sorted(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
 def _migrated(options: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """The options in a checkpoint of 0.2.0 as today's keywords. Its states have today's fields, and more."""
     renamed = {RENAMED_SINCE_0_2.get(name, name): value for name, value in options.items()}
     defaults = [name for name, value in DEFAULTS_OF_0_2.items() if options.get(name) == value]
     unset = {name: None for name in defaults if own.get(name) is None}
-    return renamed | unset | {"command": own.get("command")}
+    return renamed | unset | {"command": own.get("command"), "fixed": sorted(set(_spelled(renamed.get("fixed"))))}
 
 
 def _spelled(value: Any) -> list[str]:
