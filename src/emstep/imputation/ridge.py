@@ -11,8 +11,10 @@ from emstep.families.priors import NormalWishart
 ROWS_PER_COLUMN = 0.5  # near the least error in the fills, for weak and strong correlations alike
 
 
-class RidgeGaussian(Gaussian):
+class RidgeGaussian(Gaussian, register_name=False):
     """Adds imagined rows with the columns' own variances and no correlation: Schafer's (1997) ridge prior."""
+
+    name = Gaussian.name  # the prior shapes the fit only, so a model file holds a plain normal
 
     def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
         super().survey(values, sample, sample_weights)
