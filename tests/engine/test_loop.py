@@ -65,7 +65,7 @@ class Hills:
         return f"spike at {round(x)}" if round(x) in self.spikes and abs(x - round(x)) < 1e-3 else None
 
 
-HOLES = np.array([5, 11, np.nan, np.nan])
+PARTLY_MISSING = np.array([5, 11, np.nan, np.nan])
 COUNTS = np.round(5000 * (0.4 * stats.poisson.pmf(range(12), 1.5) + 0.6 * stats.poisson.pmf(range(12), 2.7)))
 SLOW_START = np.array([0.3, 0.7]), np.array([1.0, 2.5])
 
@@ -76,7 +76,7 @@ def poisson_log_likelihood(x):
 
 def test_missing_normal_steps():
     steps = []
-    fit = emstep.fit(MissingNormal(), HOLES, start=0.0, accelerate=False, tol=1e-10, callback=steps.append)
+    fit = emstep.fit(MissingNormal(), PARTLY_MISSING, start=0.0, accelerate=False, tol=1e-10, callback=steps.append)
     assert [step.params for step in steps[:6]] == [0, 4, 6, 7, 7.5, 7.75]
     assert fit.converged
     assert fit.params == pytest.approx(8, abs=1e-5)
@@ -86,7 +86,7 @@ def test_missing_normal_steps():
 
 @pytest.mark.parametrize("accelerate", [False, True])
 def test_zero_tol_runs_every_update(accelerate):
-    fit = emstep.fit(MissingNormal(), HOLES, start=0.0, accelerate=accelerate, max_iter=80, tol=0)
+    fit = emstep.fit(MissingNormal(), PARTLY_MISSING, start=0.0, accelerate=accelerate, max_iter=80, tol=0)
     assert (fit.n_iter, fit.converged) == (80, False)
 
 
@@ -99,6 +99,12 @@ def test_stop_leaves_about_tol_to_gain(accelerate, tol):
     fit = emstep.fit(TwoPoissons(), COUNTS, start=SLOW_START, accelerate=accelerate, tol=tol, max_iter=50_000)
     assert fit.converged
     assert -best.fun - fit.log_likelihood < 3 * tol
+
+
+def test_accelerated_climbs_stop_near_the_top_from_any_start():
+    top = emstep.fit(TwoPoissons(), COUNTS, start=SLOW_START, tol=0, max_iter=400).log_likelihood
+    fits = [emstep.fit(TwoPoissons(), COUNTS, n_init=1, seed=seed, tol=1e-4) for seed in range(20)]
+    assert np.quantile([top - fit.log_likelihood for fit in fits], 0.9) < 2e-4
 
 
 def test_acceleration_saves_steps_and_never_falls():
@@ -118,8 +124,8 @@ def test_a_wrong_m_step_raises_unless_declared_inexact():
             return np.inf
 
     with pytest.raises(ObjectiveFell, match="update 1 lowered"):
-        emstep.fit(Biased(), HOLES, start=8.0)
-    assert emstep.fit(Declared(), HOLES, start=8.0, accelerate=False).params == pytest.approx(10)
+        emstep.fit(Biased(), PARTLY_MISSING, start=8.0)
+    assert emstep.fit(Declared(), PARTLY_MISSING, start=8.0, accelerate=False).params == pytest.approx(10)
 
 
 def test_prior_joins_the_objective():
@@ -130,14 +136,14 @@ def test_prior_joins_the_objective():
         def maximize(self, mean, stats):
             return stats[0] / (stats[1] + 2)
 
-    fit = emstep.fit(Shrunk(), HOLES, start=8.0)
+    fit = emstep.fit(Shrunk(), PARTLY_MISSING, start=8.0)
     assert fit.params == pytest.approx(4, abs=1e-4)
     assert fit.objective == pytest.approx(fit.log_likelihood - 16, abs=1e-3)
 
 
 def test_impossible_start_is_refused():
     with pytest.raises(InvalidParameters, match="impossible"):
-        emstep.fit(MissingNormal(), HOLES, start=np.inf)
+        emstep.fit(MissingNormal(), PARTLY_MISSING, start=np.inf)
 
 
 def test_race_finds_the_highest_sound_optimum():
@@ -177,7 +183,7 @@ def test_interrupt_stops_every_thread():
 
     model = Interrupted()
     with pytest.raises(KeyboardInterrupt):
-        emstep.fit(model, HOLES, start=0.0, n_jobs=2)
+        emstep.fit(model, PARTLY_MISSING, start=0.0, n_jobs=2)
     for thread in threading.enumerate():
         if thread.name.startswith("emstep"):  # interrupted as it started, so the pool never knew it
             thread.join(5)
@@ -193,7 +199,7 @@ def test_workers_keep_order_and_raise_the_earliest_error():
 
 
 def test_standard_error_counts_only_observed_values():
-    assert emstep.standard_errors(MissingNormal(), HOLES, 8.0).errors == pytest.approx(2**-0.5, rel=1e-6)
+    assert emstep.standard_errors(MissingNormal(), PARTLY_MISSING, 8.0).errors == pytest.approx(2**-0.5, rel=1e-6)
 
 
 def test_standard_errors_match_a_numerical_hessian():

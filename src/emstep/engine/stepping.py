@@ -163,7 +163,8 @@ def _judge_squarem(climb: Any, gain: float, valid: bool) -> bool:
     elif gain >= 0:
         if stride == climb["max_stride"]:
             climb["max_stride"] *= STRIDE_GROWTH
-        climb["slowness"] = max(stride, 0.8 * climb["slowness"])
+        # A stride mixes slow and fast directions, so it understates the slowest: it is doubled, and fades slowly.
+        climb["slowness"] = max(2 * stride, 0.95 * climb["slowness"])
         return True
     else:
         climb["max_stride"], climb["move"] = max(STRIDE_GROWTH, stride / STRIDE_GROWTH), PLAIN
