@@ -16,15 +16,15 @@ MOST_SECONDS, MOST_BYTES = 2.0, 2_000_000
 TIMED = """
 import sys
 from time import perf_counter
-from emstep.shell import reporting
+from emstep.shell.result import Result
 
-def timed(*arguments, write=reporting.write_report, **options):
+def timed(*arguments, write=Result._write_report, **options):
     assert "matplotlib" not in sys.modules
     began = perf_counter()
     write(*arguments, **options)
     print(perf_counter() - began)
 
-reporting.write_report = timed
+Result._write_report = timed
 from emstep.program import main
 main()
 """

@@ -10,8 +10,8 @@ import numpy as np
 import emstep
 from benchmarks.gaussian import from_start, simulate
 from benchmarks.harness import Row, per_iteration
+from emstep.data.dask.client import LOOPBACK
 from emstep.engine import Settings
-from emstep.shell.scaling import LOOPBACK
 
 
 def timed_steps(rows, means, steps=7):

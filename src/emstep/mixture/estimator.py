@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import DensityMixin
@@ -20,9 +20,12 @@ from emstep.families import Family
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.model_file import StoredMixture, mixture_text
-from emstep.shell import report
 from emstep.shell.estimator import Estimator, as_family
 from emstep.shell.estimator_data import by_row, open_rows, weighted_total
+from emstep.shell.report.sample import Sample
+
+if TYPE_CHECKING:
+    from emstep.shell.report.view import View
 
 
 class MixtureEstimator(DensityMixin, Estimator):
@@ -143,15 +146,17 @@ class MixtureEstimator(DensityMixin, Estimator):
         def draw(_: FittedMixture, values: Array, n_jobs: int | None) -> Any:
             if (weights := as_weights(sample_weight)) is not None:
                 check_weights(weights, len(values))
-            return self._view(report.Sample.of(values, weights), columns).plot(kind, ax)
+            return self._view(Sample.of(values, weights), columns).plot(kind, ax)
 
         return self._view(None, columns).plot(kind, ax) if X is None else self._apply(draw, X)
 
-    def _view(self, sample: Any = None, columns: Sequence[str | int] | None = None) -> "report.View":
+    def _view(self, sample: Any = None, columns: Sequence[str | int] | None = None) -> "View":
+        from emstep.mixture.view import ClusterView
+
         mixture, variables = self._fitted()
         selection = getattr(self, "selection_", None)
         selection = selection if selection and selection.best.fit is mixture.fit else None  # not after a refit
-        return report.ClusterView(mixture, variables, sample, selection, columns=columns, first=0)
+        return ClusterView(mixture, variables, sample, selection, columns=columns, first=0)
 
     def save(self, path: PathLike) -> None:
         """Write a JSON model file, for `emstep.load` and `emstep predict`."""

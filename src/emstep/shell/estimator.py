@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
@@ -11,7 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from emstep.data.variables import Variables
 from emstep.families import Family
 from emstep.families.catalogue import family_named
-from emstep.shell import report
+
+if TYPE_CHECKING:
+    from emstep.shell.report.view import View
 
 
 class FitWarning(UserWarning):
@@ -38,7 +40,7 @@ class Estimator(BaseEstimator):
             message = f"No convergence in {self.n_iter_} updates; allow more."
             warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
 
-    def _view(self) -> "report.View":
+    def _view(self) -> "View":
         raise NotImplementedError
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
