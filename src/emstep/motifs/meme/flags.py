@@ -7,7 +7,6 @@ from typing import Any
 
 from click import Choice, FloatRange, IntRange
 
-from emstep.data.output import PathLike
 from emstep.data.sequences import Sequences
 from emstep.errors import InputError
 from emstep.motifs.discovery.options import MotifOptions
@@ -44,7 +43,7 @@ class MemeFlags:
     w: int | None = _flag(None, int, "Width.")
     minw: int | None = _flag(None, int, "[default: 8]")
     maxw: int | None = _flag(None, int, "[default: 50]")
-    bfile: PathLike | None = _flag(None, str, "A Markov background model.", "FILE")
+    bfile: str | None = _flag(None, str, "A Markov background model.", "FILE")
     markov_order: int | None = _flag(None, int, "Order of the background [default: 0, or the file's].")
     cons: str | Sequence[str] = _flag((), str, "A consensus to start from; may be repeated.", "WORD")
     b: float | None = _flag(None, float, "Pseudocounts of a column [default: 0.01; protein 5].")
