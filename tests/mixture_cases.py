@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special, stats
 
 from emstep import families
-from emstep.families.catalogue import family_fields, family_from, parts_of
+from emstep.families.catalogue import family_fields, family_from
 from emstep.families.gaussian import full_matrices
 from emstep.mixture.model import MixtureParams
 
@@ -55,9 +55,7 @@ def simulate(name, n, rng, missing=0.0):
 def log_densities(family, params, values):
     """(rows, components), over each row's present cells."""
     if isinstance(family, families.Product):
-        return sum(
-            log_densities(part, p, values[:, at]) for (part, at), p in zip(parts_of(family), params, strict=True)
-        )
+        return sum(log_densities(part, own, values[:, at]) for part, at, own in family.parts(params))
     if isinstance(family, families.Gaussian):
         return _elliptical(params, values)
     x = np.nan_to_num(values)[:, None]

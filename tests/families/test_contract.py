@@ -1,7 +1,10 @@
 """Every registered family through both models, and what a user's family gets from its declarations."""
 
+import ast
+import inspect
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +14,7 @@ from scipy import optimize, special, stats
 import emstep
 from emstep import HMM, InputError, Mixture, families
 from emstep.engine.values import flatten
-from emstep.families import NON_NEGATIVE, Family, Parameter, Positive
+from emstep.families import NON_NEGATIVE, Family, Parameter, Positive, Product
 
 
 class Waits(Family):
@@ -171,3 +174,27 @@ def test_a_mixture_of_mixtures_keeps_both_sets_of_weights():
     flat = Mixture("gaussian", 4, random_state=0).fit(rows)
     products = (nested.weights_[:, None] * nested.gaussian_mixture_weights_).ravel()
     np.testing.assert_allclose(products[nested.gaussian_mixture_means_.ravel().argsort()], flat.weights_, atol=1e-4)
+
+
+def type_checks(tree):
+    """The names that are used as classes in isinstance, issubclass or a comparison, and the `.name`s compared."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("isinstance", "issubclass"):
+            yield from (own.id for own in ast.walk(node.args[1]) if isinstance(own, ast.Name))
+        elif isinstance(node, ast.Compare):
+            sides = [node.left, *node.comparators]
+            yield from (own.id for own in sides if isinstance(own, ast.Name))
+            if any(ast.unparse(own).endswith(("family.name", "part.name")) for own in sides):
+                yield from (own.value for own in sides if isinstance(own, ast.Constant))
+
+
+def test_no_code_outside_its_file_checks_for_a_concrete_family():
+    homes = {word: inspect.getfile(kind) for kind in (*KINDS.values(), Product) for word in (kind.__name__, kind.name)}
+    assert "Poisson" in set(type_checks(ast.parse("type(family) is Poisson")))
+    found = [
+        f"{path.name}: {word}"
+        for path in Path(emstep.__file__).parent.rglob("*.py")
+        for word in type_checks(ast.parse(path.read_text()))
+        if homes.get(word, str(path)) != str(path)
+    ]
+    assert not found

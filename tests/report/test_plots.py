@@ -18,9 +18,9 @@ from emstep.data.sequences import DNA
 from emstep.data.variables import Variables
 from emstep.mixture import scatter
 from emstep.motifs import logos
+from emstep.shell.report.components import marginals_of
 from emstep.shell.report.sample import Sample
 from emstep.shell.report.text import estimate, number, percent
-from emstep.shell.report.traits import traits_of
 
 IRIS = datasets.load_iris(as_frame=True)
 
@@ -48,9 +48,9 @@ def iris_model():
 )
 def test_curves_are_the_fitted_distributions(family, fields, law):
     family.n_columns, x = 1, np.arange(9.0)
-    (trait,) = traits_of(family, family.restore(fields, 1), Variables(["x"]))
-    np.testing.assert_allclose(trait.density(x)[0], law.pmf(x) if trait.whole else law.pdf(x))
-    np.testing.assert_allclose(trait.means, law.mean())
+    (marginal,) = marginals_of(family, family.restore(fields, 1), Variables(["x"]))
+    np.testing.assert_allclose(marginal.density(x)[0], law.pmf(x) if marginal.whole else law.pdf(x))
+    np.testing.assert_allclose(marginal.means, law.mean())
 
 
 @pytest.mark.parametrize(("family", "degrees"), [("gaussian", np.inf), ("t", 3)])

@@ -68,11 +68,11 @@ def _find(name: str) -> type["Family"] | None:
 def family_fields(family: "Family") -> dict[str, Any]:
     """What `family_from` needs. A family that could not be read back is refused."""
     kind, known = type(family), _registered.get(family.name)
+    if _is_built_in(kind):
+        return {"name": family.name, **family.fields()}
     refusal = f"a model of the family {kind.__name__} cannot be saved"
     if known is None or (known.__module__, known.__qualname__) != (kind.__module__, kind.__qualname__):
         raise InputError(f"{refusal}: the name {family.name!r} does not stand for that class; give it its own `name`")
-    if _is_built_in(kind):
-        return {"name": family.name, **family.fields()}
     try:
         fields = json.loads(json.dumps(family.fields(), allow_nan=False))
         if taken := fields.keys() & {"name", "columns"}:
@@ -93,7 +93,3 @@ def family_from(fields: dict[str, Any], n_columns: int) -> "Family":
 
 class UnknownFamily(InputError):
     """A model file is sound, but its family is a user's own and has not been imported."""
-
-
-def parts_of(family: "Family") -> list[tuple["Family", list[int]]]:
-    return [(part, columns) for part, columns, _ in family.parts()]

@@ -9,12 +9,12 @@ from matplotlib.colors import to_rgb
 from matplotlib.ticker import FuncFormatter
 
 from emstep.engine.values import Array
+from emstep.families.columns import Marginal
 from emstep.hmm.formats.tracks import Tracks
 from emstep.shell.report.components import Components
 from emstep.shell.report.marks import dots, name_ticks, whole_ticks
 from emstep.shell.report.style import GREY, INK, PALE, colour, label
 from emstep.shell.report.text import number
-from emstep.shell.report.traits import Trait
 from emstep.shell.report.view import FULL, Panel
 
 MOST_UNBINNED = 3000  # rows; more than the figure has pixels are summarised in bins
@@ -29,7 +29,7 @@ class PathFigure(NamedTuple):
     tracks: Tracks
     path: Array
     components: Components
-    signal: Trait | None
+    signal: Marginal | None
     """The column that is drawn above the states."""
 
     @property
@@ -89,7 +89,7 @@ class PathFigure(NamedTuple):
                 self._draw_gc(first, stop, top)
         self._draw_boundaries(first, stop, top)
 
-    def _draw_signal(self, signal: Trait, rows: Array, edges: Array, ax: Axes) -> None:
+    def _draw_signal(self, signal: Marginal, rows: Array, edges: Array, ax: Axes) -> None:
         series, x = self.tracks.series, (edges[:-1] + edges[1:]) / 2
         values = series.values[rows if series.codes is None else series.codes[rows], signal.position]
         ax.set_ylabel(label(signal.name, 22))

@@ -12,7 +12,7 @@ from emstep.data.names import count_of
 from emstep.data.variables import Variables
 from emstep.engine import StandardErrors
 from emstep.engine.values import Array
-from emstep.families.family import Lines
+from emstep.families.columns import Lines, most_telling
 from emstep.hmm.chain import stationary_distribution
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.formats.segments import segments
@@ -20,12 +20,18 @@ from emstep.hmm.formats.tracks import Tracks
 from emstep.hmm.model import HmmParams
 from emstep.hmm.track_figure import MOST_UNBINNED, N_BINS, PathFigure
 from emstep.shell.report.climb import choice_panel, climb_section, total, unconverged
-from emstep.shell.report.components import MOST_COMPONENTS, Components, error_remark, family_words, left_out_text
+from emstep.shell.report.components import (
+    MOST_COMPONENTS,
+    Components,
+    error_remark,
+    family_words,
+    left_out_text,
+    marginals_of,
+)
 from emstep.shell.report.marks import heat_map, name_ticks, probability_texts, rows_height
 from emstep.shell.report.sample import MOST_CELLS, MOST_ROWS, Sample, some_of
 from emstep.shell.report.style import INK, colour
 from emstep.shell.report.text import listed, number, shortened, titled
-from emstep.shell.report.traits import most_telling, traits_of
 from emstep.shell.report.view import HALF, PageTable, Panel, Section, View
 
 MOST_RUNS = 200_000  # kept for the quantiles of their lengths
@@ -90,10 +96,13 @@ class HmmView(View):
 
     def sections(self) -> Iterator[Section]:
         hmm, components, sample = self.hmm, self.components, self._sample()
-        traits = traits_of(hmm.family, hmm.params.emissions, self.variables, sample and sample.values)
-        closing = components.histograms(traits, sample, 1)
+        marginals = marginals_of(hmm.family, hmm.params.emissions, self.variables, sample and sample.values)
+        closing = components.histograms(marginals, sample, 1)
         if self.tracks is not None and self.path is not None:
-            signal = next(iter(most_telling([trait for trait in traits if trait.density], components.weights, 1)), None)
+            signal = next(
+                iter(most_telling([marginal for marginal in marginals if marginal.density], components.weights, 1)),
+                None,
+            )
             track, n = PathFigure(self.tracks, self.path, components, signal), len(self.path)
             panels = [track.panel("track", 0, n)]
             if n > MOST_UNBINNED and self.runs[0] > N_BINS / 4:
@@ -104,7 +113,11 @@ class HmmView(View):
                 "The states", panels, text=used and f"Columns used: {used}.{left_out_text(self.tracks.left_out)}"
             )
             closing.append(self._lengths(track.unit))
-        panels = [self._transitions(), components.profile("emissions", traits, spreads=len(traits) <= 5), *closing]
+        panels = [
+            self._transitions(),
+            components.profile("emissions", marginals, spreads=len(marginals) <= 5),
+            *closing,
+        ]
         yield Section("The model", panels, [self.summary(error_remark(self.errors))])
         yield climb_section(hmm.fit, choice_panel(hmm.candidates, "bic", "state"))
 

@@ -1,7 +1,6 @@
 """Which family models which column of a table, by the user's word or by what the column holds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -19,13 +18,6 @@ ROWS_PER_VALUE = 5  # with fewer, a column's few values are more likely a short 
 Families = str | Family | Sequence[str] | None
 
 
-@dataclass(frozen=True)
-class FamilyChoice:
-    families: tuple[str, ...] = ()
-    covariance: str | None = None
-    trials: str | None = None
-
-
 class Chosen(NamedTuple):
     family: Family
     variables: Variables
@@ -36,12 +28,11 @@ class Chosen(NamedTuple):
 def choose_family(
     table: Table,
     columns: Sequence[str] | None = None,
-    choice: FamilyChoice | None = None,
-    exclude: Sequence[str] = (),
     *,
     family: Families = (),
     covariance: str | None = None,
     trials: int | str | None = None,
+    exclude: Sequence[str] = (),
 ) -> Chosen:
     """The family for the `columns` of a table, or for all that suit it, and how it reads them.
 
@@ -49,8 +40,6 @@ def choose_family(
     column by what it holds; NAME:COLUMN,COLUMN. `trials` is a number or a column. `exclude` names columns that have
     another job, such as weights.
     """
-    if choice is not None:
-        family, covariance, trials = choice.families, choice.covariance, choice.trials
     if isinstance(family, Family):
         return _given_family(table, columns, family, covariance, trials, exclude)
     trials = _trials(table, trials)

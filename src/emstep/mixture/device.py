@@ -16,7 +16,7 @@ from emstep.data.device import array_api, to_host
 from emstep.engine.values import Array
 from emstep.errors import BadCell, InputError
 from emstep.families.ellipsoids import AlignedEllipsoids, Moments
-from emstep.families.gaussian import LARGEST_VALUE
+from emstep.families.support import LARGEST_VALUE
 
 NEAR = 1e4  # the sum of the terms that cancel in a squared distance: about 12 digits survive
 BLOCK_NUMBERS = 1 << 27  # features and responsibilities held at once: 1 GiB

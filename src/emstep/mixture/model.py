@@ -11,7 +11,7 @@ from emstep.data.device import OnDevice
 from emstep.engine.values import Array
 from emstep.errors import InvalidParameters
 from emstep.families import Family
-from emstep.families.family import Lines
+from emstep.families.columns import Lines
 from emstep.latent.model import MOST_STARTS, N_MOVES, N_STARTS, LatentModel
 from emstep.latent.posterior import responsibilities
 from emstep.latent.prior import Probabilities

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from emstep.data.variables import Variables
 from emstep.errors import InputError
 from emstep.families.catalogue import family_from
-from emstep.families.family import read_probabilities
+from emstep.families.parameters import read_probabilities
 from emstep.latent.fitted import stored_fields
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.model import MixtureParams
@@ -40,6 +40,6 @@ def mixture_from(document: dict[str, Any]) -> StoredMixture:
 
 def imputer_from(document: dict[str, Any]) -> StoredMixture:
     stored = mixture_from(document)
-    if stored.mixture.k != 1 or stored.mixture.family.name != "gaussian":
+    if stored.mixture.k != 1 or not stored.mixture.family.plain_normal:
         raise InputError("an imputer is a single gaussian component")
     return stored

@@ -12,8 +12,8 @@ from emstep.engine import Settings, Step
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Gaussian
-from emstep.families.family import read_probabilities
 from emstep.families.gaussian import GaussianParams
+from emstep.families.parameters import read_probabilities
 from emstep.mixture.estimator import MixtureEstimator
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.model import MixtureParams
@@ -136,8 +136,7 @@ class GaussianMixture(MixtureEstimator):
 
     def _adopt(self, mixture: FittedMixture, variables: Variables) -> None:
         super()._adopt(mixture, variables)
-        family = mixture.family
-        assert isinstance(family, Gaussian)
+        family: Any = mixture.family
         self.means_: Array
         self.covariances_: Array
         shapes = family.prepare(mixture.params.components)

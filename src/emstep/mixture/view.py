@@ -13,18 +13,17 @@ from emstep.data.variables import Source, Variables
 from emstep.engine import StandardErrors
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.families.family import Lines, ratio
+from emstep.families.columns import Lines, Marginal, most_telling, ratio
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.model import MixtureParams
 from emstep.mixture.scatter import ellipsoids_of, scatter_panel
 from emstep.mixture.selection import Selection
 from emstep.shell.report.climb import choice_panel, climb_section, total, unconverged
-from emstep.shell.report.components import Components, error_remark, family_words, left_out_text
+from emstep.shell.report.components import Components, error_remark, family_words, left_out_text, marginals_of
 from emstep.shell.report.marks import name_ticks
 from emstep.shell.report.sample import Sample
 from emstep.shell.report.style import colour
 from emstep.shell.report.text import listed, number, percent, shortened, titled
-from emstep.shell.report.traits import Trait, most_telling, traits_of
 from emstep.shell.report.view import PageTable, Panel, Section, View
 
 CONFIDENT = 0.9
@@ -82,19 +81,19 @@ class ClusterView(View):
         )
 
     def sections(self) -> Iterator[Section]:
-        traits, components = self._traits(), self.components
+        marginals, components = self._marginals(), self.components
         panels = []
-        if shapes := ellipsoids_of(self.mixture, traits):
+        if shapes := ellipsoids_of(self.mixture, marginals):
             panels.append(scatter_panel(shapes, components, self.sample, lambda: self.probabilities.argmax(1)))
-        if (len(traits) > 2 and self.mixture.k > 1) or any(trait.density is None for trait in traits):
-            panels.append(components.profile("profile", traits))
+        if (len(marginals) > 2 and self.mixture.k > 1) or any(marginal.density is None for marginal in marginals):
+            panels.append(components.profile("profile", marginals))
         sizes = [self._sizes()] if self.mixture.k > 1 else []
-        panels += components.histograms(traits, self.sample, 2 - len(panels + sizes) % 2 if panels else 2) + sizes
+        panels += components.histograms(marginals, self.sample, 2 - len(panels + sizes) % 2 if panels else 2) + sizes
         used = listed([shortened(name, 40) for name in self.variables.columns], 12)
         yield Section("The clusters", panels, text=f"Columns used: {used}.{left_out_text(self.left_out)}")
         if self.source is not None:  # only the page has tables, and errors take time
             yield Section("Parameters", tables=[self._parameters()])
-            yield self._doubtful(traits)
+            yield self._doubtful(marginals)
         selection = self.selection
         chosen = choice_panel(selection.candidates, selection.criterion, "cluster") if selection else None
         yield climb_section(self.mixture.fit, chosen)
@@ -107,16 +106,18 @@ class ClusterView(View):
     def _lines(self, params: MixtureParams) -> Lines:
         return params.lines(self.mixture.family, self.variables.columns)
 
-    def _traits(self) -> list[Trait]:
+    def _marginals(self) -> list[Marginal]:
         values, names = self.sample and self.sample.values, self.variables.columns
-        traits = traits_of(self.mixture.family, self.mixture.params.components, self.variables, values)
+        marginals = marginals_of(self.mixture.family, self.mixture.params.components, self.variables, values)
         if self.columns is None:
-            return traits
+            return marginals
         wanted = [self.columns] if isinstance(self.columns, (str, int)) else list(self.columns)
-        chosen = [[t for t in traits if column in (t.position, names[t.position])] for column in dict.fromkeys(wanted)]
+        chosen = [
+            [t for t in marginals if column in (t.position, names[t.position])] for column in dict.fromkeys(wanted)
+        ]
         if not chosen or not all(chosen):
             raise InputError(f"columns must be names or positions among {listed(names, 12)}, not {self.columns!r}")
-        return [trait for own in chosen for trait in own]
+        return [marginal for own in chosen for marginal in own]
 
     def _sizes(self) -> Panel:
         weights, names = self.components.weights[:MOST_BARS], self.components.names[:MOST_BARS]
@@ -150,7 +151,7 @@ class ClusterView(View):
                 errors = mixture.standard_errors(sample.values, sample.weights, n_jobs=1)
         return self.summary(errors, error_remark(errors))
 
-    def _doubtful(self, traits: list[Trait]) -> Section:
+    def _doubtful(self, marginals: list[Marginal]) -> Section:
         sample, title = self.sample, "The least certain rows"
         if sample is None or self.source is None or self.mixture.k == 1:
             return Section(title)
@@ -159,8 +160,8 @@ class ClusterView(View):
         doubtful = [i for i in distinct[:MOST_DOUBTFUL] if certainty[i] < 0.995]
         if not doubtful:
             return Section(title, text=f"Every row has one cluster with probability 0.995 or more.{sample.remark()}")
-        telling = most_telling(traits, self.components.weights, MOST_CELLS_SHOWN)
-        positions = list(dict.fromkeys(trait.position for trait in telling))
+        telling = most_telling(marginals, self.components.weights, MOST_CELLS_SHOWN)
+        positions = list(dict.fromkeys(marginal.position for marginal in telling))
         names, rows = [self.variables.columns[j] for j in positions], []
         for i in doubtful:
             row = [self.source.place(int(sample.rows[i])).rpartition(", ")[2]]

@@ -11,8 +11,8 @@ from emstep.data.variables import Variables
 from emstep.engine import StandardErrors, Step
 from emstep.engine.values import Array
 from emstep.families import Family
-from emstep.families.catalogue import family_fields, parts_of
-from emstep.families.family import Lines
+from emstep.families.catalogue import family_fields
+from emstep.families.columns import Lines
 from emstep.shell.effort import fit_fields, fit_line, trace_table
 from emstep.shell.result import TextTable
 
@@ -21,7 +21,7 @@ MOST_LINES = 60  # of parameters in a summary: about one screen
 
 def family_text(family: Family) -> str:
     """Such as "gaussian (full)" or "poisson + categorical"."""
-    options = [(part.name, part.options().get("covariance")) for part, _ in parts_of(family)]
+    options = [(part.name, part.options().get("covariance")) for part, _, _ in family.parts()]
     return " + ".join(f"{name} ({form})" if form else name for name, form in options)
 
 
@@ -36,7 +36,7 @@ def size_line(source: str, n_rows: int, n_missing: int) -> str:
 
 def column_lines(family: Family, variables: Variables, left_out: Mapping[str, str]) -> Iterator[str]:
     """Which columns each family models, and why the others are not used."""
-    for part, positions in parts_of(family):
+    for part, positions, _ in family.parts():
         yield f"Columns used ({part.name}): {listing([variables.columns[j] for j in positions], 30)}"
     for reason in dict.fromkeys(left_out.values()):
         yield f"Left out ({reason}): {listing([name for name, why in left_out.items() if why == reason], 30)}"

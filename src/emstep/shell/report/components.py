@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from functools import partial
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from emstep.data.variables import Variables
 from emstep.engine import StandardErrors
 from emstep.engine.values import Array
 from emstep.families import Family
@@ -149,6 +150,13 @@ class Components(NamedTuple):
         )
         if present.any():  # a very narrow component must not flatten the histogram
             ax.set_ylim(0, min(ax.get_ylim()[1], 3 * (heights / np.diff(edges)).max()))
+
+
+def marginals_of(family: Family, params: Any, variables: Variables, values: Array | None = None) -> list[Marginal]:
+    """The family's marginals. A column of two words is named with the word whose probability is shown."""
+    words = {name: labels[-1] for name, labels in variables.labels.items()}
+    marginals = family.marginals(params, variables.columns, values)
+    return [own._replace(name=f"{own.name}: {words[own.name]}") if own.name in words else own for own in marginals]
 
 
 def family_words(family: Family) -> str:
