@@ -100,7 +100,7 @@ class HmmView(View):
         closing = components.histograms(marginals, sample, 1)
         if self.tracks is not None and self.path is not None:
             signal = next(
-                iter(most_telling([marginal for marginal in marginals if marginal.density], components.weights, 1)),
+                iter(most_telling([own for own in marginals if own.density], components.weights, 1)),
                 None,
             )
             track, n = PathFigure(self.tracks, self.path, components, signal), len(self.path)
