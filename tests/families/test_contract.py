@@ -185,11 +185,12 @@ def type_checks(tree):
             sides = [node.left, *node.comparators]
             yield from (own.id for own in sides if isinstance(own, ast.Name))
             if any(ast.unparse(own).endswith(("family.name", "part.name")) for own in sides):
-                yield from (own.value for own in sides if isinstance(own, ast.Constant))
+                yield from (repr(own.value) for own in sides if isinstance(own, ast.Constant))
 
 
 def test_no_code_outside_its_file_checks_for_a_concrete_family():
-    homes = {word: inspect.getfile(kind) for kind in (*KINDS.values(), Product) for word in (kind.__name__, kind.name)}
+    kinds = (*KINDS.values(), Product)
+    homes = {word: inspect.getfile(kind) for kind in kinds for word in (kind.__name__, repr(kind.name))}
     assert "Poisson" in set(type_checks(ast.parse("type(family) is Poisson")))
     found = [
         f"{path.name}: {word}"
