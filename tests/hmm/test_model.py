@@ -14,17 +14,19 @@ from scipy import optimize, stats
 
 import emstep
 from emstep import HMM, InputError, families
+from emstep.data.dataset import Encoded
 from emstep.data.sequences import DNA, from_texts
 from emstep.data.variables import Variables
 from emstep.engine import Settings
 from emstep.engine.values import flatten
+from emstep.families.catalogue import family_from
+from emstep.families.gaussian_mixtures import GaussianMixtures
 from emstep.hmm import blocks, inference
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.fitting import fit_series, restore_params
-from emstep.hmm.formats.model_file import KIND, StoredHmm, emissions_from, hmm_from, hmm_text
+from emstep.hmm.formats.model_file import KIND, StoredHmm, hmm_from, hmm_text
 from emstep.hmm.letters import Letters
-from emstep.hmm.mixed_emissions import GaussianMixtures
-from emstep.hmm.model import HmmModel, EncodedSeries, HmmPriors
+from emstep.hmm.model import HmmModel, HmmPriors, encoded
 from emstep.hmm.series import Series, offsets_of
 from emstep.shell.model_file import read_model
 
@@ -36,7 +38,7 @@ class HmmKit(ModelKit):
     n_columns, missing, priors = 2, 0.05, None
 
     def draw(self, rng, n_sequences):
-        family = emissions_from(self.fields, self.n_columns)
+        family = family_from(self.fields, self.n_columns)
         truth = FittedHmm(family, restore_params(family, 2, CHAIN | self.values))
         lengths = rng.integers(5, 40, n_sequences)
         values = np.vstack([truth.sample(n, rng)[0] for n in lengths]).astype(float)
@@ -49,7 +51,7 @@ class HmmKit(ModelKit):
         halves = np.array_split(series.offsets[:-1], 2)
         spans = np.append(halves[0], halves[1][0]), np.append(halves[1], len(series))
         symbols = blocks.cut(model.family, series, 2)[0].symbols
-        return EncodedSeries(series, [blocks.SeriesChunk(model.family, series, span, 3000, symbols) for span in spans])
+        return Encoded(series, [blocks.SeriesChunk(model.family, series, span, 3000, symbols) for span in spans])
 
     def simulate(self, rng):
         model, series, truth = self.draw(rng, 400)
@@ -57,15 +59,15 @@ class HmmKit(ModelKit):
         return model, self.observed(model, series), truth
 
     def whole(self, model, data):
-        plain = Series(data.series.rows(0, len(data.series)), data.series.offsets)
+        plain = Series(data.data.rows(0, len(data.data)), data.data.offsets)
         return blocks.SeriesChunk(model.family, plain, plain.offsets, 10**6)
 
     def weighted_and_copied(self, rng):
         """A chunk that is listed twice has weight 2."""
         model, series, _ = self.draw(rng, 30)
         twice = Series(np.vstack([series.values] * 2), np.append(series.offsets, len(series) + series.offsets[1:]))
-        weighted = EncodedSeries(series, 2 * self.observed(model, series).chunks)
-        return (model, weighted), (model, EncodedSeries.encode(model.family, twice, 2))
+        weighted = Encoded(series, 2 * self.observed(model, series).chunks)
+        return (model, weighted), (model, encoded(model.family, twice, 2))
 
     def saved_and_loaded(self, model, data, fit, path):
         stored = StoredHmm(FittedHmm(model.family, fit.params), Variables(list("abc"[: self.n_columns])), True)
@@ -156,7 +158,7 @@ def test_pseudocounts_are_added_to_every_count():
 
 def test_state_that_is_never_visited_keeps_its_parameters():
     start = {"start": [1, 0], "transitions": [[1, 0], [0.3, 0.7]], "means": [0, 7], "covariances": [1, 2]}
-    with pytest.warns(UserWarning, match="state 2 is never visited"):
+    with pytest.warns(UserWarning, match="state 2 is empty"):
         model = HMM("gaussian", 2, start=start).fit(regimes(np.random.default_rng(0)))
     assert (model.means_[1, 0], *model.transitions_[1]) == pytest.approx((7, 0.3, 0.7))
     assert model.result_.n_parameters == 5

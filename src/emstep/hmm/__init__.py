@@ -18,7 +18,7 @@ JOB = Job(
     },
     own_names={
         "ConvergenceMonitor": "hmmlearn.classes.ConvergenceMonitor",
-        "GaussianMixtures": "mixed_emissions.GaussianMixtures",
+        "GaussianMixtures": "api.GaussianMixtures",
     },
     commands={"hmm": "command.command"},
     loaders={"hmm": "estimator.load_hmm"},

@@ -1,7 +1,7 @@
 """The public functions behind `emstep hmm fit` and `emstep hmm decode`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -11,15 +11,15 @@ from emstep.data.output import PathLike
 from emstep.data.tables import split_reading
 from emstep.errors import InputError
 from emstep.families import Bernoulli, Family, Gaussian
-from emstep.hmm.dask_series import series_through_file
+from emstep.families.gaussian_mixtures import GaussianMixtures
 from emstep.hmm.decoding import VITERBI, Decoding
-from emstep.hmm.fitting import fit_or_select
+from emstep.hmm.fitting import fit_series
 from emstep.hmm.formats.inputs import FASTA, TABLE, SeriesInput
 from emstep.hmm.formats.model_file import KIND, StoredHmm, hmm_from
 from emstep.hmm.formats.tracks import Tracks
-from emstep.hmm.mixed_emissions import GaussianMixtures
 from emstep.hmm.model import HmmPriors
 from emstep.hmm.result import HmmResult
+from emstep.hmm.series import Series
 from emstep.latent.family_choice import choose_family, family_names
 from emstep.shell.effort import Effort
 from emstep.shell.given import check_same_columns, held_names, model_files, starting_values
@@ -90,11 +90,20 @@ def fit_hmm(
     with (
         work.running([*(given.paths or [data]), *origins], options | {"sequence": sequence}) as settings,
         tracks.placed(),
-        series_through_file(tracks.series) if work.on_dask else nullcontext(tracks.series) as series,
+        _placed(tracks.series, work.on_dask) as series,
     ):
-        hmm = fit_or_select(chosen, k, series, values, fixed, HmmPriors.flat(pseudocount), work.tol, settings)
+        priors = HmmPriors.flat(pseudocount)
+        hmm = fit_series(chosen, k, series, start=values, fixed=fixed, priors=priors, tol=work.tol, settings=settings)
         found = hmm.standard_errors(tracks.series, work.n_jobs) if errors else None
     return HmmResult(Decoding(hmm, tracks, n_jobs=work.n_jobs), found, work.steps)
+
+
+def _placed(series: Series, on_dask: bool) -> AbstractContextManager[Series]:
+    if not on_dask:
+        return nullcontext(series)
+    from emstep.hmm.on_dask import series_on_workers  # it imports scikit-learn, which takes a second
+
+    return series_on_workers(series)
 
 
 def _read(
@@ -124,7 +133,7 @@ def _read(
 def _values_in(tracks: Tracks, path: str) -> dict[str, Any]:
     stored = read_model(path, {KIND: hmm_from})
     check_same_columns(path, stored.variables, stored.named, tracks.variables)
-    return stored.hmm.params.by_name(stored.hmm.family.export)
+    return stored.hmm.by_name()
 
 
 def decode_hmm(

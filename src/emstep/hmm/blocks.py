@@ -86,6 +86,9 @@ class SeriesChunk:
 
 def cut(family: Family, series: Series, k: int, keep: bool = False) -> list[SeriesChunk]:
     """With `keep`, blocks are encoded once for many passes, if there is room."""
+    if keep and family.discrete and series.codes is None:
+        family.check(series.values)  # before the rows are taken for whole numbers
+        series = series.coded()
     d, symbols = series.values.shape[1], None
     if series.codes is not None and len(series.values) <= MOST_SYMBOLS:
         with series.placed():

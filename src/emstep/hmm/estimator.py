@@ -13,16 +13,16 @@ from emstep.data.dask.workers import is_dask
 from emstep.data.frames import as_seed, known_columns, learn_columns, remember_columns
 from emstep.engine import Settings, StandardErrors
 from emstep.errors import InputError
-from emstep.families import Categorical, Family
-from emstep.hmm.dask_bags import letters_on_workers, tables_on_workers
+from emstep.families import Family
 from emstep.hmm.estimator_base import HmmEstimator
 from emstep.hmm.fitted import FittedHmm
-from emstep.hmm.fitting import fit_or_select
+from emstep.hmm.fitting import fit_series
 from emstep.hmm.formats.inputs import FASTA, SeriesInput, holds_letters
 from emstep.hmm.formats.model_file import StoredHmm, hmm_from
 from emstep.hmm.hmmlearn import classes as hmmlearn_shaped
 from emstep.hmm.model import HmmPriors
-from emstep.hmm.series import RemoteSeries, Series, offsets_of
+from emstep.hmm.on_dask import letters_on_workers, tables_on_workers
+from emstep.hmm.series import Series, offsets_of
 from emstep.shell.estimator import as_family
 
 
@@ -77,14 +77,13 @@ class HMM(HmmEstimator):
         `X` may also be a Dask bag of sequences; or, for a categorical model, a FASTA file or a list of strings.
         """
         family, letters, bag = as_family(self.family), None, X if is_dask(X) else None
-        series: Series | RemoteSeries
         placed: AbstractContextManager[None]
         if bag is not None:
             if lengths is not None:
                 raise InputError("a bag has one item per sequence; leave `lengths` out")
             X = first_sequences(bag)
         if _holds_letters(X):
-            if not isinstance(family, Categorical):
+            if not family.reads_labels:
                 raise InputError(f"sequences of letters need the categorical family, not {family.name}")
             tracks = SeriesInput(X, lengths=lengths, kind=FASTA).letters(None, self.order)
             assert tracks.letters is not None
@@ -112,7 +111,16 @@ class HMM(HmmEstimator):
         )
         with placed:
             priors = HmmPriors.flat(self.pseudocount)
-            hmm = fit_or_select(family, self.n_components, series, self.start, self.fixed, priors, self.tol, settings)
+            hmm = fit_series(
+                family,
+                self.n_components,
+                series,
+                start=self.start,
+                fixed=self.fixed,
+                priors=priors,
+                tol=self.tol,
+                settings=settings,
+            )
         self._keep(StoredHmm(hmm, variables, letters is not None or hasattr(self, "feature_names_in_"), letters))
         self._adopt_fit(hmm, settings)
         return self
@@ -120,7 +128,7 @@ class HMM(HmmEstimator):
     def _keep(self, stored: StoredHmm) -> None:
         self._kept, self.variables_, hmm = stored, stored.variables, stored.hmm
         self.n_components_, self.candidates_ = hmm.k, list(hmm.candidates)
-        self._set_parameters(hmm.params.by_name(hmm.family.export), stored.variables)
+        self._set_parameters(hmm.by_name(), stored.variables)
 
     def _restore(self, stored: StoredHmm) -> Self:
         if stored.letters is None:

@@ -1,60 +1,25 @@
 """A hidden Markov model with its parameters, and what can be asked of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import cached_property, partial
-from math import log
-from typing import NamedTuple
 
 import numpy as np
 
-from emstep.engine import Fit, StandardErrors, standard_errors
+from emstep.engine import StandardErrors, standard_errors
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.errors import InputError
-from emstep.families import Family
 from emstep.hmm import inference
 from emstep.hmm.blocks import SeriesBlock, SeriesChunk, cut, gather_rows, pick_likeliest
 from emstep.hmm.chain import Chain, sample_states
 from emstep.hmm.inference import PreparedHmm
-from emstep.hmm.model import CHAIN_NAMES, EncodedSeries, HmmModel, HmmParams
+from emstep.hmm.model import CHAIN_NAMES, HmmModel
 from emstep.hmm.series import Series
+from emstep.latent.fitted import FittedModel
 
 
-class Candidate(NamedTuple):
-    k: int
-    log_likelihood: float
-    n_parameters: int
-    bic: float
-    usable: bool
-    """False for a degenerate fit, which is never chosen over a sound one."""
-
-
-@dataclass(frozen=True)
-class FittedHmm:
+class FittedHmm(FittedModel):
     """Its methods raise `ImpossibleObservation` at the first row that has probability zero."""
-
-    family: Family
-    params: HmmParams
-    log_likelihood: float = np.nan
-    converged: bool = False
-    n_rows: int = 0
-    n_parameters: int = 0
-    fixed: frozenset[str] = frozenset()
-    notes: tuple[str, ...] = ()
-    """What a user must know before relying on it."""
-    fit: Fit | None = field(default=None, repr=False)
-    """None for a model that was read from a file or set by hand."""
-    candidates: tuple[Candidate, ...] = ()
-    """If the number of states was chosen, all that were tried."""
-
-    @property
-    def k(self) -> int:
-        return len(self.params.start)
-
-    @property
-    def bic(self) -> float:
-        return self.n_parameters * log(self.n_rows) - 2 * self.log_likelihood
 
     @cached_property
     def _prepared(self) -> PreparedHmm:
@@ -114,8 +79,8 @@ class FittedHmm:
     def standard_errors(self, series: Series, n_jobs: int | None = None) -> StandardErrors:
         """Given the data that it was fitted to."""
         family = self.family.bind(series.values, series.tally(), self.fixed.difference(CHAIN_NAMES))
-        model = HmmModel(family, self.k, len(series), held=self.fixed.intersection(CHAIN_NAMES))
-        return standard_errors(model, EncodedSeries.encode(family, series, self.k), self.params, n_jobs)
+        model = HmmModel(family, self.k, len(series), {name: self.by_name()[name] for name in self.fixed}, self.fixed)
+        return standard_errors(model, encoded(family, series, self.k), self.params, n_jobs)
 
     def _total(self, series: Series, job: Callable[[PreparedHmm, SeriesChunk], float], n_jobs: int | None) -> float:
         if (d := series.values.shape[1]) != self.family.n_columns:

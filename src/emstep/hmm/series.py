@@ -1,13 +1,12 @@
 """The data of a hidden Markov model: the rows of all sequences, one after another."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from emstep.data.dataset import row_keys
+from emstep.data.dataset import Dataset, Elsewhere, row_keys
 from emstep.engine.values import Array
 from emstep.errors import BadCell, InputError
 
@@ -15,18 +14,33 @@ SLAB = 1 << 20  # rows handled at once, so that no temporary is the size of a ch
 MOST_KEYS = 1 << 22  # up to here a table with an entry per key is quicker than a sort
 
 
-@dataclass(frozen=True, eq=False)
-class Series:
-    """Sequence i is rows `offsets[i]` to `offsets[i + 1] - 1`, and may be empty."""
+class Series(Dataset):
+    """A dataset in sequences, whose response may be codes: row t is then `values[codes[t]]`.
 
-    values: Array
-    """The rows; or, if there are `codes`, the distinct rows."""
+    Without `codes`, `values` are the rows themselves. A sequence may be empty.
+    """
+
     offsets: Array
-    codes: Array | None = None
-    """Row t is `values[codes[t]]`."""
+    survey: tuple[Array, Array] | None = None
+    """Weighted rows that include every label, if those at hand are a sample that may not."""
 
-    def __len__(self) -> int:
-        return int(self.offsets[-1])
+    def __init__(
+        self, values: Array, offsets: Array, codes: Array | None = None, elsewhere: Elsewhere | None = None, **more: Any
+    ) -> None:
+        super().__init__(values if codes is None else codes, None, offsets, elsewhere, **more)
+        self.values, self.codes, self.more = values, codes, more
+
+    @staticmethod
+    def of(data: Dataset, symbols: Array | None, elsewhere: Elsewhere | None = None) -> "Series":
+        """If there are `symbols`, the response of `data` is codes for them."""
+        assert data.offsets is not None
+        more = {name: array for name, array in data.arrays.items() if name != "response"}
+        values, codes = (data.response, None) if symbols is None else (symbols, data.response)
+        return Series(values, data.offsets, codes, elsewhere, **more)
+
+    @property
+    def at_hand(self) -> "Series":
+        return Series(self.values, self.offsets, self.codes, **self.more) if self.elsewhere else self
 
     def rows(self, first: int, stop: int) -> Array:
         return self.values[first:stop] if self.codes is None else self.values[self.codes[first:stop]]
@@ -35,7 +49,7 @@ class Series:
         """How often each of `values` occurs, if not once."""
         if self.codes is None:
             return None
-        slabs = (self.codes[first : first + SLAB] for first in range(0, len(self), SLAB))
+        slabs = (self.codes[first : first + SLAB] for first in range(0, len(self.codes), SLAB))
         return sum((np.bincount(slab, minlength=len(self.values)) for slab in slabs), np.zeros(len(self.values)))
 
     @contextmanager
@@ -54,12 +68,12 @@ class Series:
 
     def coded(self) -> "Series":
         """Rows of whole numbers as codes, if they repeat enough that densities are better worked out once for each."""
-        if self.codes is not None or len(self) < 1024 or (keys := row_keys(self.values, most_bits=52)) is None:
+        if self.codes is not None or len(self.values) < 1024 or (keys := row_keys(self.values, most_bits=52)) is None:
             return self
         codes = dense_codes(keys)
-        if 4 * int(codes.max()) > len(self):
+        if 4 * int(codes.max()) > len(codes):
             return self
-        return Series(self.values[examples(codes)], self.offsets, codes)
+        return Series(self.values[examples(codes)], self.offsets, codes, self.elsewhere, **self.more)
 
     def pieces(self, n_rows: int, longest: int, rng: np.random.Generator) -> "Series":
         """About `n_rows` rows, as whole sequences or stretches of at most `longest`, drawn at random."""
@@ -99,18 +113,3 @@ def offsets_of(lengths: Any, n_rows: int) -> Array:
     if given.sum(dtype=float) != n_rows:
         raise InputError(f"lengths add up to {given.sum(dtype=float):.0f}, but there are {n_rows} rows")
     return np.concatenate([[0], np.cumsum(given, dtype=np.int64)])
-
-
-@dataclass(frozen=True)
-class RemoteSeries:
-    """Sequences that are elsewhere (see `placement`), with a part of them at hand for starts."""
-
-    pool: Series
-    n_rows: int
-    chunks: Callable[[Any, int], Any]
-    """Given the family and k, the chunks of all the sequences."""
-    survey: tuple[Array, Array] | None = None
-    """Weighted rows that include every label, if the pool may not."""
-
-    def __len__(self) -> int:
-        return self.n_rows

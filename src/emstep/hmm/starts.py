@@ -19,10 +19,10 @@ from emstep.kernels.jit import kernel
 from emstep.latent.partitions import UNASSIGNED, Partitioner
 from emstep.latent.starts import Starter
 
-MOST_WINDOWS = 2048
+MOST_WINDOWS = 2048  # clustered for one start; more take longer and give the same centres
 GOLDEN = 0.618034  # multiples of it, less their whole part, fill the unit interval evenly
 
-Start = tuple[Array, Any]
+HmmStart = tuple[Array, Any]
 """Transitions and emissions."""
 
 
@@ -34,29 +34,29 @@ class HmmStarter:
         self.few_values = family.discrete and np.count_nonzero(self.values.weights) <= 4 * k + 20
         self._widths = (self._width((0.7 + turn * GOLDEN) % 1) for turn in count())
 
-    def starts(self, one_way: bool) -> Iterator[Start]:
+    def starts(self, one_way: bool) -> Iterator[HmmStart]:
         """`one_way` says that the given transitions have zeros, as those of a left-to-right model do."""
         if self.k == 1:
             return iter([self._from_labels(np.zeros(len(self.series), np.intp))])
         partitions = self.values.partitioner.partitions(self.k)
 
-        def by_value() -> Start:
+        def by_value() -> HmmStart:
             return self._from_labels(next(partitions)[self.codes])
 
-        def by_value_and_sticky() -> Start:
+        def by_value_and_sticky() -> HmmStart:
             return self._sticky(self.rng.choice([5, 20])), by_value()[1]
 
-        def by_window() -> Start:
+        def by_window() -> HmmStart:
             return self._from_labels(self._window_labels(next(self._widths), self.k))
 
-        def at_random() -> Start:
+        def at_random() -> HmmStart:
             chances = self.rng.dirichlet(np.ones(self.k), self.k if not self.few_values else len(self.series.values))
             memberships = chances if self.few_values else chances[next(partitions)]
             blend = self.rng.choice([0, 0.8])
             transitions = blend * np.eye(self.k) + (1 - blend) * self.rng.dirichlet(np.ones(self.k), self.k)
             return transitions, self._emissions(memberships)
 
-        def in_order() -> Start:
+        def in_order() -> HmmStart:
             lengths = np.diff(self.series.offsets)
             positions = np.arange(len(self.series)) - self.series.offsets[:-1].repeat(lengths)
             return self._from_labels(positions * self.k // lengths.repeat(lengths))
@@ -67,7 +67,7 @@ class HmmStarter:
             kinds = [by_value, by_window, by_value_and_sticky, by_value, by_window, by_value_and_sticky, at_random]
         return (kind() for kind in cycle([in_order, *kinds] if one_way else [*kinds, *kinds, in_order]))
 
-    def around(self, emissions: Any) -> Iterator[Start]:
+    def around(self, emissions: Any) -> Iterator[HmmStart]:
         """Each row goes to the given state that suits it best; that settles the parameters not given."""
         memberships, _ = self.values.memberships(np.full(self.k, 1 / self.k), emissions)
         counted, emissions = self._from_labels(memberships.argmax(1)[self.codes])
@@ -76,7 +76,7 @@ class HmmStarter:
         for width in self._widths:
             yield self._sticky(2 * width), emissions
 
-    def revisions(self, posterior: Array, n_moves: int) -> Iterator[Start]:
+    def revisions(self, posterior: Array, n_moves: int) -> Iterator[HmmStart]:
         """Merge two states that emit alike and split another, by value or by window."""
         counts = posterior.sum(0) + 1e-9
         centres = self._by_value(posterior).T @ self._features / counts[:, None]
@@ -132,13 +132,13 @@ class HmmStarter:
     def _sticky(self, dwell: float) -> Array:
         return (1 - 1 / dwell) * np.eye(self.k) + 1 / (dwell * self.k)
 
-    def _from_labels(self, labels: Array) -> Start:
+    def _from_labels(self, labels: Array) -> HmmStart:
         shifted, n = labels + 1, self.k + 1  # 0 stands for UNASSIGNED
         moves = np.bincount(shifted[:-1] * n + shifted[1:], minlength=n * n).reshape(n, n)[1:, 1:]
         by_value = np.bincount(self.codes * n + shifted, minlength=len(self.series.values) * n).reshape(-1, n)[:, 1:]
         return self._from_counts(moves, by_value)
 
-    def _from_memberships(self, memberships: Array) -> Start:
+    def _from_memberships(self, memberships: Array) -> HmmStart:
         return self._from_counts(memberships[:-1].T @ memberships[1:], self._by_value(memberships))
 
     def _by_value(self, memberships: Array) -> Array:
@@ -146,7 +146,7 @@ class HmmStarter:
             return memberships
         return np.column_stack([np.bincount(self.codes, own, len(self.series.values)) for own in memberships.T])
 
-    def _from_counts(self, moves: Array, by_value: Array) -> Start:
+    def _from_counts(self, moves: Array, by_value: Array) -> HmmStart:
         moves = moves + 2 / self.k
         return moves / moves.sum(1, keepdims=True), self._emissions(
             by_value / np.maximum(self.values.weights, 1)[:, None]

@@ -18,13 +18,12 @@ from emstep.engine import Settings, Step
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Family
-from emstep.families.catalogue import family_fields
-from emstep.families.given import name_set
+from emstep.families.catalogue import family_fields, family_from
 from emstep.families.priors import Prior
 from emstep.hmm.estimator_base import HmmEstimator
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.fitting import check_states, fit_series, restore_params
-from emstep.hmm.formats.model_file import StoredHmm, emissions_from
+from emstep.hmm.formats.model_file import StoredHmm
 from emstep.hmm.model import HmmPriors
 from emstep.hmm.series import Series, offsets_of
 
@@ -147,7 +146,7 @@ class HmmlearnBase(HmmEstimator):
         with variables.placed(source):
             if unset := fixed - start.keys():
                 first = fit_series(family, k, series, start=start, settings=replace(settings, max_iter=0, n_init=1))
-                start |= {n: v for n, v in first.params.by_name(first.family.export).items() if n in unset}
+                start |= {n: v for n, v in first.by_name().items() if n in unset}
             settings = replace(settings, callback=self._listener())
             per_row = None if self.tol is None else settings.tol / len(series)
             hmm = fit_series(family, k, series, start=start, fixed=fixed, priors=priors, tol=per_row, settings=settings)
@@ -160,7 +159,7 @@ class HmmlearnBase(HmmEstimator):
         names = {
             alias: name for attribute, name in self.LETTERS.values() for alias in (name, attribute, attribute[:-1])
         }
-        held = sorted(name_set(self.fixed))
+        held = sorted({self.fixed} if isinstance(self.fixed, str) else set(self.fixed))
         if unknown := [name for name in held if name not in names]:
             known = ", ".join(attribute[:-1] for attribute, _ in self.LETTERS.values())
             raise InputError(f"this model has no parameter {unknown[0]!r}; it has {known}")
@@ -219,7 +218,7 @@ class HmmlearnBase(HmmEstimator):
         self.monitor_._tolerance_met = hmm.converged
 
     def _keep(self, stored: StoredHmm) -> None:
-        values = stored.hmm.params.by_name(stored.hmm.family.export)
+        values = stored.hmm.by_name()
         for attribute, name in self.LETTERS.values():
             self._set(attribute, np.array(values[name]))
         self._learned = {attribute: self._get(attribute) for attribute, _ in self.LETTERS.values()}
@@ -253,7 +252,7 @@ class HmmlearnBase(HmmEstimator):
         if unset := [attribute for attribute, name in self.LETTERS.values() if values[name] is None]:
             raise NotFittedError(f"This {type(self).__name__} has no {unset[0]}: call fit, or set it")
         d, k = self._n_columns(), self.n_components
-        family = emissions_from(family_fields(self._family(None)), d)
+        family = family_from(family_fields(self._family(None)), d)
         params, n_parameters = restore_params(family, k, values), k * k - 1 + family.n_parameters(k)
         fitted = self.result_ if as_fitted else FittedHmm(family, params)
         hmm = replace(fitted, family=family, params=params, n_parameters=n_parameters)

@@ -9,11 +9,12 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Family, Gaussian
+from emstep.families.catalogue import family_from
 from emstep.families.gaussian import full_matrices
+from emstep.families.gaussian_mixtures import GaussianMixtures, MixedPrior
 from emstep.families.priors import NormalWishart, Prior
-from emstep.hmm.formats.model_file import StoredHmm, emissions_from
+from emstep.hmm.formats.model_file import StoredHmm
 from emstep.hmm.hmmlearn.base import N_ITER, HmmlearnBase
-from emstep.hmm.mixed_emissions import GaussianMixtures, MixedPrior
 from emstep.hmm.series import Series
 from emstep.shell.estimator import FitWarning
 
@@ -110,7 +111,7 @@ class GaussianHMM(NormalBase):
         if self.covariance_type == "full":
             return covariances
         d = covariances.shape[-1] if self.covariance_type != "spherical" else self._n_columns()
-        family = emissions_from({"name": Gaussian.name, **self._normal_options()}, d)
+        family = family_from({"name": Gaussian.name, **self._normal_options()}, d)
         return full_matrices(family.read("covariances", covariances, self.n_components))
 
     @covars_.setter
