@@ -13,7 +13,7 @@ from emstep.hmm import inference
 from emstep.hmm.blocks import SeriesBlock, SeriesChunk, cut, gather_rows, pick_likeliest
 from emstep.hmm.chain import Chain, sample_states
 from emstep.hmm.inference import PreparedHmm
-from emstep.hmm.model import CHAIN_NAMES, HmmModel
+from emstep.hmm.model import CHAIN_NAMES, HmmModel, encoded
 from emstep.hmm.series import Series
 from emstep.latent.fitted import FittedModel
 
