@@ -113,7 +113,7 @@ def test_default_fit_survives_a_file_and_beats_the_truth(name, options, tmp_path
         assert copy.score(X, LENGTHS) == model.score(X, LENGTHS) == pytest.approx(copy.log_likelihood_)
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", theirs.__all__)
 def test_arguments_come_in_hmmlearns_order(name):
     own, peer = (list(inspect.signature(getattr(library, name)).parameters.values()) for library in (ours, theirs))
     assert [(p.name, p.kind) for p in own[: len(peer)]] == [(p.name, p.kind) for p in peer]

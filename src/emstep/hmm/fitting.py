@@ -9,6 +9,7 @@ import numpy as np
 from emstep.engine import Settings
 from emstep.errors import BadData, InputError
 from emstep.families import Family
+from emstep.families.given import name_set
 from emstep.families.parameters import read_probabilities
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.model import CHAIN_NAMES, RACE_TOL_PER_ROW, HmmModel, HmmParams, HmmPriors, encoded
@@ -36,7 +37,7 @@ def fit_series(
 
     `start` has any of the parameters by name, and `fixed` names those to hold.
     """
-    fixed = frozenset([fixed] if isinstance(fixed, str) else fixed)
+    fixed = name_set(fixed)
     counts = None if k is None else list(k) if isinstance(k, Iterable) else [k]
     for count in counts or ():
         check_states(count)

@@ -33,11 +33,11 @@ def series_on_workers(series: Series) -> Iterator[Series]:
     with through_file(series, series) as shared:
         symbols = None if series.codes is None else series.values
         elsewhere = Elsewhere(len(series), lambda encode: shared.chunks(partial(_encode_part, encode, symbols)))
-        yield Series.of(shared, symbols, elsewhere)
+        yield Series.from_dataset(shared, symbols, elsewhere)
 
 
 def _encode_part(encode: Encode, symbols: Array | None, part: Dataset) -> Sequence[Any]:
-    return encode(Series.of(part, symbols))
+    return encode(Series.from_dataset(part, symbols))
 
 
 def letters_on_workers(bag: Any, letters: Letters) -> Series:
@@ -64,7 +64,7 @@ def _gathered(parts: Sequence[Any]) -> Series:
     pieces = compute([task(_pieces, part, share, seed) for seed, part in enumerate(parts) if lengths[seed]])
     offsets = np.concatenate([[0], *(np.diff(piece.offsets) for piece in pieces)]).cumsum()
     pool = Dataset(np.concatenate([piece.rows(0, len(piece)) for piece in pieces]), offsets=offsets)
-    return Series.of(pool, None, on_workers(pool, parts, lengths).elsewhere)
+    return Series.from_dataset(pool, None, on_workers(pool, parts, lengths).elsewhere)
 
 
 def _shape(series: Series) -> tuple[int, int]:

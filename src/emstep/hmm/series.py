@@ -31,7 +31,7 @@ class Series(Dataset):
         self.values, self.codes, self.more = values, codes, more
 
     @staticmethod
-    def of(data: Dataset, symbols: Array | None, elsewhere: Elsewhere | None = None) -> "Series":
+    def from_dataset(data: Dataset, symbols: Array | None, elsewhere: Elsewhere | None = None) -> "Series":
         """If there are `symbols`, the response of `data` is codes for them."""
         assert data.offsets is not None
         more = {name: array for name, array in data.arrays.items() if name != "response"}

@@ -9,8 +9,6 @@ from emstep.engine.values import Array
 from emstep.families import Family
 from emstep.families.given import name_set, set_apart
 from emstep.latent.fitting import DEFAULT_SETTINGS, fit_model
-from emstep.latent.fitting import MOST_PARAMETERS as MOST_PARAMETERS
-from emstep.latent.fitting import default_tol as default_tol
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.model import MixtureModel
 from emstep.mixture.rows import usable_rows

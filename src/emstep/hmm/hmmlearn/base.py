@@ -19,6 +19,7 @@ from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Family
 from emstep.families.catalogue import family_fields, family_from
+from emstep.families.given import name_set
 from emstep.families.priors import Prior
 from emstep.hmm.estimator_base import HmmEstimator
 from emstep.hmm.fitted import FittedHmm
@@ -159,7 +160,7 @@ class HmmlearnBase(HmmEstimator):
         names = {
             alias: name for attribute, name in self.LETTERS.values() for alias in (name, attribute, attribute[:-1])
         }
-        held = sorted({self.fixed} if isinstance(self.fixed, str) else set(self.fixed))
+        held = sorted(name_set(self.fixed))
         if unknown := [name for name in held if name not in names]:
             known = ", ".join(attribute[:-1] for attribute, _ in self.LETTERS.values())
             raise InputError(f"this model has no parameter {unknown[0]!r}; it has {known}")
