@@ -7,9 +7,10 @@ from typing import Any
 
 import click
 
-import emstep
 from emstep.errors import InputError
 from emstep.genetics import allele_result, haplotype_result
+from emstep.genetics.alleles import allele_frequencies
+from emstep.genetics.haplotypes import haplotype_frequencies
 from emstep.genetics.systems import NAMED_SYSTEMS
 from emstep.shell.command_options import INPUT, fitting_options, reading_options
 from emstep.shell.result import Result
@@ -36,7 +37,7 @@ def alleles(data: tuple[str, ...], definitions: tuple[str, ...], start: tuple[st
       emstep alleles donors.csv --by region
     """
     given = _file_or_numbers(data, "a count such as A=16")
-    return emstep.allele_frequencies(given, phenotypes=_phenotype_map(definitions), start=_start(start), **options)
+    return allele_frequencies(given, phenotypes=_phenotype_map(definitions), start=_start(start), **options)
 
 
 @click.command("haplotypes", short_help="Haplotype frequencies from unphased genotypes.")
@@ -56,7 +57,7 @@ def haplotypes(file: str, start: tuple[str, ...], **options: Any) -> Result:
       emstep haplotypes hla.csv --loci A,B,DRB1
       emstep haplotypes cohort.vcf.gz --region 20:2000000-2013000 -o results
     """
-    return emstep.haplotype_frequencies(file, start=_start(start), **options)
+    return haplotype_frequencies(file, start=_start(start), **options)
 
 
 def _start(words: tuple[str, ...]) -> str | dict[str, float] | None:
