@@ -116,14 +116,3 @@ def check_weights(weights: Array, n_rows: int, first_row: int = 0) -> None:
         raise InputError(
             f"weights must be numbers, zero or more, but row {first_row + bad.argmax()} has {weights[bad.argmax()]}"
         )
-
-
-def row_keys(values: Array, most_bits: float) -> Array | None:
-    """A whole number that tells apart rows of counts or codes, if `most_bits` are enough for it."""
-    n_levels = np.nan_to_num(np.fmax.reduce(values)) + 2.0
-    if np.log2(n_levels).sum() > most_bits:
-        return None
-    keys = np.zeros(len(values))
-    for column, n in zip(values.T, n_levels, strict=True):
-        keys = keys * n + np.fmin(column, n - 1)
-    return keys.astype(np.int64)

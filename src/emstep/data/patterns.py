@@ -3,9 +3,20 @@
 import numpy as np
 
 from emstep.data.dataset import Dataset
-from emstep.data.dataset import row_keys as row_keys
+from emstep.engine.values import Array
 
 SPARE_BITS = 12  # with over 2**12 times more possible patterns than rows, too few repeat to repay the sort
+
+
+def row_keys(values: Array, most_bits: float) -> Array | None:
+    """A whole number that tells apart rows of counts or codes, if `most_bits` are enough for it."""
+    n_levels = np.nan_to_num(np.fmax.reduce(values)) + 2.0
+    if np.log2(n_levels).sum() > most_bits:
+        return None
+    keys = np.zeros(len(values))
+    for column, n in zip(values.T, n_levels, strict=True):
+        keys = keys * n + np.fmin(column, n - 1)
+    return keys.astype(np.int64)
 
 
 def merge_repeats(data: Dataset) -> Dataset:

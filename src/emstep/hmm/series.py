@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from emstep.data.dataset import Dataset, Elsewhere, row_keys
+from emstep.data.dataset import Dataset, Elsewhere
+from emstep.data.patterns import row_keys
 from emstep.engine.values import Array
 from emstep.errors import BadCell, InputError
 
