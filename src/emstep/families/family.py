@@ -16,12 +16,7 @@ from emstep.engine.values import Array, map_leaves
 from emstep.errors import BadCell, BadColumn, InputError, InvalidParameters
 from emstep.families.catalogue import register
 from emstep.families.columns import Labels, Marginal, NamedColumns, standardized
-from emstep.families.columns import Lines as Lines
-from emstep.families.columns import ratio as ratio
 from emstep.families.declared import DeclaredParameters
-from emstep.families.parameters import NEGLIGIBLE_COUNT as NEGLIGIBLE_COUNT
-from emstep.families.parameters import read_probabilities as read_probabilities
-from emstep.families.parameters import short_of_zero as short_of_zero
 from emstep.families.support import REAL, Support, refuse_cells, refuse_partial_rows
 from emstep.kernels.tiles import from_tiles, to_tiles
 

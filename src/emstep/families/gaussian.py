@@ -16,7 +16,7 @@ from emstep.families.family import Collect, TiledFamily
 from emstep.families.floors import CONDITION, FLOOR, Floors, variances_of
 from emstep.families.forms import Form
 from emstep.families.parameters import Parameter, read_array
-from emstep.families.support import LARGEST_VALUE as LARGEST_VALUE
+from emstep.families.support import LARGEST_VALUE
 from emstep.kernels.tiles import all_within, from_tiles, to_tiles
 
 SMALLEST_SPREAD = 1e-140  # the squares of smaller differences underflow

@@ -8,7 +8,6 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.families.columns import ratio
 from emstep.families.ellipsoids import Moments
-from emstep.families.parameters import log_dirichlet as log_dirichlet
 
 
 class Prior:
