@@ -12,7 +12,7 @@ from emstep.families import Gaussian
 from emstep.imputation import normal
 from emstep.imputation.normal_result import NormalImputation
 from emstep.imputation.result import Cells
-from emstep.mixture.model_file import IMPUTER_KIND, StoredMixture
+from emstep.mixture.model_file import IMPUTER_KIND, StoredMixture, imputer_from
 from emstep.shell.effort import Effort
 from emstep.shell.given import Start, check_same_columns, held_names, model_files, starting_values
 from emstep.shell.model_file import read_model
@@ -61,6 +61,6 @@ def impute(
 
 
 def _values_in(variables: Variables, path: str) -> dict[str, Any]:
-    stored = read_model(path, {IMPUTER_KIND: normal.restore})
+    stored = read_model(path, {IMPUTER_KIND: imputer_from})
     check_same_columns(path, stored.variables, stored.named, variables)
     return normal.by_name(stored.mixture.params)

@@ -36,7 +36,3 @@ def command(file: str, **options: Any) -> Result:
     if options["draws"] and not click.get_current_context().params["output"]:
         raise InputError("--draws needs -o DIR to write the tables to")
     return impute(file, **options)
-
-
-def filled_table(table: Any, variables: Any, filled: Any) -> Any:
-    return table.writer(filled=dict(zip(variables.columns, filled.T, strict=True)))

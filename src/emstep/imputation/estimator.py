@@ -18,7 +18,7 @@ from emstep.errors import InputError
 from emstep.families import Gaussian
 from emstep.imputation import normal
 from emstep.mixture.fitted import FittedMixture
-from emstep.mixture.model_file import IMPUTER_KIND, StoredMixture, mixture_text
+from emstep.mixture.model_file import IMPUTER_KIND, StoredMixture, imputer_from, mixture_text
 from emstep.shell.estimator import Estimator
 from emstep.shell.estimator_data import by_row, open_rows
 
@@ -122,4 +122,4 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
 
 def load_imputer(document: dict[str, Any]) -> NormalImputer:
-    return NormalImputer()._restore(normal.restore(document))
+    return NormalImputer()._restore(imputer_from(document))

@@ -22,7 +22,6 @@ from emstep.kernels.tiles import from_tiles
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.model import MixtureParams
-from emstep.mixture.model_file import StoredMixture, imputer_from
 
 TOL_PER_ROW = 1e-11  # about six right digits in the mean; a single normal is cheap enough to afford them
 DEFAULT_SETTINGS = Settings(tol=TOL_PER_ROW)
@@ -96,14 +95,7 @@ def _dependent(params: MixtureParams, columns: Array) -> Array:
 
 
 def has_ridge(normal: FittedMixture) -> bool:
-    """A model file keeps the notes, but not the prior."""
     return any(isinstance(note, Ridge) for note in normal.notes)
-
-
-def restore(document: dict[str, Any]) -> StoredMixture:
-    """The only note that an imputer's file can hold is the ridge prior's."""
-    stored = imputer_from(document)
-    return stored._replace(mixture=replace(stored.mixture, notes=tuple(map(Ridge, stored.mixture.notes))))
 
 
 def impute(normal: FittedMixture, values: Array, rng: np.random.Generator | None = None) -> Array:

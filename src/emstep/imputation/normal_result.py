@@ -11,7 +11,7 @@ from emstep.engine import Settings, StandardErrors, Step
 from emstep.engine.values import Array
 from emstep.imputation import normal
 from emstep.imputation.result import Cells, Imputation, NewRows
-from emstep.mixture.model_file import IMPUTER_KIND, StoredMixture, mixture_text
+from emstep.mixture.model_file import IMPUTER_KIND, StoredMixture, imputer_from, mixture_text
 from emstep.shell.effort import fit_fields, fit_line, trace_table
 from emstep.shell.family_result import MOST_LINES, column_lines, size_line
 from emstep.shell.result import TextTable
@@ -30,10 +30,8 @@ class NormalImputation(Imputation):
     def __post_init__(self) -> None:
         self.fitted, self.columns = self.model.mixture, self.cells.variables.columns
         self.mean, self.covariance = normal.by_name(self.fitted.params).values()
-        self._own_notes = [
-            *self.fitted.notes,
-            *([NoErrors(self.errors.note)] if self.errors and self.errors.note else []),
-        ]
+        no_errors = [NoErrors(self.errors.note)] if self.errors and self.errors.note else []
+        self._own_notes = [*self.fitted.notes, *no_errors]
         self.notes = [*self.cells.table.notes, *self._own_notes]
 
     def fill(self) -> Array:
@@ -83,7 +81,7 @@ class NormalImputation(Imputation):
 
 
 def predictor(document: dict[str, Any]) -> Callable[..., NewRows]:
-    fitted, variables, named = normal.restore(document)
+    fitted, variables, named = imputer_from(document)
 
     def predict(data: Any, n_jobs: int | None = None, **reading: Any) -> NewRows:
         cells = Cells.for_model(data, variables, named, **reading)
