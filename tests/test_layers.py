@@ -36,7 +36,6 @@ def imported_by(path):
         yield from (module.split(".")[1] for module in modules if module.startswith("emstep."))
 
 
-@pytest.mark.xfail(reason="the jobs still share some code directly")
 def test_no_import_points_upwards_or_sideways():
     wrong = []
     for path in sorted(ROOT.rglob("*.py")):
