@@ -3,9 +3,10 @@
 import tempfile
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv, parquet
 
 from benchmarks.harness import Row, best_time
 from emstep.data.tables import choose_columns, read_table
@@ -14,8 +15,13 @@ from emstep.data.tables import choose_columns, read_table
 def _save(folder, name, n_rows, n_columns=10):
     values = np.random.default_rng(0).normal(size=(n_rows, n_columns)).round(6)
     columns = {f"x{j}": values[:, j].copy() for j in range(n_columns)}
-    duckdb.connect().register("t", columns).execute(f"COPY t TO '{folder}/{name}'")
-    return Path(folder, name), values
+    path = Path(folder, name)
+    if path.suffix == ".parquet":
+        parquet.write_table(pa.table(columns), path)
+    else:
+        with pa.output_stream(path) as stream:
+            csv.write_csv(pa.table(columns), stream)
+    return path, values
 
 
 def _numbers(path):
@@ -25,10 +31,6 @@ def _numbers(path):
 
 def _pandas_frame(path):
     return pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
-
-
-def _duckdb_numbers(path):
-    return np.column_stack(list(duckdb.connect().execute(f"FROM '{path}'").fetchnumpy().values()))
 
 
 def _compare(job, ways, check):
@@ -44,7 +46,6 @@ def _read(folder, name, n_rows):
     ways = {
         "emstep": lambda: _numbers(path),
         "pandas": lambda: np.ascontiguousarray(_pandas_frame(path)),
-        "DuckDB": lambda: _duckdb_numbers(path),
     }
     job = f"Read {n_rows:,} x 10, {name.partition('.')[2]}"
     return _compare(job, ways, lambda found: np.allclose(found, values, rtol=1e-14, atol=0))
@@ -61,14 +62,12 @@ def write():
         path, values = _save(folder, "t.csv", 200_000)
         added = {"cluster": values.argmax(1), "probability": np.random.default_rng(1).random(len(values)).round(10)}
         expected, out = np.column_stack([values, *added.values()]), Path(folder, "out.csv")
-        query = f"COPY (FROM '{path}' POSITIONAL JOIN added) TO '{out}'"
         ways = {
             "emstep": lambda: read_table(path).writer(added)(out),
             "pandas": lambda: pd.read_csv(path).assign(**added).to_csv(out, index=False),
-            "DuckDB": lambda: duckdb.connect().register("added", added).execute(query),
         }
         job = "Read 200,000 x 10, csv, and write it with two more columns"
-        yield _compare(job, ways, lambda _: np.allclose(_duckdb_numbers(out), expected, rtol=1e-14, atol=0))
+        yield _compare(job, ways, lambda _: np.allclose(pd.read_csv(out), expected, rtol=1e-14, atol=0))
 
 
 JOBS = {"read": read, "write": write}

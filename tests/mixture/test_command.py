@@ -200,7 +200,7 @@ def test_awkward_tables_end_in_a_result_or_a_message(folder):
 def test_heavy_libraries_stay_unloaded():
     code = (
         "import sys; from emstep.program import main; main('cluster iris.csv -k 2'.split(), standalone_mode=False);"
-        "heavy = {'sklearn', 'pandas', 'matplotlib', 'scipy.stats', 'rich', 'duckdb'};"
+        "heavy = {'sklearn', 'pandas', 'matplotlib', 'scipy.stats', 'rich', 'pyarrow.compute'};"
         "sys.exit(' '.join(heavy & set(sys.modules)) or 0)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

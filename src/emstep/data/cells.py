@@ -1,14 +1,9 @@
-"""What one cell of a table means: a number, a gap or a word.
-
-Each rule is a pattern or a list of spellings. Python applies them to the rows that it splits itself, and DuckDB to
-the regular blocks of a large file.
-"""
+"""What one cell of a table means: a number, a gap or a word."""
 
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, isfinite, nan
@@ -30,6 +25,8 @@ MISSING_AMONG_NUMBERS = {word.lower() for word in MISSING} | {
     "missing",
     "-",
     "--",
+    "-nan",
+    "-nan(ind)",
     *"\u2013\u2014\u2212",
 }
 
@@ -81,11 +78,6 @@ def split_unit(cell: str) -> tuple[str, Unit | None]:
     return cell, None
 
 
-def quoted(text: str) -> str:
-    """An SQL string literal."""
-    return "'" + text.replace("'", "''") + "'"
-
-
 def plain_text(cell: str) -> str:
     cell = cell.strip(SPACES)
     return cell[1:].strip(SPACES) if cell[:1] == "'" and HAS_APOSTROPHE.match(cell) else cell
@@ -114,11 +106,14 @@ class CellRules:
     unsure: str | None = None  # a cell such as 1.234, if nothing else in the file shows what its point means
 
     @classmethod
-    def of(cls, cells: Iterable[str], decimal: str | None, na: Iterable[str]) -> "CellRules":
+    def of(cls, cells: Sequence[str], decimal: str | None, na: Iterable[str]) -> "CellRules":
         """The rules for a file, from a sample of its cells. 1,5 and 0,125 show a decimal comma; 1,234 shows nothing."""
         na = tuple(word.strip(SPACES).lower() for word in na)
         if decimal is not None:
             return cls(decimal, True, na)
+        joined = " ".join(cells)
+        if "," not in joined and ("." not in joined or _has_only_decimal_points(cells, joined)):
+            return cls(".", False, na)
         sure: Counter[str] = Counter()
         surely_grouped = set()
         either: dict[str, list[str]] = {".": [], ",": []}
@@ -144,24 +139,23 @@ class CellRules:
         return cls(mark, mark in surely_grouped or doubtful > 2, na)
 
     @cached_property
-    def _groupers(self) -> str:
+    def groupers(self) -> str:
         return GROUPERS + (OTHER_MARK[self.decimal] if self.grouped else "")
 
     @cached_property
-    def _numeral(self) -> re.Pattern[str]:
-        return re.compile(numeral_pattern(self.decimal, self._groupers))
+    def numeral(self) -> re.Pattern[str]:
+        return re.compile(numeral_pattern(self.decimal, self.groupers))
 
     @cached_property
     def _to_python(self) -> dict[int, int | None]:
-        return str.maketrans(self.decimal, ".", self._groupers)
+        return str.maketrans(self.decimal, ".", self.groupers)
 
     @cached_property
     def codes(self) -> list[float]:
         """Codes such as -999, which also stand for -999.0."""
-        return [float(word.translate(self._to_python)) for word in self.na if self._numeral.fullmatch(word)]
+        return [float(word.translate(self._to_python)) for word in self.na if self.numeral.fullmatch(word)]
 
     def without_codes(self, values: np.ndarray) -> np.ndarray:
-        """The step after `sql`, which also serves numbers that were never text."""
         return np.where(np.isin(values, self.codes), nan, values) if self.codes else values
 
     def is_missing_label(self, text: str) -> bool:
@@ -172,6 +166,7 @@ class CellRules:
         return f"0123456789{self.decimal}-+eE "
 
     def number(self, cell: str) -> float:
+        """The cell's value, NaN if it is missing, or else `WORD` or `DOUBTFUL`."""
         if not cell.strip(self._plain):  # among these characters, Python's numbers are ours, at a fifth of the cost
             try:
                 value = float(cell.replace(",", "."))
@@ -179,55 +174,27 @@ class CellRules:
             except ValueError:
                 pass
         cell = cell.strip(SPACES)
-        if self._numeral.fullmatch(signed := cell.replace(MINUS, "-")):
+        if self.numeral.fullmatch(signed := cell.replace(MINUS, "-")):
             value = float(signed.translate(self._to_python))
             return nan if value in self.codes else value
         if cell.lower() in MISSING_AMONG_NUMBERS or cell.lower() in self.na:
             return nan
         return DOUBTFUL if is_numeral(cell) else WORD
 
-    def numbers(self, cells: Sequence[str]) -> np.ndarray:
-        if self.decimal == "." and not "".join(cells).strip(self._plain):
-            with suppress(ValueError):
-                return self.without_codes(np.fromiter(map(float, cells), float, len(cells)))
-        distinct = dict.fromkeys(cells)
-        if 2 * len(distinct) > len(cells):
-            return np.fromiter(map(self.number, cells), float, len(cells))
-        return np.fromiter(map({cell: self.number(cell) for cell in distinct}.__getitem__, cells), float, len(cells))
-
-    def sql(self, cell: str) -> str:
-        """`number` as a DuckDB expression. A plain number costs one cast; only other cells meet the patterns."""
-        # DuckDB would read the label 1_2 as 12, and +-1 as -1. A cast that fails is slow, so letters skip it.
-        plain = f"{cell} < ':' AND NOT contains({cell}, '_') AND ({cell} >= '-' OR NOT contains({cell}, '+-'))"
-        cast = cell
-        if self.decimal == ",":
-            plain, cast = f"{plain} AND NOT contains({cell}, '.')", f"replace({cell}, ',', '.')"
-
-        def matches(patterns: Iterable[str]) -> str:
-            pattern = "|".join(patterns).replace("[+-]", f"[+{MINUS}-]")
-            return f"regexp_full_match({cell}, {quoted(f'(?i)[{SPACES}]*(?:{pattern})[{SPACES}]*')})"
-
-        digits = f"regexp_replace({cell}, {quoted(f'[{SPACES}{self._groupers}]')}, '', 'g')"
-        digits = f"replace(replace({digits}, '{MINUS}', '-'), ',', '.')"
-        words = [re.escape(word) for word in self.na if word and not self._numeral.fullmatch(word)]
-        return f"""CASE WHEN {cell} = '' OR {cell} = 'NA' OR {matches(words) if words else "false"} THEN 'nan'::DOUBLE
-            ELSE coalesce(
-                CASE WHEN {plain} THEN TRY_CAST({cast} AS DOUBLE) END,
-                CASE WHEN {matches(map(re.escape, sorted(MISSING_AMONG_NUMBERS)))} THEN 'nan'::DOUBLE
-                     WHEN NOT {matches(numeral.pattern for numeral in NUMERAL.values())} THEN '{WORD}'::DOUBLE
-                     WHEN {matches([self._numeral.pattern])} THEN TRY_CAST({digits} AS DOUBLE) END,
-                '{DOUBTFUL}'::DOUBLE) END"""
-
     def complaint(self, cell: str) -> str:
         """Why a cell is not a usable number, and what to try."""
         shown = repr(shorten(cell))
-        if cell.lower().lstrip("+-") in ("inf", "infinity") or self._numeral.fullmatch(cell):
+        if cell.lower().lstrip("+-") in ("inf", "infinity") or self.numeral.fullmatch(cell):
             return f"{shown} is infinite. Correct it, or pass --na {cell[:40]} to treat it as missing"
         if not is_numeral(cell):
             return f"{shown} is not a number. Correct it, or name it with --na if it means missing"
         if isfinite(CellRules(".", True).number(cell)) and isfinite(CellRules(",", True).number(cell)):
             return f"{shown} may have decimals or thousands. Pass --decimal , or --decimal . to name the decimal mark"
         return f"{shown} does not use the decimal mark {self.decimal!r}. Correct it, or set the mark with --decimal"
+
+
+def _has_only_decimal_points(cells: Sequence[str], joined: str) -> bool:
+    return any(map(SURE_POINT.fullmatch, cells)) and not re.search(r"\.[0-9][0-9][0-9]\.", joined)
 
 
 def shorten(text: str, longest: int = 40) -> str:

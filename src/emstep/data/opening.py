@@ -9,14 +9,19 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from xopen import xopen
-
 from emstep.data.output import PathLike
 from emstep.data.scratch import needing_room, scratch_path
 from emstep.errors import InputError
 
 LARGEST_TEXT = 1 << 28
 COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ", *(b"BZh%d1AY" % level for level in range(1, 10)))
+
+
+def xopen(file: Any, mode: str, **text: Any) -> Any:
+    """Unpacks what is compressed. Imported late, since most runs would pay 10 ms for nothing."""
+    import xopen
+
+    return xopen.xopen(file, mode, threads=0, **text)
 
 
 def source_name(path: PathLike) -> str:
@@ -38,7 +43,7 @@ def reading(path: PathLike) -> Iterator[None]:
 @contextmanager
 def opened_text(path: PathLike) -> Iterator[IO[str]]:
     source: Any = sys.stdin.buffer if path == "-" else path
-    with reading(path), xopen(source, "rt", threads=0, encoding="utf-8-sig", errors="backslashreplace") as file:
+    with reading(path), xopen(source, "rt", encoding="utf-8-sig", errors="backslashreplace") as file:
         yield file
 
 
@@ -56,7 +61,7 @@ def first_bytes(path: PathLike) -> bytes:
     """Unpacked. A pipe is left unread, and a file that cannot be read is left for its reader to explain."""
     with suppress(Exception):
         if os.path.isfile(path):
-            with xopen(path, "rb", threads=0) as file:
+            with xopen(path, "rb") as file:
                 return file.read(4096)
     return b""
 
@@ -72,7 +77,7 @@ class LocalFile:
             with self.path.open("rb") as pipe:
                 self._copy(pipe)
         if self.start().startswith(COMPRESSED):
-            with reading(path), self.path.open("rb") as packed, xopen(packed, "rb", threads=0) as stream:
+            with reading(path), self.path.open("rb") as packed, xopen(packed, "rb") as stream:
                 self._copy(stream)
         self._seen = self._state()
 

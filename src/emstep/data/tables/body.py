@@ -1,14 +1,16 @@
 """Which rows below the header are data. Every row that is not gets a note or an error."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import chain
+from collections.abc import Sequence
 from math import isfinite
+
+import numpy as np
 
 from emstep.data.cells import SPACES, WORD, label_key, shorten
 from emstep.data.names import count_of
-from emstep.data.tables.layout import Layout, Row, filled, has_unit, is_blank, is_hashed, reach
+from emstep.data.tables import arrow
+from emstep.data.tables.grid import Row, Rows
+from emstep.data.tables.layout import Layout, filled, has_unit, is_blank, is_hashed, reach
+from emstep.engine.values import Array
 from emstep.errors import InputError
 
 LONGEST_FOOTER = 20  # rows
@@ -17,65 +19,90 @@ SUMMARIES = {"mean", "average", "median", "sd", "std", "min", "max", "count", "a
 
 
 def excerpt(cells: Sequence[str]) -> str:
-    return repr(shorten(" ".join(cell for cell in cells[:20] if cell.strip())))
+    return repr(shorten(" ".join(filter(None, map(str.strip, cells[:20])))))
 
 
-@dataclass
+def _bare(cells: Sequence[str]) -> list[str]:
+    return [cell.strip(SPACES) for cell in cells[: reach(cells)]]
+
+
 class Body:
-    """Sifts rows one at a time. It holds back the latest, which may turn out to be a footer."""
+    """Picks the data out of batch after batch. Only the few rows that stand out are looked at one by one."""
 
-    layout: Layout
-    source: str
-    unit: str = "line"
-    _held: deque[Row] = field(default_factory=deque)
-    _passed: Sequence[Row] = ()  # the rows just above the held ones, if they were not sifted
-    _blanks: list[range] = field(default_factory=list)  # those at the very end of a file are not worth a note
-    _skipped: dict[str, tuple[int, int]] = field(default_factory=dict)  # the first line and the count, by reason
-    _footer: list[Row] = field(default_factory=list)
+    def __init__(self, layout: Layout, source: str, unit: str = "line") -> None:
+        self.layout, self.source, self.unit = layout, source, unit
+        self._keeps_blanks = "" in layout.rules.na
+        header = layout.header
+        self._named = [j for j in layout.numeric if header and layout.rules.number(header[j]) == WORD]
+        self._skipped: dict[str, tuple[int, int]] = {}  # the first line and the count, by reason
+        self._last_blanks = (0, 0)  # the same for those that no data follow yet, which are not worth a note
+        self._ending: list[tuple[Rows, Array]] = []  # the latest data, which may turn out to be a footer
+        self._footer: list[Row] = []
+        self._misfit: Row | None = None  # the first row of the wrong length: an error, unless it is in the footer
 
-    def sift(self, rows: Iterable[Row], last: bool = False) -> Iterator[Row]:
-        """The rows that are data. Unless these are the `last`, a later call goes on from them."""
-        layout, held = self.layout, self._held
-        for row in rows:
-            line, cells = row
-            if line < layout.first_line:
-                continue
-            if not cells or not cells[0].strip(SPACES) or "#" in cells[0] or cells == layout.header:
-                if self._is_spacer(cells):
-                    follows = self._blanks and self._blanks[-1].stop == line
-                    self._blanks.append(range(self._blanks.pop().start if follows else line, line + 1))
-                    continue
-                if reason := self._reason_to_skip(cells):
-                    self._skip(reason, line, 1)
-                    continue
-            for kept in chain(self._settle_blanks(), [row]) if self._blanks else (row,):
-                held.append(kept)
-                if len(held) > LONGEST_FOOTER:
-                    yield self._fitted(held.popleft())
-        if last:
-            ending = [*self._passed, *held][-LONGEST_FOOTER:]
-            first = len(ending) - len(held)
-            end = max(first, self.footer_start(ending))
-            self._footer = ending[end:]
-            yield from map(self._fitted, ending[first:end])
+    def numbers(self, rows: Rows) -> Array:
+        """(rows, columns of the table), without the empty cells that delimiters at the end of a row add."""
+        return np.ascontiguousarray(rows.grid.columns(range(self.layout.width)).numbers(self.layout.rules))
 
-    def pass_over(self, ending: Sequence[Row], blanks: Sequence[int], last_line: int) -> list[Row]:
-        """Takes note of lines that need no sifting, being data or blank, and returns the data held above them."""
-        above = [self._fitted(row) for row in chain(self._held, self._settle_blanks())]
-        self._held.clear()
-        if len(blanks):
-            self._skip("blank row", blanks[0], len(blanks))
-        self._passed = ending
-        self._blanks = [range(ending[-1].line + 1, last_line + 1)] if ending[-1].line < last_line else []
-        return above
+    def keep(self, rows: Rows, values: Array) -> Array:
+        """The positions of the rows that belong to the table. `last_line` may take back the latest."""
+        is_data, is_spacer = rows.lines >= self.layout.first_line, np.zeros(len(values), bool)
+        odd = np.flatnonzero(is_data & self._stand_out(rows, values))
+        for i, row in zip(odd.tolist(), rows.listed(odd) if len(odd) else (), strict=True):
+            if self._is_spacer(row.cells):
+                is_data[i], is_spacer[i] = False, True
+            elif reason := self._reason_to_skip(row.cells):
+                is_data[i] = False
+                self._skip(reason, row.line, 1)
+            elif not self._misfit and not reach(row.cells) <= self.layout.width <= len(row.cells):
+                self._misfit = row
+        data = np.flatnonzero(is_data)
+        if len(data):
+            self._remember(rows, data[-LONGEST_FOOTER:])
+        if self._keeps_blanks:
+            return np.flatnonzero(is_data | is_spacer)
+        self._count_blanks(rows.lines[is_spacer], rows.lines[data[-1]] if len(data) else None)
+        return data
 
-    def _settle_blanks(self) -> Iterator[Row]:
-        runs, self._blanks = self._blanks, []
-        for lines in runs:
-            if "" in self.layout.rules.na:
-                yield from (Row(line, [""] * self.layout.width) for line in lines)
-            else:
-                self._skip("blank row", lines[0], len(lines))
+    def _stand_out(self, rows: Rows, values: Array) -> Array:
+        """The rows that may be blank, a comment, the header again, or of the wrong length."""
+        grid, first = rows.grid, values[:, 0]
+        odd = np.isnan(first)
+        odd[odd] = np.isnan(values[odd]).all(1)
+        if (first == WORD).any():
+            odd |= arrow.count(grid.column(0), "#") > 0
+        if self._named:
+            odd |= values[:, self._named[0]] == WORD
+        if grid.width > self.layout.width:
+            beyond = arrow.end_bytes(grid.cells[self.layout.width * len(grid) :])[0]
+            odd |= beyond.reshape(-1, len(grid)).any(0)
+        odd[[*rows.uneven]] = True
+        return odd
+
+    def _remember(self, rows: Rows, last: Array) -> None:
+        self._ending.append((rows, last))
+        while sum(len(positions) for _, positions in self._ending[1:]) >= LONGEST_FOOTER:
+            del self._ending[0]
+        oldest, positions = self._ending[0]
+        self._refuse_misfit(oldest.lines[positions[0]] - 1)
+
+    def _count_blanks(self, lines: Array, last_data: int | None) -> None:
+        if last_data is not None:
+            above, lines = lines[lines < last_data], lines[lines > last_data]
+            for line, count in self._last_blanks, (above[0] if len(above) else 0, len(above)):
+                if count:
+                    self._skip("blank row", int(line), count)
+            self._last_blanks = (0, 0)
+        if len(lines):
+            self._last_blanks = (self._last_blanks[0] or int(lines[0]), self._last_blanks[1] + len(lines))
+
+    def last_line(self) -> int:
+        """Where the data end, above any footer and blank rows. To be called after the last batch."""
+        ending = [row for rows, positions in self._ending for row in rows.listed(positions)][-LONGEST_FOOTER:]
+        end = self._footer_start(ending)
+        self._footer, last = ending[end:], ending[end - 1].line if end else 0
+        self._refuse_misfit(last)
+        return last
 
     def _skip(self, reason: str, line: int, count: int) -> None:
         first, before = self._skipped.get(reason, (line, 0))
@@ -85,11 +112,11 @@ class Body:
         # In a single column, "" is how CSV writers mark a missing value.
         if cells == [""] and self.layout.width == 1 and self.unit == "line":
             return False
-        return is_blank(cells) and not ("" in self.layout.rules.na and len(cells) >= self.layout.width)
+        return is_blank(cells) and not (self._keeps_blanks and len(cells) >= self.layout.width)
 
     def _reason_to_skip(self, cells: Sequence[str]) -> str | None:
         layout = self.layout
-        if cells == layout.header and any(layout.rules.number(cells[j]) == WORD for j in layout.numeric):
+        if self._named and _bare(cells) == _bare(layout.header or ()):
             return "repeated header"
         if not is_hashed(cells):
             return None
@@ -98,21 +125,17 @@ class Body:
         remark = cells[0].lstrip()[1:2] in " #" or (0 in layout.numeric and filled(cells) == 1)
         return "comment" if not fits or (remark and (0 in layout.numeric or not has_numbers)) else None
 
-    def _fitted(self, row: Row) -> Row:
-        line, cells = row
-        width = self.layout.width
-        if len(cells) == width:
-            return row
-        if len(cells) < width or reach(cells) > width:
+    def _refuse_misfit(self, last_line: int) -> None:
+        if self._misfit and self._misfit.line <= last_line:
+            (line, cells), width = self._misfit, self.layout.width
             found = count_of(len(cells) if len(cells) < width else reach(cells), "field")
             raise InputError(
                 f"{self.source}, {self.unit} {line}: {found} where the "
                 f"{'header has' if self.layout.header else 'other rows have'} {width}: {excerpt(cells)}. "
                 "Correct the row, or set --delimiter or --skip"
             )
-        return Row(line, cells[:width])
 
-    def footer_start(self, last: Sequence[Row]) -> int:
+    def _footer_start(self, last: Sequence[Row]) -> int:
         """Where the totals and remarks begin among the last rows of a table."""
         start = len(last)
         for i in reversed(range(1, len(last))):
@@ -151,7 +174,7 @@ class Body:
         ]
         if units := self.layout.units:
             notes.append(f"skipped the units at {self.unit} {units.line}: {excerpt(units.cells)}")
-        for reason, (line, count) in self._skipped.items():
+        for reason, (line, count) in sorted(self._skipped.items(), key=lambda entry: entry[1]):
             advice = " (--na '' keeps them as missing observations)" if reason == "blank row" else ""
             first = "at" if count == 1 else "the first at"
             notes.append(f"skipped {count_of(count, reason)}, {first} {self.unit} {line}{advice}")

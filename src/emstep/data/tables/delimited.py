@@ -1,207 +1,137 @@
-"""Reading delimited text. DuckDB parses the regular blocks of a large file in parallel; the rest goes row by row."""
+"""Reading delimited text of any size, a batch of lines at a time."""
 
 import codecs
-import glob
-import io
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from itertools import chain, islice, pairwise
-from pathlib import Path
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import chain, islice
+from typing import TextIO, TypeVar
 
 import numpy as np
 
-from emstep.data.cells import SPACES, CellRules, quoted
+from emstep.data.cells import CellRules
 from emstep.data.opening import LocalFile
-from emstep.data.scratch import needing_room, scratch_path
-from emstep.data.tables import store
-from emstep.data.tables.body import LONGEST_FOOTER, Body
-from emstep.data.tables.database import fetch_numbers
-from emstep.data.tables.dialect import LONGEST_LINE, choose_delimiter, split_rows, text_lines
-from emstep.data.tables.layout import Layout, Row, find_layout
+from emstep.data.scratch import fits_in_memory
+from emstep.data.tables.body import Body
+from emstep.data.tables.dialect import choose_delimiter
+from emstep.data.tables.grid import Row, Rows
+from emstep.data.tables.layout import find_layout, usual_length
 from emstep.data.tables.options import TableOptions
-from emstep.data.tables.sheet import HEAD_ROWS, LONGEST_HEAD, Sheet, SheetBuilder, take_head
-from emstep.data.tables.store import MOST_THREADS, batch_length, cut
-from emstep.engine.values import Array
-from emstep.engine.workers import Workers
+from emstep.data.tables.sheet import HEAD_BYTES, HEAD_ROWS, LONGEST_HEAD, Sheet, collect
+from emstep.data.tables.splitting import Split, split
+from emstep.data.tables.store import batch_length, map_ahead
 from emstep.errors import InputError
 
-SMALL_FILE = 1 << 18  # bytes; below this, starting DuckDB's CSV reader costs more than it saves
-WIDE_FILE = 1000  # columns; and above this
-NEWLINE, RETURN = b"\n\r"
+LONGEST_LINE = 1 << 24
+FEWEST_HEAD_ROWS = 8  # however wide they are
+
+Extra = TypeVar("Extra")
 
 
 def read_text(file: LocalFile, options: TableOptions) -> Sheet:
-    source, skip = file.source, options.skip or 0
     marked = file.start().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding = codecs.lookup(options.encoding or ("utf-16" if marked else "utf-8")).name
-    try:
-        with file.path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="") as text:
-            lines = islice(text_lines(text, source), skip, None)
-            first = _first_lines(lines)
-            delimiter = options.delimiter or choose_delimiter(first, options, source)
-            rows = split_rows(chain(first, lines), delimiter, source, skip + 1)
-            head = take_head(rows, source)
-            rules = CellRules.of((cell for row in head for cell in row.cells), options.decimal, options.na)
-            if delimiter == ";" and rules.unsure:
-                raise InputError(
-                    f"{source}: the point in {rules.unsure!r} may mark decimals or thousands. "
-                    "Pass --decimal . or --decimal , to name the decimal mark"
-                )
-            layout = find_layout(head, options, source, rules)
-            builder = SheetBuilder(Body(layout, source))
-            large = encoding == "utf-8" and file.path.stat().st_size > SMALL_FILE and layout.width <= WIDE_FILE
-            start = next((row.line for row in head if row.line >= layout.first_line), None)  # a header may span lines
-            if not (large and start and (spans := _cut_at_lines(file.path, start, layout.width))):
-                return builder.finish(chain(head, rows))
-            _Blocks(file, delimiter, layout).read(spans, start, builder)
-            return builder.finish()
-    except UnicodeError as error:
+    text = _Text(file, codecs.lookup(options.encoding or ("utf-16" if marked else "utf-8")).name)
+    source, first_line = file.source, (options.skip or 0) + 1
+    lines = text.head(first_line)
+    sample = text.checked("".join(lines))
+
+    @cache
+    def split_head(delimiter: str) -> tuple[list[Row], bool]:
+        middle = lines[len(lines) // 2] if lines else ""
+        found = split(sample, delimiter, max(1, len(middle.split(None if delimiter == " " else delimiter))))
+        return replace(found.rows, lines=found.rows.lines + first_line).listed(), bool(found.unfinished)
+
+    delimiter = options.delimiter or choose_delimiter(lines, lambda mark: split_head(mark)[0], options, source)
+    head, unfinished = split_head(delimiter)
+    if unfinished and len(head) < FEWEST_HEAD_ROWS:
+        raise text.open_quote(first_line + sum(1 + "".join(row.cells).count("\n") for row in head))
+    rules = CellRules.of(list(chain.from_iterable(row.cells for row in head)), options.decimal, options.na)
+    if delimiter == ";" and rules.unsure:
         raise InputError(
-            f"{source} is not {encoding.upper()} text. Name its encoding with --encoding (Excel on Windows uses cp1252)"
-        ) from error
+            f"{source}: the point in {rules.unsure!r} may mark decimals or thousands. "
+            "Pass --decimal . or --decimal , to name the decimal mark"
+        )
+    layout = find_layout(head, options, source, rules)
+    body = Body(layout, source)
+    width = max(layout.width, usual_length([row.cells for row in head]))
+    line_length = len(sample) / len(lines)
+    start = max(row.line for row in head if row.line <= layout.first_line)  # a header may span lines
+    batches = partial(text.batches, start, int(line_length * batch_length(width, line_length)), delimiter, width)
+    if fits_in_memory((2 * file.path.stat().st_size,), np.uint8):
+        held = list(batches(body.numbers))
+        kept = [rows for rows, _ in held]
+        return collect(body, held, lambda: kept)
+    return collect(body, batches(body.numbers), lambda: (rows for rows, _ in batches(lambda _: None)))
 
 
-def _first_lines(lines: Iterator[str]) -> list[str]:
-    first, count, size = [], 0, 0
-    for line in islice(lines, LONGEST_HEAD):
-        first.append(line)
-        if line.strip()[:1] not in "#":
-            count, size = count + 1, size + len(line)
-        if count >= HEAD_ROWS or (count >= 8 and size >= SMALL_FILE):
-            break
-    return first
-
-
-def _rows_sql(path: Path, delimiter: str, layout: Layout) -> str:
-    """The rows of a regular block. Nothing is sniffed, and a row that `Body` might not keep as it is ends the query."""
-    names = [f"c{j}" for j in range(layout.width)]
-    cells, spaces = f"[{', '.join(names)}]", quoted(SPACES)
-    opening = f"trim(c0, {spaces})"
-    # Most first cells open with a letter or a digit, and cost two comparisons.
-    irregular = f"""CASE WHEN c0 > '$' AND c0 < '~' THEN false
-        ELSE {opening}[1] = '#' OR trim(concat({", ".join(names)}), {spaces}) = '' END"""
-    if layout.header:
-        irregular += f" OR (c0 = {quoted(layout.header[0])} AND ltrim({names[-1]}) = {quoted(layout.header[-1])})"
-    if delimiter == " ":
-        irregular += "".join(f" OR {name} = ''" for name in names)
-    return f"""SELECT {cells} AS cells FROM read_csv(
-        {quoted(glob.escape(str(path)))}, columns = {{{", ".join(f"{name}: 'VARCHAR'" for name in names)}}},
-        delim = {quoted(delimiter)}, header = false, auto_detect = false,
-        quote = '"', escape = '"', force_not_null = [{", ".join(map(quoted, names))}],
-        compression = 'none', hive_partitioning = false
-        ) WHERE CASE WHEN {irregular} THEN error('irregular row') ELSE true END"""
-
-
-def _cut_at_lines(path: Path, first_line: int, width: int) -> list[range]:
-    """The bytes below the header, in blocks of whole lines; none if a line has no end in sight."""
-    with path.open(encoding="latin-1", newline="") as text:  # one character for each byte
-        cuts = [sum(map(len, islice(text, first_line - 1)))]
-        sample = text.read(1 << 16)
-    line_length = len(sample) / max(1, sum(map(bool, sample.splitlines())))
-    step = min(store.BATCH_BYTES, int(line_length * batch_length(width)))
-    size = path.stat().st_size
-    with path.open("rb") as stream:
-        while cuts[-1] < size:
-            stream.seek(cuts[-1] + step)
-            if len(stream.readline(LONGEST_LINE)) == LONGEST_LINE:
-                return []
-            cuts.append(min(size, stream.tell()))
-    return [range(start, stop) for start, stop in pairwise(cuts)]
-
-
-class _Parsed(NamedTuple):
-    """A regular block. Its lines count from 0."""
-
-    values: Array
-    is_blank: Array
-    ending: list[Row]
-
-
-class _Blocks:
-    def __init__(self, file: LocalFile, delimiter: str, layout: Layout) -> None:
-        self.file, self.delimiter, self.layout = file, delimiter, layout
-
-    def read(self, spans: list[range], line: int, builder: SheetBuilder) -> None:
-        body = builder.body
-        with Workers(MOST_THREADS) as workers:
-            waves = (spans[some] for some in cut(len(spans), 2 * workers.n_threads))
-            parse = partial(self._parse, builder)
-            blocks = (block for wave in waves for block in zip(wave, workers.map(parse, wave), strict=True))
-
-            def rows_from(span: range | None) -> Iterator[Row]:
-                """To the end of a block, or of a later one if a quote is open there."""
-                inside_row = False
-
-                def lines() -> Iterator[str]:
-                    nonlocal span, line, inside_row
-                    while span:
-                        text = io.TextIOWrapper(io.BytesIO(self._bytes(span)), "utf-8", newline="")
-                        for each in text_lines(text, self.file.source):
-                            line, inside_row = line + 1, True
-                            yield each
-                        span = next(blocks, (None,))[0] if inside_row else None
-
-                for row in split_rows(lines(), self.delimiter, self.file.source, line):
-                    inside_row = False
-                    yield row
-
-            for span, parsed in blocks:
-                if parsed is None:
-                    builder.add_rows(body.sift(rows_from(span)))
-                    continue
-                ending = [Row(line + row.line, row.cells) for row in parsed.ending]
-                blanks = line + np.flatnonzero(parsed.is_blank[: parsed.ending[-1].line])
-                builder.add_rows(body.pass_over(ending, blanks.tolist(), line + len(parsed.is_blank) - 1))
-                builder.add_batch(parsed.values, line + np.flatnonzero(~parsed.is_blank), partial(self._open, span))
-                line += len(parsed.is_blank)
-
-    def _bytes(self, span: range) -> bytes:
-        self.file.check_unchanged()
-        with self.file.path.open("rb") as stream:
-            stream.seek(span.start)
-            block = stream.read(len(span))
-        return block if span.start else block.removeprefix(codecs.BOM_UTF8)
-
-    def _open(self, span: range, _cursor: Any) -> Any:
-        return self._as_file(self._bytes(span))
+@dataclass(frozen=True)
+class _Text:
+    file: LocalFile
+    encoding: str
 
     @contextmanager
-    def _as_file(self, block: bytes) -> Iterator[str]:
-        with scratch_path() as path:  # DuckDB reads only whole files
-            with needing_room():
-                path.write_bytes(block)
-            yield _rows_sql(path, self.delimiter, self.layout)
-
-    def _parse(self, builder: SheetBuilder, span: range) -> _Parsed | None:
-        """None unless every line is empty or data, and the last ones could not be a footer."""
-        import duckdb
-
-        layout, block = self.layout, self._bytes(span)
-        if b"\0" in block or block.startswith(codecs.BOM_UTF8):
-            return None
-        codes = np.frombuffer(block if block.endswith(b"\n") else block + b"\n", np.uint8)
-        ends = np.flatnonzero(codes == NEWLINE)
-        returns = codes[ends - 1] == RETURN
-        if b"\r" in block and np.count_nonzero(codes == RETURN) > returns.sum():
-            return None
-        starts = np.append(0, ends[:-1] + 1)
-        is_blank = ends - starts == returns
-        last = np.flatnonzero(~is_blank)[-LONGEST_FOOTER:].tolist()
-        if len(last) < LONGEST_FOOTER or ("" in layout.rules.na and is_blank.any()):
-            return None
+    def _opened(self, first_line: int) -> Iterator[TextIO]:
+        self.file.check_unchanged()
         try:
-            rows = split_rows((block[starts[i] : ends[i] + 1].decode() for i in last), self.delimiter, "")
-            ending = [Row(line, row.cells) for line, row in zip(last, rows, strict=True)]
-            if builder.body.footer_start(ending) < len(ending):
-                return None
-        except ValueError:  # these lines are no rows; reading the block row by row says why
-            return None
-        with builder.database.cursor() as cursor, self._as_file(block) as query:
-            try:
-                values = fetch_numbers(cursor, query, layout.width, layout.rules)
-            except duckdb.InvalidInputException:
-                return None
-        # Fewer rows than lines show a line break inside quotes.
-        return _Parsed(values, is_blank, ending) if len(values) + is_blank.sum() == len(is_blank) else None
+            with self.file.path.open(encoding=self.encoding) as stream:
+                deque(islice(self._lines(stream), first_line - 1), 0)
+                yield stream
+        except UnicodeError as error:
+            raise InputError(
+                f"{self.file.source} is not {self.encoding.upper()} text. "
+                "Name its encoding with --encoding (Excel on Windows uses cp1252)"
+            ) from error
+
+    def _lines(self, stream: TextIO) -> Iterator[str]:
+        while line := stream.readline(LONGEST_LINE):
+            if len(line) == LONGEST_LINE:
+                raise InputError(f"{self.file.source} has a line over the limit of 16 MiB")
+            yield line
+
+    def checked(self, text: str) -> str:
+        """Whole lines without byte-order marks, of which joined files have several."""
+        if "\0" in text:
+            raise InputError(f"{self.file.source} is not a text table. If it is UTF-16, pass --encoding utf-16-le")
+        text = text.replace("\ufeff", "")
+        return text if text.endswith("\n") else text + "\n"
+
+    def open_quote(self, line: int) -> InputError:
+        return InputError(f"{self.file.source}, line {line}: a quote opens here and never closes")
+
+    def head(self, first_line: int) -> list[str]:
+        """The lines that settle the layout. Blank ones and comments do not count, nor do those inside quotes."""
+        lines, count, size, quotes = [], 0, 0, 0
+        with self._opened(first_line) as stream:
+            for line in islice(self._lines(stream), LONGEST_HEAD):
+                lines.append(line.removeprefix("\ufeff"))
+                if line.lstrip(" \t\n,;|")[:1] not in "#":
+                    count, size, quotes = count + 1, size + len(line), quotes + line.count('"')
+                    is_enough = count >= HEAD_ROWS or (count >= FEWEST_HEAD_ROWS and size >= HEAD_BYTES)
+                    if is_enough and (quotes % 2 == 0 or size >= 2 * HEAD_BYTES):
+                        break
+        return lines
+
+    def batches(
+        self, line: int, size: int, delimiter: str, width: int, convert: Callable[[Rows], Extra]
+    ) -> Iterator[tuple[Rows, Extra]]:
+        """The rows from `line` on, about `size` characters at a time, each batch with `convert` of it."""
+
+        def parse(text: str) -> tuple[str, Split, Extra]:
+            found = split(text, delimiter, width)
+            return text, found, convert(found.rows)
+
+        unfinished = ""
+        with self._opened(line) as stream:
+            pieces = iter(lambda: stream.read(size) + next(self._lines(stream), ""), "")
+            for text, found, extra in map_ahead(parse, map(self.checked, pieces)):
+                if unfinished:  # this piece starts inside quotes, which its thread could not know
+                    _, found, extra = parse(unfinished + text)
+                if found.n_lines:
+                    yield replace(found.rows, lines=found.rows.lines + line), extra
+                line, unfinished = line + found.n_lines, found.unfinished
+                if len(unfinished) > LONGEST_LINE:
+                    break
+        if unfinished:
+            raise self.open_quote(line)

@@ -1,86 +1,57 @@
-"""Delimited text as rows of cells, with the line on which each row starts."""
+"""Which delimiter a text file has."""
 
-import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from typing import TextIO
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from emstep.data.cells import MISSING_AMONG_NUMBERS, is_numeral, split_unit
-from emstep.data.tables.layout import Row, is_blank, is_hashed, usual_length
+from emstep.data.tables.grid import Row
+from emstep.data.tables.layout import is_blank, is_plain, usual_length
 from emstep.data.tables.options import TableOptions
 from emstep.errors import InputError
 
-LONGEST_LINE = 1 << 24
 COMMA_NUMBER = re.compile(r"[+-]?[0-9][0-9.]*,([0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
-def text_lines(file: TextIO, source: str) -> Iterator[str]:
-    while line := file.readline(LONGEST_LINE):
-        if len(line) == LONGEST_LINE:
-            raise InputError(f"{source} has a line over the limit of 16 MiB")
-        if "\0" in line:
-            raise InputError(f"{source} is not a text table. If it is UTF-16, pass --encoding utf-16-le")
-        yield line
+def choose_delimiter(
+    lines: Sequence[str], rows_with: Callable[[str], list[Row]], options: TableOptions, source: str
+) -> str:
+    """The delimiter that gives most of the first `lines` one length. `rows_with` splits them at a delimiter.
 
-
-def split_rows(lines: Iterable[str], delimiter: str, source: str, first_line: int = 1) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-    ended, latest = False, ""
-
-    def feed() -> Iterator[str]:
-        nonlocal ended, latest
-        for latest in lines:
-            yield latest.replace("\t", " ").strip() + "\n" if delimiter == " " else latest
-        ended = True
-
-    reader = csv.reader(feed(), delimiter=delimiter, skipinitialspace=True)
-    line = first_line
-    try:
-        for cells in reader:
-            if ended:  # the reader asks past the last line only from inside quotes
-                raise csv.Error("a quote opens here and never closes")
-            yield Row(line, cells if len(cells) != 1 or latest.strip() else [])
-            line = first_line + reader.line_num
-    except csv.Error as error:
-        raise InputError(f"{source}, line {line}: {error}") from error
-
-
-def choose_delimiter(lines: Sequence[str], options: TableOptions, source: str) -> str:
-    """The delimiter that gives most rows one length.
-
-    DuckDB's sniffer cannot serve: it splits decimal commas, knows no spaces, and takes one ragged row for the table.
+    Libraries' sniffers split decimal commas, know no runs of spaces, or take one ragged row for the table.
     """
-    splits = {delimiter: _split(lines, delimiter) for delimiter in "\t;,| "}
-    shares = {delimiter: _share_of_one_length(rows) for delimiter, rows in splits.items()}
-    best = max("\t;,|", key=shares.__getitem__)
-    lower = splits[" "][len(splits[" "]) // 2 :]
+
+    @cache
+    def split(delimiter: str) -> list[list[str]]:
+        rows = [row.cells for row in rows_with(delimiter)]
+        return list(filter(is_plain, rows)) or [cells for cells in rows if not is_blank(cells)]
+
+    text = "".join(lines)
+    shares = {mark: _share_of_one_length(split(mark)) if mark in text else 0.0 for mark in "\t;,|"}
+    best = max(shares, key=shares.__getitem__)
+    if shares[best] > 0.5 and (best != "," or not (" " in text or "\t" in text)):
+        return ";" if best == "," and _is_one_column(split(","), lines, options, source) else best
+    spaced = split(" ")
+    by_spaces, lower = _share_of_one_length(spaced), spaced[len(spaced) // 2 :]
     numerals = [
         is_numeral(cell) for cells in lower[:20] for cell in cells[:100] if cell.lower() not in MISSING_AMONG_NUMBERS
     ]
-    if best == "," and shares[" "] >= max(shares[","], 0.5) and all(numerals) and _no_loose_commas(lower):
+    if best == "," and by_spaces >= max(shares[","], 0.5) and all(numerals) and _no_loose_commas(lower):
         return " "
-    ends_evenly = len({len(cells) for cells in splits[best][-3:]} | {usual_length(splits[best])}) == 1
-    if shares[best] > 0.5 or (shares[best] > 0 and (ends_evenly or shares[best] >= shares[" "])):
-        return ";" if best == "," and _is_one_column(splits[","], lines, options, source) else best
-    if lower and len(splits[" "][0]) == 1 and _are_single_numbers(lines[1:]):  # under a header of one word
-        return ";" if "," in "".join(lines) else ","
-    if shares[" "] == 1 or (shares[" "] >= 0.5 and (any(numerals) or len(lower[-1]) > 2)):
+    ends_evenly = len({len(cells) for cells in split(best)[-3:]} | {usual_length(split(best))}) == 1
+    if shares[best] > 0.5 or (shares[best] > 0 and (ends_evenly or shares[best] >= by_spaces)):
+        return ";" if best == "," and _is_one_column(split(","), lines, options, source) else best
+    if lower and len(spaced[0]) == 1 and _are_single_numbers(lines[1:]):  # under a header of one word
+        return ";" if "," in text else ","
+    if by_spaces == 1 or (by_spaces >= 0.5 and (any(numerals) or len(lower[-1]) > 2)):
         return " "
     return ";" if any(COMMA_NUMBER.fullmatch(line.strip()) for line in lines) else ","
-
-
-def _split(lines: Sequence[str], delimiter: str) -> list[list[str]]:
-    rows: list[list[str]] = []
-    with suppress(InputError):  # the sample may end inside quotes
-        rows.extend(cells for _, cells in split_rows(lines, delimiter, "") if not is_blank(cells))
-    return [cells for cells in rows if not is_hashed(cells)] or rows
 
 
 def _share_of_one_length(rows: Sequence[Sequence[str]]) -> float:
     """The share of rows that have the usual length, or 0 if that is one cell."""
     usual = usual_length(rows)
-    return sum(len(cells) == usual for cells in rows) / len(rows) if usual > 1 else 0.0
+    return list(map(len, rows)).count(usual) / len(rows) if usual > 1 else 0.0
 
 
 def _are_single_numbers(lines: Sequence[str]) -> bool:
@@ -96,7 +67,13 @@ def _no_loose_commas(rows: Sequence[Sequence[str]]) -> bool:
 
 def _is_one_column(rows: Sequence[Sequence[str]], raw: Sequence[str], options: TableOptions, source: str) -> bool:
     """Whether the commas of rows such as 3,25 lie inside numbers."""
-    lines = [split_unit(",".join(cells).strip())[0] for cells in rows]
+
+    def joined(cells: Sequence[str]) -> str:
+        return split_unit(",".join(cell.strip() for cell in cells))[0]
+
+    if not any(is_numeral(joined(cells)) for cells in rows[:: -1 - len(rows) // 10]):
+        return False
+    lines = list(map(joined, rows))
     start = next((i for i, line in enumerate(lines) if is_numeral(line)), len(lines))
     body = [line for line in lines[start:] if line.lower() not in MISSING_AMONG_NUMBERS]
     if not body or sum(map(is_numeral, body)) < 0.9 * len(body) or (start and len(rows[start - 1]) > 1):

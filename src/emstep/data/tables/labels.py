@@ -1,16 +1,18 @@
 """Columns of text as their distinct cells and a code for each row."""
 
+from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from emstep.data.scratch import row_slices, scratch_array
-from emstep.data.tables.store import Store, each_batch
+from emstep.data.tables import arrow
+from emstep.data.tables.store import Store
 from emstep.engine.values import Array
 
 MOST_LABELS = 100_000  # a column with more is free text, unless it is asked for by name
-COLUMN_BLOCKS = 16
+COLUMN_BLOCKS = 16  # passes over a table for all of its text; fewer would hold more of it at once
 
 
 class Coded(NamedTuple):
@@ -39,11 +41,14 @@ class Coder:
         self._repeating: dict[int, Coded] = {}
         self._latest: dict[int, Coded] = {}  # of the other columns, whose cells take room
 
+    @cached_property
+    def _repeats(self) -> list[bool]:
+        return [2 * len(set(cells)) <= len(cells) for cells in self._store.top]
+
     def column(self, j: int, most: float = inf) -> Coded:
         if found := self._repeating.get(j) or self._latest.get(j):
             return found
-        top, width = self._store.top, self._store.values.shape[1]
-        repeats = [2 * len(set(cells)) <= len(top) for cells in zip(*top, strict=True)]
+        width, repeats = self._store.values.shape[1], self._repeats
         if repeats[j]:
             kept, group = self._repeating, [i for i in range(width) if repeats[i] and i not in self._repeating]
         else:
@@ -65,9 +70,9 @@ class Coder:
         index: dict[str, int] = {}
         numbers: list[float] = []
         codes = scratch_array((len(group) * len(store.values),), np.int32).reshape(len(group), -1)
-
-        def merge(batch: tuple[slice, tuple[list[str], Array]]) -> None:
-            rows, (cells, own) = batch
+        for rows, grid in store.batches(group):
+            distinct, own = arrow.distinct(grid.cells)
+            cells, own = distinct.to_pylist(), own.reshape(len(group), -1).T
             shared = np.array([index.setdefault(cell, len(index)) for cell in cells], np.int32)
             if len(index) > most:
                 raise TooManyLabels
@@ -76,7 +81,5 @@ class Coder:
                 values[own] = store.values[rows][:, group]
                 numbers.extend(values[shared >= len(numbers)].tolist())
             codes[:, rows] = shared[own.T]
-
-        each_batch(store.batches, lambda batch: (batch.rows, batch.coded(group)), merge)
         cells, values = list(index), np.array(numbers)
         return {j: Coded(cells, values, own) for j, own in zip(group, codes, strict=True)}

@@ -6,18 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from math import isfinite, isnan
-from typing import NamedTuple
+
+import numpy as np
 
 from emstep.data.cells import MISSING, SPACES, WORD, CellRules, is_numeral, label_key, plain_text, shorten, split_unit
+from emstep.data.tables.grid import Grid, Row
 from emstep.data.tables.options import TableOptions
 from emstep.errors import InputError
 
 LONGEST_TITLE = 100  # rows
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
 
 
 @dataclass(frozen=True)
@@ -66,11 +63,17 @@ def is_hashed(cells: Sequence[str]) -> bool:
     return first[:1] == "#" and first not in MISSING and not (first.isupper() and first[-1] in "!?")
 
 
+def is_plain(cells: Sequence[str]) -> bool:
+    """Neither blank nor perhaps a comment. The first character of most rows shows it."""
+    return bool(cells) and ("#" < cells[0][:1] < "~" or not (is_blank(cells) or is_hashed(cells)))
+
+
 def find_layout(head: Sequence[Row], options: TableOptions, source: str, rules: CellRules) -> Layout:
-    rows = [row for row in head if not is_blank(row.cells)]
+    plain = [row for row in head if is_plain(row.cells)]
+    rows = plain if len(plain) == len(head) else [row for row in head if not is_blank(row.cells)]
     if not rows:
         raise InputError(f"{source} is empty" + (f" after --skip {options.skip}" if options.skip else ""))
-    plain = [row for row in rows if not is_hashed(row.cells)] or rows
+    plain = plain or rows
     top = _Top(plain, rules)
     start = top.first_row() if options.skip is None else 0
     if (hashed := top.hashed_header(rows, start, options)) is not None:
@@ -93,7 +96,7 @@ def find_layout(head: Sequence[Row], options: TableOptions, source: str, rules: 
             )
         first_line = titles[-1].line + 1 if titles else head[0].line if "" in rules.na else first.line
         return Layout(None, top.width, first_line, titles, top.numeric, rules, guessed=options.header is None)
-    header = list(first.cells)
+    header = [cell.lstrip(" ") for cell in first.cells]
     if short := len(header) == top.width - 1 and _has_row_names([cells for cells in body if len(cells) >= top.width]):
         header.insert(0, "")
     header = header[: max(reach(header), top.width)]
@@ -122,12 +125,18 @@ class _Top:
 
     def __init__(self, rows: Sequence[Row], rules: CellRules) -> None:
         self.rows, self.rules = rows, rules
-        lower = range(len(rows) // 2, len(rows))  # below any title
         self.length = usual_length([row.cells for row in rows])
-        self.width = max(reach(row.cells) for row in rows if len(row.cells) == self.length)
-        self.values = [self.read(row.cells) for row in rows]
-        columns = zip(*(self.values[i] for i in lower), strict=True)
-        self.numeric = [j for j, column in enumerate(columns) if _mostly_numbers(column)]
+        self.width = 0
+        for row in rows:
+            if len(row.cells) == self.length > self.width:
+                self.width = max(self.width, reach(row.cells))
+        lower = rows[len(rows) // 2 :]  # below any title
+        values = Grid.of([row.cells for row in lower], self.width).numbers(rules)
+        words = (values == WORD).sum(0)
+        self.numeric = np.flatnonzero((~np.isnan(values)).sum(0) - words >= np.maximum(words, 1)).tolist()
+
+    def values(self, i: int) -> list[float]:
+        return self.read(self.rows[i].cells)
 
     def read(self, cells: Sequence[str]) -> list[float]:
         return list(map(self.rules.number, [*cells, *[""] * (self.width - len(cells))][: self.width]))
@@ -146,7 +155,7 @@ class _Top:
         for i in range(start + 1, min(len(self.rows) - 1, LONGEST_TITLE)):
             if self._is_data(i - 1) or (not self.numeric and i > start + 1):
                 break
-            words, numbers = self.words_and_numbers(self.values[i])
+            words, numbers = self.words_and_numbers(self.values(i))
             if self._outranks(i, start) and (words and not numbers if self.numeric else self._heads_labels(i, start)):
                 start = i
         return start
@@ -166,7 +175,7 @@ class _Top:
         cells = self.rows[i].cells
         count = filled(cells)
         if self.width == 1:
-            return (reach(cells) > 1 and WORD in self.values[i]) or cells[0].startswith(("sep=", "```"))
+            return (reach(cells) > 1 and WORD in self.values(i)) or cells[0].startswith(("sep=", "```"))
         if all(self.rules.number(cell) != WORD for cell in cells):
             return False
         if self.width == 2 and count == 1:  # a title, or the header of row names and one column
@@ -174,11 +183,11 @@ class _Top:
             counted = all(row[0].strip() == str(number) for number, row in enumerate(below, 1))
             return reach(cells) == 1 and not (len(cells) == 1 and counted)
         if len(cells) < self.width - 1:
-            return not self._is_data(i) or not self.words_and_numbers(self.values[i])[1]
+            return not self._is_data(i) or not self.words_and_numbers(self.values(i))[1]
         return count == 1 or (2 * count <= self.width and reach(cells) < self.width - 1 and not self._is_data(i))
 
     def _is_data(self, i: int) -> bool:
-        words, numbers = self.words_and_numbers(self.values[i])
+        words, numbers = self.words_and_numbers(self.values(i))
         return len(self.rows[i].cells) >= self.width and not words and 2 * numbers > len(self.numeric)
 
     def _outranks(self, i: int, start: int) -> bool:
@@ -196,13 +205,14 @@ class _Top:
         """A row such as `cm, kg, -` between the header and the data."""
         if (
             i + 1 >= len(self.rows)
-            or self.words_and_numbers(self.values[i])[1]
+            or self.words_and_numbers(self.values(i))[1]
             or reach(self.rows[i].cells) > self.width
         ):
             return None
         cells = self.rows[i].cells
         units = {j: cells[j].strip(SPACES) for j in self.numeric if j < len(cells) and cells[j].strip(SPACES)}
-        if not units or any(self.values[i][j] != WORD and unit.strip("-") for j, unit in units.items()):
+        values = self.values(i)
+        if not units or any(values[j] != WORD and unit.strip("-") for j, unit in units.items()):
             return None
         # A spelling that comes again further down marks missing values.
         if any(
@@ -229,12 +239,12 @@ class _Top:
         if reach(cells) != self.width or self.words_and_numbers(self.read(cells))[1]:
             return None
         if self.numeric:
-            return None if self.words_and_numbers(self.values[start])[0] else Row(line, cells)
+            return None if self.words_and_numbers(self.values(start))[0] else Row(line, cells)
         return Row(line, cells) if self.width > 1 and first[1:2].strip() else None
 
     def is_header(self, start: int, source: str) -> bool:
         cells = self.rows[start].cells
-        values = self.values[start]
+        values = self.values(start)
         if start + 1 == len(self.rows):
             return WORD in values
         words, numbers = self.words_and_numbers(values)
@@ -255,7 +265,8 @@ class _Top:
     def _numbers_are_names(self, start: int, shown: dict[int, float], source: str) -> bool:
         """Whether rising numbers in a first row are years, wavelengths or pandas' 0, 1, 2 rather than data."""
         cells = self.rows[start].cells
-        columns = {j: [row[j] for row in self.values[start + 1 :] if isfinite(row[j])] for j in shown}
+        below = Grid.of([row.cells for row in self.rows[start + 1 :]], self.width).numbers(self.rules)
+        columns = {j: below[np.isfinite(below[:, j]), j].tolist() for j in shown}
         enough = min(map(len, columns.values())) >= 5
         bare = all(cells[j].strip().isdigit() for j in shown)
         fractions = enough and bare and all(20 * sum(map(float.is_integer, c)) < len(c) for c in columns.values())
@@ -273,7 +284,7 @@ class _Top:
                 {b - a for a, b in pairwise(row)} == steps for row in islice(zip(*columns.values(), strict=False), 3)
             )
         )
-        labelled = len(shown) < self.width and (WORD in self.values[start] or not cells[0].strip())
+        labelled = len(shown) < self.width and (WORD in self.values(start) or not cells[0].strip())
         years = (
             numbers[0] >= 1800
             and numbers[-1] <= 2100
@@ -299,8 +310,3 @@ class _Top:
         below = [row.cells for row in self.rows[start + 1 :] if len(row.cells) >= len(first)]
         again = [any(label_key(cells[j]) == key for cells in below) for j, key in enumerate(first) if key]
         return 2 * sum(again) > len(again)
-
-
-def _mostly_numbers(column: Sequence[float]) -> bool:
-    words = column.count(WORD)
-    return sum(not isnan(value) for value in column) - words >= max(words, 1)

@@ -6,11 +6,10 @@ from typing import Any
 from emstep.data.opening import LocalFile, source_name
 from emstep.data.output import PathLike
 from emstep.data.tables.delimited import read_text
-from emstep.data.tables.memory import read_memory
-from emstep.data.tables.npy import read_array
+from emstep.data.tables.grid import TooWide
 from emstep.data.tables.options import TableOptions
-from emstep.data.tables.parquet import read_parquet
 from emstep.data.tables.table import Table
+from emstep.data.tables.typed import read_array, read_memory, read_parquet
 from emstep.data.tables.workbook import read_workbook
 from emstep.errors import InputError
 
@@ -32,6 +31,8 @@ def read_table(path: PathLike, options: TableOptions = AUTOMATIC) -> Table:
         start = file.start()
         reader = next((reader for magic, reader in READERS.items() if start.startswith(magic)), read_text)
         return Table(reader(file, options))
+    except TooWide as error:
+        raise InputError(f"{source_name(path)} {error}") from None
     except OSError as error:
         raise InputError(f"cannot read {source_name(path)}: {error.strerror or error}") from error
 

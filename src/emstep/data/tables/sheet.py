@@ -1,22 +1,21 @@
 """What every kind of file is read into, and the steps that the kinds share."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from emstep.data.cells import CellRules, Unit
 from emstep.data.scratch import Spool, row_slices
-from emstep.data.tables import store
 from emstep.data.tables.body import Body
-from emstep.data.tables.database import Database
-from emstep.data.tables.layout import Row, is_blank, is_hashed
-from emstep.data.tables.store import NEXT_CELL, NEXT_ROW, Batch, JoinedBatch, Opener, Store, batch_length, check_width
+from emstep.data.tables.grid import Grid, Rows
+from emstep.data.tables.store import Store
 from emstep.data.tables.units import read_units
 from emstep.engine.values import Array
 
+# The head of a file settles its layout. A longer one has more evidence, but is most of the time of a small file.
 HEAD_ROWS = 500
-HEAD_CELLS = 50_000
+HEAD_BYTES = 1 << 18
 LONGEST_HEAD = 100_000  # rows, with the comments and blank rows
 
 
@@ -30,19 +29,6 @@ class Sheet:
     unit: str = "row"
     notes: list[str] = field(default_factory=list)
     column_units: dict[int, Unit] = field(default_factory=dict)
-
-
-def take_head(rows: Iterator[Row], source: str) -> list[Row]:
-    """The first rows, which settle the layout."""
-    head, count, cells = [], 0, 0
-    for row in rows:
-        check_width(len(row.cells), source)
-        head.append(row)
-        if not is_blank(row.cells) and not is_hashed(row.cells):
-            count, cells = count + 1, cells + len(row.cells)
-        if count >= HEAD_ROWS or (cells >= HEAD_CELLS and count >= 8) or len(head) >= LONGEST_HEAD:
-            break
-    return head
 
 
 def _ends_with_sums(values: Array, columns: Sequence[int]) -> bool:
@@ -67,55 +53,25 @@ def _ends_with_sums(values: Array, columns: Sequence[int]) -> bool:
     return proofs >= 1
 
 
-class SheetBuilder:
-    """Collects the rows below a header: one at a time through a `Body`, or a ready batch at once."""
+def collect(body: Body, batches: Iterable[tuple[Rows, Array]], again: Callable[[], Iterable[Rows]]) -> Sheet:
+    """The table among batches of rows and their numbers. `again` gives the same batches, for their text."""
+    layout = body.layout
+    all_values, all_lines = Spool(float, (layout.width,)), Spool(np.int64)
+    for rows, values in batches:
+        kept = body.keep(rows, values)
+        all_values.add(values if len(kept) == len(values) else values[kept])
+        all_lines.add(rows.lines[kept])
+    lines = all_lines.finish()
+    lines = lines[: np.searchsorted(lines, body.last_line(), "right")]
 
-    def __init__(self, body: Body) -> None:
-        self.body, self.database = body, Database(body.source)
-        self._values, self._lines, self._text = Spool(float, (body.layout.width,)), Spool(np.int64), Spool(np.uint8)
-        self._kept_text: list[Array] = []  # filled when the last row is in
-        self._batches: list[Batch] = []
+    def scan(columns: Sequence[int]) -> Iterator[Grid]:
+        for rows in again():
+            first, stop = np.searchsorted(lines, [rows.lines[0], rows.lines[-1] + 1])
+            yield rows.grid.columns(columns).take(np.searchsorted(rows.lines, lines[first:stop]))
 
-    def add_batch(self, values: Array, lines: Sequence[int] | Array, opener: Opener) -> None:
-        self._batches.append(Batch(self.database, self._add_values(values, lines), opener))
-
-    def add_rows(self, rows: Iterable[Row]) -> None:
-        """Rows that the `Body` has kept."""
-        length, joined, lines, size = batch_length(self.body.layout.width), [], [], 0
-        for line, cells in rows:
-            joined.append(text := NEXT_CELL.join(cells))
-            lines.append(line)
-            size += len(text)
-            if len(lines) == length or 2 * size >= store.BATCH_BYTES:
-                self._add_joined(joined, lines)
-                joined, lines, size = [], [], 0
-        if lines:
-            self._add_joined(joined, lines)
-
-    def _add_joined(self, joined: list[str], lines: list[int]) -> None:
-        layout, kept, start = self.body.layout, self._kept_text, self._text.n_rows
-        self._text.add(np.frombuffer(NEXT_ROW.join(joined).encode(), np.uint8))
-        span = slice(start, self._text.n_rows)
-        values = layout.rules.numbers(NEXT_CELL.join(joined).split(NEXT_CELL)).reshape(-1, layout.width)
-        self._batches.append(
-            JoinedBatch(self.database, self._add_values(values, lines), lambda: str(kept[0][span].data, "utf-8"))
-        )
-
-    def _add_values(self, values: Array, lines: Sequence[int] | Array) -> slice:
-        self._values.add(values)
-        self._lines.add(lines)
-        return slice(self._values.n_rows - len(values), self._values.n_rows)
-
-    def finish(self, rows: Iterable[Row] = ()) -> Sheet:
-        """`rows` are the last ones, not yet sifted."""
-        body = self.body
-        self.add_rows(body.sift(rows, last=True))
-        self._kept_text.append(self._text.finish())
-        kept = Store(self._values.finish(), self._batches)
-        lines, notes = self._lines.finish(), body.notes()
-        units = read_units(kept, body.layout.rules)
-        if _ends_with_sums(kept.values, [*body.layout.numeric, *units]):
-            kept.drop_last_row()
-            notes.append(f"skipped {body.unit} {lines[-1]}, which holds the sums of the rows above it")
-            lines = lines[:-1]
-        return Sheet(body.source, kept, body.layout.header, body.layout.rules, lines, body.unit, notes, units)
+    store, notes = Store(all_values.finish()[: len(lines)], scan), body.notes()
+    units = read_units(store, layout.rules)
+    if _ends_with_sums(store.values, [*layout.numeric, *units]):
+        notes.append(f"skipped {body.unit} {lines[-1]}, which holds the sums of the rows above it")
+        store.values, lines = store.values[:-1], lines[:-1]
+    return Sheet(body.source, store, layout.header, layout.rules, lines, body.unit, notes, units)

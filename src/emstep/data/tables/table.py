@@ -15,6 +15,7 @@ from emstep.data.tables import labels
 from emstep.data.tables.kinds import CODE, ID_NAME, ROW_NAMES, Profile, is_counter, is_distinct, is_whole
 from emstep.data.tables.labels import Coder, TooManyLabels
 from emstep.data.tables.sheet import Sheet
+from emstep.data.tables.store import TOP_ROWS
 from emstep.data.tables.writing import Writer, cells_writer
 from emstep.diagnostics import Reading
 from emstep.errors import InputError
@@ -60,7 +61,7 @@ class Table:
 
     def _grouped_cell(self) -> str | None:
         grouper, rules = OTHER_MARK[self._rules.decimal], self._rules
-        cells = (cell for row in self._store.top for j, cell in enumerate(row) if j not in self._store.typed)
+        cells = (cell for j, column in enumerate(self._store.top) if j not in self._store.typed for cell in column)
         whole = (cell.strip() for cell in cells if grouper in cell and rules.decimal not in cell)
         return next((cell for cell in whole if isfinite(rules.number(cell))), None)
 
@@ -75,7 +76,7 @@ class Table:
             return self._names.find(name)
         except InputError as error:
             line = self._sheet.lines[0]
-            if line == 1 or label_key(name) not in map(label_key, self._store.top[0]):
+            if line <= 1 or label_key(name) not in (label_key(cells[0]) for cells in self._store.top):
                 raise
             raise InputError(f"{error}. If {self._sheet.unit} {line} is the header, pass --skip {line - 1}") from None
 
@@ -88,7 +89,7 @@ class Table:
 
     def cell(self, row: int, name: str) -> str:
         """One cell without its surrounding spaces, which costs far less than the column's `text`."""
-        return plain_text(self._store.cell(row, self._at(name)))
+        return plain_text(self._store.cell(row % self.n_rows, self._at(name)))
 
     def holds_numbers(self, name: str) -> bool:
         j = self._at(name)
@@ -204,14 +205,16 @@ class Table:
         return "text" if j not in self._store.typed and self._is_coded(j) else "number"
 
     def _is_coded(self, j: int) -> bool:
-        cells = [cells[j].strip() for cells in self._store.top]
+        if (self._store.values[:TOP_ROWS, j] % 1 > 0).any():
+            return False
+        cells = [cell.strip() for cell in self._store.top[j]]
         return any(map(CODE.fullmatch, cells)) and not any("." in cell or "," in cell for cell in cells)
 
     def _text_kind(self, j: int, named: bool) -> Kind:
         if j in self._store.typed:
             return "empty"
         if not named:
-            first = {plain_text(cells[j]) for cells in self._store.top}
+            first = set(map(plain_text, self._store.top[j]))
             if len({label_key(text) for text in first if not self._rules.is_missing_label(text)}) > 1:
                 return "text"
         if (count := self.count_labels(self.names[j])) < 2:
@@ -232,5 +235,4 @@ class Table:
             names.append(name)
         columns = {self._at(name): values for name, values in (filled or {}).items()}
         fills = {j: values for j, values in columns.items() if self._profile.missing[j]}
-        worded = self._profile.words + self._profile.doubtful > 0
-        return cells_writer(self._store, self._rules, names, worded, added, fills, self._sheet.column_units)
+        return cells_writer(self._store, self._rules, names, added, fills, self._sheet.column_units)

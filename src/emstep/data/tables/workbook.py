@@ -1,15 +1,18 @@
 """Reading one sheet of a workbook. Its rows are laid out and sifted like those of a text file."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from emstep.data.cells import CellRules, label_key
 from emstep.data.opening import LocalFile
 from emstep.data.tables.body import Body
-from emstep.data.tables.layout import Row, find_layout
+from emstep.data.tables.grid import Grid, Row, Rows, check_width
+from emstep.data.tables.layout import find_layout, is_plain
 from emstep.data.tables.options import TableOptions
-from emstep.data.tables.sheet import HEAD_ROWS, Sheet, SheetBuilder, take_head
+from emstep.data.tables.sheet import HEAD_ROWS, Sheet, collect
+from emstep.data.tables.store import batch_length, cut
 from emstep.errors import InputError
 
 LONGEST_COVER = 10  # rows
@@ -67,7 +70,7 @@ def _find_sheet(names: Sequence[str], wanted: str, source: str) -> str:
 
 def _read_grid(rows: Sequence[Any], options: TableOptions, source: str) -> Sheet:
     """Rows of typed values. True numbers are spelled with the decimal mark that the text cells use."""
-    texts = (value for _, values in rows[:HEAD_ROWS] for value in values if isinstance(value, str))
+    texts = [value for _, values in rows[:HEAD_ROWS] for value in values if isinstance(value, str)]
     rules = CellRules.of(texts, options.decimal, options.na)
 
     def spell(value: Any) -> str:
@@ -75,6 +78,18 @@ def _read_grid(rows: Sequence[Any], options: TableOptions, source: str) -> Sheet
             return repr(value).removesuffix(".0").replace(".", rules.decimal)
         return str(value).upper() if isinstance(value, bool) else str(value).replace("\0", "")
 
-    spelled = (Row(line, [spell(value) for value in values]) for line, values in rows)
-    head = take_head(spelled, source)
-    return SheetBuilder(Body(find_layout(head, options, source, rules), source, "row")).finish(chain(head, spelled))
+    width = len(rows[0][1]) if rows else 1
+    check_width(width)
+    head: list[Row] = []
+    batches, n_plain = [], 0
+    for some in cut(len(rows), batch_length(width)):
+        spelled = [Row(line, list(map(spell, values))) for line, values in rows[some]]
+        batches.append(
+            Rows(Grid.of([row.cells for row in spelled], width), np.array([row.line for row in spelled]), {})
+        )
+        for row in spelled:
+            if n_plain < HEAD_ROWS:
+                head.append(row)
+                n_plain += is_plain(row.cells)
+    body = Body(find_layout(head, options, source, rules), source, "row")
+    return collect(body, ((batch, body.numbers(batch)) for batch in batches), lambda: batches)

@@ -1,25 +1,26 @@
 """Writing CSV that a spreadsheet opens safely and `read_table` reads back the same."""
 
 import re
-import shutil
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, nullcontext
-from itertools import groupby
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from emstep.data.cells import NEEDS_APOSTROPHE, NUMERAL, CellRules, Unit, quoted
-from emstep.data.scratch import scratch_path
-from emstep.data.tables.database import Database, scannable
-from emstep.data.tables.store import Batch, Store, batch_length, cut, each_batch
+from emstep.data.cells import NEEDS_APOSTROPHE, NUMERAL, CellRules, Unit, factorised
+from emstep.data.tables import arrow
+from emstep.data.tables.arrow import Texts
+from emstep.data.tables.grid import Grid
+from emstep.data.tables.store import Store, batch_length, cut, map_ahead
+from emstep.engine.values import Array
 
 Writer = Callable[[Path], None]
 
 ANY_NUMERAL = "|".join(numeral.pattern for numeral in NUMERAL.values())
 UNSAFE = re.compile(NEEDS_APOSTROPHE)
-HARMLESS = re.compile(rf" *(?:{ANY_NUMERAL}|-+|-[iI]nf) *")
+HARMLESS = re.compile(rf" *(?:{ANY_NUMERAL}|-+|-[iI]nf|-nan) *")
+OPENS_UNSAFE = np.isin(np.arange(256), list(b"=+@-# \t\r\n"))  # by first byte; an apostrophe there already guards
 
 
 def as_text(text: str) -> str:
@@ -28,56 +29,66 @@ def as_text(text: str) -> str:
 
 
 def csv_field(text: str, delimiter: str) -> str:
-    text = as_text(text)
-    return '"' + text.replace('"', '""') + '"' if re.search(_needs_quotes(delimiter), text) else text
+    """Text as one field of a line, safe in a spreadsheet."""
+    return _quoted(as_text(text), delimiter)
 
 
-def _needs_quotes(delimiter: str) -> str:
+def _quoted(text: str, delimiter: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if any(mark in text for mark in _need_quotes(delimiter)) else text
+
+
+def _need_quotes(delimiter: str) -> str:
     # Quoting a tab or a semicolon as well keeps it from being taken for the delimiter when the file is read back.
-    return f'["\r\n\t{re.escape(delimiter)}{";" if delimiter == "," else ""}]'
+    return f'"\r\n\t{delimiter}{";" if delimiter == "," else ""}'
 
 
-def _field_sql(cell: str, delimiter: str) -> str:
-    """`csv_field` for a cell as it stood in a file, where an apostrophe already guards what follows it."""
-    unsafe = f"NOT starts_with({cell}, '''') AND regexp_matches({cell}, {quoted('^' + NEEDS_APOSTROPHE)})"
-    harmless = f"regexp_full_match({cell}, {quoted(HARMLESS.pattern)})"
-    text = f"CASE WHEN {unsafe} AND NOT {harmless} THEN '''' || {cell} ELSE {cell} END"
-    return f"""CASE WHEN regexp_matches({cell}, {quoted(_needs_quotes(delimiter))})
-        THEN '"' || replace({text}, '"', '""') || '"' ELSE {text} END"""
+def spell_numbers(values: Array, decimal: str = ".", missing: str = "NA") -> Texts:
+    """Each in the fewest digits that read back the same. Whole floats end in .0, as Python writes them."""
+    wide = {"f": np.float32 if values.itemsize <= 4 else np.float64, "u": np.uint64}.get(values.dtype.kind, np.int64)
+    values = np.asarray(values, wide)
+    cells = arrow.cast(arrow.from_numpy(values), pa.string())
+    if values.dtype.kind != "f":
+        return cells
+    if (whole := (np.floor(values) == values) & (abs(values) < 1e16)).any():
+        cells = arrow.put(cells, whole, arrow.join([spell_numbers(values[whole].astype(np.int64)), ".0"]))
+    if (gaps := np.isnan(values)).any():
+        cells = arrow.put(cells, gaps, arrow.texts([missing])[0])
+    return cells if decimal == "." else arrow.replace(cells, ".", decimal)
 
 
-class _Columns:
-    """Arrays that DuckDB reads in place, each with the SQL that spells its values."""
+def _fields(values: Array, delimiter: str, decimal: str) -> Texts:
+    """New cells, from numbers or any objects."""
 
-    def __init__(self, delimiter: str, decimal: str) -> None:
-        self.delimiter, self.decimal = delimiter, decimal
-        self.arrays: dict[str, np.ndarray] = {}
-
-    def _name(self, array: np.ndarray) -> str:
-        self.arrays[name := f"a{len(self.arrays)}"] = array
-        return name
-
-    def number(self, array: np.ndarray) -> str:
-        """NULL for NaN."""
-        text = f"{self._name(scannable(array))}::VARCHAR"
-        return text if self.decimal == "." else f"replace({text}, '.', ',')"
-
-    def field(self, values: np.ndarray) -> str:
-        if values.dtype.kind in "biuf":
-            return f"coalesce({self.number(values)}, 'NA')"
-        cells = values.tolist()
-        fields = {value: self._spell(value) for value in set(cells)}
-        return f"{self._name(np.array([fields[value] for value in cells], dtype=object))}::VARCHAR"
-
-    def _spell(self, value: Any) -> str:
+    def spell(value: Any) -> str:
         if value is None or value != value or value == "":
             return "NA"
-        if isinstance(value, float):
-            return str(value).replace(".", self.decimal)
-        return csv_field(str(value), self.delimiter)
+        return str(value).replace(".", decimal) if isinstance(value, float) else csv_field(str(value), delimiter)
+
+    if values.dtype.kind in "biuf":
+        return spell_numbers(values, decimal)
+    distinct, codes = factorised(values)
+    return arrow.take(arrow.texts(list(map(spell, distinct))), codes)
 
 
-def _as_arrays(columns: Mapping[str, Any], length: int) -> list[np.ndarray]:
+def _copied_fields(grid: Grid, values: Array, delimiter: str) -> Grid:
+    """Cells from a file. One that was read as a number is written as typed, whatever it starts with."""
+    cells = grid.cells
+    if (unsafe := ~np.isfinite(values.T).ravel()).any():
+        cells = _changed(cells, unsafe & OPENS_UNSAFE[arrow.end_bytes(cells)[0]], as_text)
+    content = arrow.to_bytes(cells)[1].tobytes()
+    if marks := "".join(mark for mark in _need_quotes(delimiter) if mark.encode() in content):
+        cells = _changed(cells, arrow.matches(cells, f"[{marks}]"), lambda text: _quoted(text, delimiter))
+    return Grid(cells, grid.width)
+
+
+def _changed(cells: Texts, chosen: Array, change: Callable[[str], str]) -> Texts:
+    if not chosen.any():
+        return cells
+    distinct, codes = arrow.distinct(arrow.take(cells, np.flatnonzero(chosen)))
+    return arrow.put(cells, chosen, arrow.take(arrow.texts(list(map(change, distinct.to_pylist()))), codes))
+
+
+def _as_arrays(columns: Mapping[str, Any], length: int) -> list[Array]:
     arrays = []
     for name, values in columns.items():
         if len(values) != length:
@@ -90,92 +101,61 @@ def _as_arrays(columns: Mapping[str, Any], length: int) -> list[np.ndarray]:
 
 
 def _write(
-    path: Path,
-    batches: Sequence[Batch],
-    names: Sequence[str] | None,
-    marks: tuple[str, str],
-    fields_of: Callable[[_Columns, slice], list[str]],
-    with_cells: bool,
+    path: Path, names: Sequence[str], delimiter: str, batches: Iterable[Any], fields_of: Callable[[Any], list[Texts]]
 ) -> None:
-    """Each batch is spelled into a scratch file of its own, and those are joined in order."""
+    """Arrow's own writer would quote every text cell or none."""
 
-    def spell(batch: Batch) -> tuple[ExitStack, Path]:
-        columns = _Columns(*marks)
-        # One column of finished lines, since DuckDB's quoting knows no formulas.
-        line = f"concat_ws({quoted(columns.delimiter)}, {', '.join(fields_of(columns, batch.rows))})"
-        if names and len(names) == 1:  # an empty line would be read as a spacer
-            line = f"""regexp_replace({line}, '^$', '""')"""
-        part = (stack := parts.enter_context(ExitStack())).enter_context(scratch_path())
-        with batch.query("write the table") as (cursor, query):
-            sources = [query] if with_cells else []
-            if columns.arrays:
-                cursor.register("added", columns.arrays)
-                sources.append("added")
-            cursor.execute(
-                f"""COPY (SELECT {line} FROM {" POSITIONAL JOIN ".join(sources)}) TO {quoted(str(part))}
-                (FORMAT csv, HEADER false, QUOTE '', ESCAPE '', COMPRESSION 'none', USE_TMP_FILE false)"""
-            )
-        return stack, part
+    def lines_of(batch: Any) -> Array:
+        lines = arrow.join(fields_of(batch), delimiter)
+        if len(names) == 1:  # an empty line would be read as a spacer
+            lines = _changed(lines, arrow.end_bytes(lines)[0] == 0, lambda _: '""')
+        return arrow.to_bytes(arrow.join([lines, "\n"]))[1]
 
-    def append(spelled: tuple[ExitStack, Path]) -> None:
-        with spelled[0], spelled[1].open("rb") as part:
-            shutil.copyfileobj(part, file, 1 << 20)
-
-    with ExitStack() as parts, path.open("wb") as file:
+    with path.open("wb") as file:
         if names:
-            file.write((marks[0].join(csv_field(name, marks[0]) for name in names) + "\n").encode())
-        each_batch(batches, spell, append)
+            file.write((delimiter.join(csv_field(name, delimiter) for name in names) + "\n").encode())
+        for lines in map_ahead(lines_of, batches):
+            file.write(lines.data)
 
 
 def columns_writer(columns: Mapping[str, Any], delimiter: str = ",", header: bool = True) -> Writer:
-    """A new table from arrays or lists. None and NaN are written as NA."""
+    """A function that writes arrays or lists, by name, as a new table at a path. None and NaN are written as NA.
+
+    >>> columns_writer({"name": ["a", None], "share": [0.5, 1]})(path := Path("shares.csv"))
+    >>> path.read_text().split()
+    ['name,share', 'a,0.5', 'NA,1.0']
+    """
     count = len(next(iter(columns.values())))
     arrays = _as_arrays(columns, count)
-    database = Database("the table")
-    batches = [Batch(database, rows, lambda _: nullcontext("")) for rows in cut(count, batch_length(len(arrays)))]
 
-    def fields_of(spelled: _Columns, rows: slice) -> list[str]:
-        return [spelled.field(values[rows]) for values in arrays]
+    def fields_of(rows: slice) -> list[Texts]:
+        return [_fields(values[rows], delimiter, ".") for values in arrays]
 
-    return lambda path: _write(path, batches, list(columns) if header else None, (delimiter, "."), fields_of, False)
+    names, batches = list(columns) if header else [], cut(count, batch_length(len(arrays)))
+    return lambda path: _write(path, names, delimiter, batches, fields_of)
 
 
 def cells_writer(
     store: Store,
     rules: CellRules,
     names: Sequence[str],
-    worded: np.ndarray,
     added: Mapping[str, Any],
-    fills: Mapping[int, np.ndarray],
+    fills: Mapping[int, Array],
     units: Mapping[int, Unit],
 ) -> Writer:
     """A store's cells with `added` beside them. `fills` has values for the missing cells of some columns."""
-    arrays = _as_arrays(added, len(store.values))
-    # A cell that was read as a plain number or a gap needs neither apostrophe nor quotes, which saves most time.
-    guarded = worded | rules.grouped | bool(rules.na)
-    guarded[list(units)] = True
+    arrays, delimiter = _as_arrays(added, len(store.values)), "," if rules.decimal == "." else ";"
 
-    def fields_of(spelled: _Columns, rows: slice) -> list[str]:
-        def cell(j: int) -> str:
-            if j not in fills:
-                return f"cells[{j + 1}]"
-            fill = np.where(np.isnan(store.values[rows, j]), fills[j][rows], np.nan)
-            text = spelled.number(fill)
-            if j in units:
-                text = f"{quoted(units[j].before)} || {text} || {quoted(units[j].after)}"
-            return f"coalesce({text}, cells[{j + 1}])"
+    def filled(cells: Texts, j: int, rows: slice) -> Texts:
+        fill = np.asarray(fills[j][rows])
+        gaps = np.isnan(store.values[rows, j]) & (fill == fill)
+        new = _fields(fill[gaps], delimiter, rules.decimal)
+        return arrow.put(cells, gaps, arrow.join([units[j].before, new, units[j].after]) if j in units else new)
 
-        fields = []
-        for guard, group in groupby(range(len(guarded)), guarded.__getitem__):
-            run = list(group)
-            cells = f"cells[{run[0] + 1}:{run[-1] + 1}]"
-            if any(j in fills for j in run):
-                cells = f"[{', '.join(map(cell, run))}]"
-            if guard:
-                cells = f"list_transform({cells}, lambda cell: {_field_sql('cell', spelled.delimiter)})"
-            joined = f"array_to_string({cells}, {quoted(spelled.delimiter)})"
-            fields.append(joined if guard else f"replace(replace({joined}, chr(10), ' '), chr(13), ' ')")
-        return fields + [spelled.field(values[rows]) for values in arrays]
+    def fields_of(batch: tuple[slice, Grid]) -> list[Texts]:
+        rows, grid = batch
+        grid = _copied_fields(grid, store.values[rows], delimiter)
+        copied = [filled(grid.column(j), j, rows) if j in fills else grid.column(j) for j in range(grid.width)]
+        return copied + [_fields(values[rows], delimiter, rules.decimal) for values in arrays]
 
-    marks = "," if rules.decimal == "." else ";", rules.decimal
-    return lambda path: _write(path, store.batches, names, marks, fields_of, True)
+    return lambda path: _write(path, names, delimiter, store.batches(), fields_of)

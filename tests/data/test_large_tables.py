@@ -7,36 +7,25 @@ import signal
 import subprocess
 import sys
 import tracemalloc
-from contextlib import contextmanager
 
-import duckdb
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
+from table_kit import large
 
-from emstep import predict_command as predict
 from emstep.data import scratch
 from emstep.data.scratch import is_mapped
-from emstep.data.tables import TableOptions, choose_columns, delimited, read_table, store
+from emstep.data.tables import TableOptions, choose_columns, read_table
 from emstep.data.tables import labels as table_labels
-from emstep.data.tables.sheet import SheetBuilder
+from emstep.data.tables.store import Store
 from emstep.errors import InputError
 from emstep.latent.family_choice import FamilyChoice, choose_family
 from emstep.program import main
+from emstep.shell import terminal
 
 N = 240
-
-
-@contextmanager
-def large(batch_rows=40):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(scratch, "LARGEST_IN_MEMORY", 256)
-        patch.setattr(scratch, "SLICE_CELLS", 3 * batch_rows)
-        patch.setattr(store, "BATCH_ROWS", batch_rows)
-        patch.setattr(delimited, "SMALL_FILE", 0)
-        patch.setattr(predict, "JSON_CELLS", 50)
-        yield
 
 
 def sample(n=N):
@@ -59,8 +48,10 @@ def csv_lines(n=N):
 def save(path, columns):
     if path.suffix == ".npy":
         np.save(path, np.rec.fromarrays([np.array(c.tolist()) for c in columns.values()], names=list(columns)))
+    elif path.suffix == ".parquet":
+        pd.DataFrame(columns).to_parquet(path)
     else:
-        duckdb.connect().register("t", columns).execute(f"COPY t TO '{path}'")
+        pd.DataFrame(columns).to_csv(path, index=False)
     return path
 
 
@@ -111,24 +102,13 @@ def test_odd_lines_mean_the_same_at_any_size(tmp_path, odd, at, end, na):
 
 
 @pytest.mark.parametrize("ending", ["\n\nMean,1,2,,3\nSD,1,2,,3\n", "\nTotal,1,2,,3", "\n\n\n1,2,3,no,1\n\n"])
-def test_a_footer_is_found_wherever_the_blocks_are_cut(tmp_path, ending):
+def test_a_footer_is_found_wherever_the_batches_are_cut(tmp_path, ending):
     (path := tmp_path / "t.csv").write_text("\n".join(csv_lines(50)) + ending)
     small = read_table(path)
     for batch_rows in range(47, 55):
         with large(batch_rows):
             table = read_table(path)
         assert (table.notes, table.n_rows, table.place(-1)) == (small.notes, small.n_rows, small.place(-1))
-
-
-def test_one_comment_sends_only_its_own_block_row_by_row(tmp_path, monkeypatch):
-    lines, slow = csv_lines(), []
-    (path := tmp_path / "t.csv").write_text("\n".join([*lines[:100], "# checked", *lines[100:]]))
-    add = SheetBuilder._add_joined
-    monkeypatch.setattr(SheetBuilder, "_add_joined", lambda *given: (slow.extend(given[-1]), add(*given)))
-    with large(50):
-        assert read_table(path).n_rows == N
-    assert 100 in slow
-    assert len(slow) < 60
 
 
 def test_a_row_of_sums_is_dropped(tmp_path):
@@ -152,12 +132,6 @@ def test_every_format_is_mapped_and_the_same(tmp_path, name):
     assert is_mapped(values)
     assert (chosen.variables.columns, chosen.left_out) == (["x", "y", "answer", "rating"], {"id": "id"})
     assert_array_equal(values.T, [columns["x"], columns["y"], columns["answer"] != "no", columns["rating"] - 1])
-
-
-def test_parquet_with_a_column_named_like_the_readers_own(tmp_path):
-    path = save(tmp_path / "t.parquet", columns := {"x": sample()["x"], "File_Row_Number": np.arange(N) % 7})
-    with large():
-        assert_array_equal(read_table(path).numbers(list(columns)).T, list(columns.values()))
 
 
 @pytest.mark.parametrize(
@@ -194,8 +168,8 @@ def test_columns_with_too_many_labels_are_left_out_unless_named(tmp_path, monkey
 
 
 def test_label_columns_share_one_pass(tmp_path, monkeypatch):
-    passes, each_batch = [], table_labels.each_batch
-    monkeypatch.setattr(table_labels, "each_batch", lambda *given: passes.append(each_batch(*given)))
+    passes, batches = [], Store.batches
+    monkeypatch.setattr(Store, "batches", lambda store, *chosen: passes.extend(chosen) or batches(store, *chosen))
     with large():
         table = read_table(save(tmp_path / "t.csv", {f"q{j}": np.roll(sample()["answer"], j) for j in range(20)}))
         choose_family(table, None, FamilyChoice()).variables.read(table)
@@ -224,12 +198,13 @@ def run(*arguments):
     return result.stdout if result.exit_code == 0 else result.stderr
 
 
-def test_cluster_and_predict(tmp_path):
+def test_cluster_and_predict(tmp_path, monkeypatch):
     path = save(tmp_path / "t.csv", sample())
     fit = ["cluster", path, "-k", 2, "--columns", "x,y", "--weights", "rating", "--tol", 1e-13, "-o"]
     apply = ["predict", tmp_path / "small/model.json", path]
     run(*fit, tmp_path / "small")
     printed, document = run(*apply), json.loads(run(*apply, "--json"))
+    monkeypatch.setattr(terminal, "JSON_CELLS", 50)
     with large():
         run(*fit, tmp_path / "large")
         assert run(*apply) == printed == (tmp_path / "small/clusters.csv").read_text()

@@ -7,11 +7,10 @@ from click.testing import CliRunner
 from numpy.testing import assert_array_equal
 
 from emstep.data.cells import CellRules
-from emstep.data.tables import choose_columns, read_table
-from emstep.data.tables.database import Database, fetch_numbers
-from emstep.data.tables.store import NEXT_CELL, JoinedBatch
+from emstep.data.tables import choose_columns, open_table, read_table
+from emstep.data.tables.grid import Grid
 from emstep.errors import InputError
-from emstep.shell.table_options import columns_option, open_table, table_options
+from emstep.shell.command_options import columns_option, reading_options
 
 
 @pytest.fixture
@@ -28,14 +27,17 @@ def table_of(tmp_path):
 
 @pytest.mark.parametrize("decimal", [".", ","])
 @pytest.mark.parametrize("grouped", [False, True])
-def test_python_and_sql_read_a_cell_alike(decimal, grouped):
+def test_a_batch_reads_each_cell_by_the_rules(decimal, grouped):
     rng = np.random.default_rng(0)
-    pieces = [*"0112..,,+-e _'\u2212\u00a0", "234", "000", "NA", "x"]
+    pieces = [*"0112..,,+-e _'\u2212\u00a0", "234", "000", "NA", "x", "nan", "inf"]
     cells = ["".join(rng.choice(pieces, rng.integers(6))) for _ in range(5000)]
     rules = CellRules(decimal, grouped, ("x",))
-    with JoinedBatch(Database(""), slice(0, 1), lambda: NEXT_CELL.join(cells)).query() as (cursor, query):
-        found = fetch_numbers(cursor, query, len(cells), rules)[0]
-    assert [cell for cell, value in zip(cells, found, strict=True) if str(value) != str(rules.number(cell))] == []
+    # Alone, a cell may take the quick way that its neighbours would bar.
+    found = [
+        *Grid.of([cells], len(cells)).numbers(rules)[0],
+        *(Grid.of([[c]], 1).numbers(rules)[0, 0] for c in cells[:800]),
+    ]
+    assert_array_equal(found, [rules.number(cell) for cell in cells + cells[:800]])
 
 
 def test_numbers_are_exact(table_of):
@@ -130,14 +132,10 @@ def test_names_that_differ_only_in_case_must_be_given_exactly(table_of):
 def test_command_line_options():
     @click.command()
     @columns_option
-    @table_options
-    def command(columns, reading):
-        table = open_table("-", reading)
-        click.echo(table.numbers(columns).tolist())
-        table.labels("c")
+    @reading_options
+    def command(columns, **reading):
+        click.echo(open_table("-", **reading).numbers(columns).tolist())
 
     arguments = ["--columns", "b, a", "--delimiter", "tab", "--decimal", ",", "--skip", "1", "--na", "x", "--header"]
     result = CliRunner().invoke(command, arguments, input="1\t2\t3\na\tb\tc\n1,234\tx\tu\n2\t3\tU\n")
     assert result.stdout == "[[nan, 1.234], [3.0, 2.0]]\n"
-    assert "decimal commas" in result.stderr
-    assert "count as one" in result.stderr

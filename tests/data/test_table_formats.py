@@ -1,14 +1,17 @@
-"""Workbooks, Parquet and NumPy files."""
+"""Workbooks, Parquet and NumPy files, frames and arrays."""
 
 import zipfile
+from decimal import Decimal
 
-import duckdb
 import numpy as np
 import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
-from emstep.data.tables import TableOptions, choose_columns, read_table
+from emstep.data.tables import TableOptions, choose_columns, open_table, read_table
 from emstep.errors import InputError
 
 
@@ -61,28 +64,32 @@ def test_years_as_a_workbooks_header(tmp_path):
 
 
 def test_parquet(tmp_path):
-    rows = "(1.5, 7, '2.5', 'a', 'inf'::DOUBLE, [1]), (NULL, NULL, 'NA', NULL, 1, NULL), (0.25, 9, '4', 'b', 2, [2])"
-    duckdb.sql(
-        f"""COPY (FROM (VALUES {rows}) t(x, "n ""', s, label, far, list)) TO '{tmp_path}/t.parquet'""".replace(
-            '""\'', '""n"'
-        )
-    )
+    columns = {"x": [1.5, None, 0.25], 'n "n': [7, None, 9], "s": ["2.5", "NA", "4"], "label": ["a", None, "b"]}
+    pq.write_table(pa.table(columns | {"far": [np.inf, 1, 2], "list": [[1], None, [2]]}), tmp_path / "t.parquet")
     table = read_table((tmp_path / "t.parquet").rename(tmp_path / "t[1].pq"))
     assert choose_columns(table, None) == (["x", 'n "n', "s", "far"], {"label": "text", "list": "text"})
     assert_array_equal(table.numbers(table.names[:3]), [[1.5, 7, 2.5], [np.nan] * 3, [0.25, 9, 4]])
     assert table.text("label").tolist() == ["a", None, "b"]
     with pytest.raises(InputError, match="row 1, column 'far': 'inf' is infinite"):
         table.numbers(["far"])
-    duckdb.sql(f"COPY (SELECT 1 AS x, 'a' AS y LIMIT 0) TO '{tmp_path}/t.parquet'")
+    pq.write_table(pa.table(columns).slice(0, 0), tmp_path / "t.parquet")
     with pytest.raises(InputError, match="no rows"):
         read_table(tmp_path / "t.parquet")
 
 
 def test_parquet_numbers_are_written_as_they_are_stored(tmp_path):
-    cells = (
-        "7::TINYINT, 9007199254740993, 5::BIGINT, 0.1::FLOAT, 0.1::DOUBLE, 1.50::DECIMAL(5, 2), NULL::INT, -999, 'a'"
-    )
-    duckdb.sql(f"COPY (FROM (SELECT {cells}) t(a, b, c, d, e, f, g, h, i)) TO '{tmp_path}/t.parquet'")
+    cells = [
+        np.int8(7),
+        9007199254740993,
+        5,
+        np.float32(0.1),
+        0.1,
+        Decimal("1.50"),
+        pa.scalar(None, "int32"),
+        -999,
+        "a",
+    ]
+    pq.write_table(pa.table([pa.array([cell]) for cell in cells], list("abcdefghi")), tmp_path / "t.parquet")
     for na in [(), ("-999",)]:
         read_table(tmp_path / "t.parquet", TableOptions(na=na)).writer()(path := tmp_path / "out.csv")
         assert path.read_text().splitlines()[1] == "7,9007199254740993,5,0.1,0.1,1.50,,-999,a"
@@ -108,9 +115,9 @@ def test_array(tmp_path, dtype, order):
 def test_arrays_of_one_column_and_of_records(tmp_path):
     np.save(path := tmp_path / "t.npy", [1.0, -999, np.nan])
     assert_array_equal(read_table(path, TableOptions(na=("-999",))).numbers(["V1"]), [[1], [np.nan], [np.nan]])
-    np.save(path, np.array([(0.1, "a"), (2, "b")], dtype=[("x", "f4"), ("label", "S1")]))
+    np.save(path, np.array([(0.25, "a"), (2, "b")], dtype=[("x", "f4"), ("label", "S1")]))
     table = read_table(path)
-    assert (table.numbers(["x"]).tolist(), table.text("label").tolist()) == ([[0.1], [2]], ["a", "b"])
+    assert (table.numbers(["x"]).tolist(), table.text("label").tolist()) == ([[0.25], [2]], ["a", "b"])
 
 
 @pytest.mark.parametrize(
@@ -185,3 +192,44 @@ def test_other_kinds_of_workbook(tmp_path, write):
     assert table.numbers(["x"]).tolist() == [[1.25], [3], [-2]]
     assert table.text("allele").tolist() == ["0101", "T", "é"]
     assert table.place(0).endswith("row 4")
+
+
+COLUMNS = {"x": [1.5, None, -2.0], "n": [3, 4, None], "label": ["a", None, "=b"], "far": [1, -999, 2]}
+IN_MEMORY = {
+    "dict": lambda: COLUMNS,
+    "pandas": lambda: pd.DataFrame(COLUMNS, index=[7, 7, 1]),
+    "nullable": lambda: pd.DataFrame(COLUMNS).convert_dtypes().astype({"label": "category"}),
+    "objects": lambda: pd.DataFrame(COLUMNS, dtype=object).fillna(pd.NA),
+    "arrow": lambda: pa.concat_tables([pa.table(COLUMNS).slice(0, 1), pa.table(COLUMNS).slice(1)]),
+}
+
+
+@pytest.mark.parametrize("kind", IN_MEMORY)
+def test_frames_are_tables(tmp_path, kind):
+    table = open_table(IN_MEMORY[kind](), na=-999)
+    assert choose_columns(table, None) == (["x", "n", "far"], {"label": "text"})
+    assert_array_equal(table.numbers(["x", "n", "far"]), [[1.5, 3, 1], [np.nan, 4, np.nan], [-2, np.nan, 2]])
+    assert table.text("label").tolist() == ["a", None, "=b"]
+    with pytest.raises(InputError, match="row 0, column 'label'"):
+        table.numbers(["label"])
+    table.writer({"k": [1, 2, 1]})(path := tmp_path / "out.csv")
+    written = pd.read_csv(path)
+    assert_array_equal(written[["x", "far", "k"]], [[1.5, 1, 1], [np.nan, -999, 2], [-2, 2, 1]])
+    assert written["label"][2] == "'=b"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [[[1, 2], [None, 4]], np.ma.masked_equal([[1, 2], [0, 4]], 0), pd.DataFrame([[1, 2], [None, 4]])],
+    ids=["lists", "masked", "frame"],
+)
+def test_arrays_are_tables_without_a_header(data):
+    table = open_table(data)
+    assert (table.has_header, open_table(table)) == (False, table)
+    assert_array_equal(table.numbers(["V1", "V2"]), [[1, 2], [np.nan, 4]])
+
+
+@pytest.mark.parametrize("data", [[], {}, None, [[1, 2], [3]], {"a": [1], "b": [1, 2]}, np.zeros((2, 2, 2))])
+def test_what_is_no_table_is_refused(data):
+    with pytest.raises(InputError):
+        open_table(data)

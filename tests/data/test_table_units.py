@@ -1,14 +1,15 @@
 """Numbers that carry a unit read like the same numbers without it."""
 
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_array_equal
+from table_kit import large
 
-from emstep.data import scratch
-from emstep.data.tables import delimited, read_table, store
+from emstep.data.tables import read_table
 from emstep.errors import InputError
 from emstep.program import main
 
@@ -29,17 +30,13 @@ SPELLINGS = {
 
 
 @pytest.fixture(params=["small", "large"])
-def saved(request, tmp_path, monkeypatch):
-    if request.param == "large":
-        monkeypatch.setattr(scratch, "LARGEST_IN_MEMORY", 256)
-        monkeypatch.setattr(store, "BATCH_ROWS", 40)
-        monkeypatch.setattr(delimited, "SMALL_FILE", 0)
-
+def saved(request, tmp_path):
     def saved(lines):
         (path := tmp_path / "t.csv").write_text("\n".join(lines) + "\n", "utf-8")
         return path
 
-    return saved
+    with large() if request.param == "large" else nullcontext():
+        yield saved
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)

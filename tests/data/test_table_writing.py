@@ -1,6 +1,8 @@
 """What we write keeps the user's cells, is inert in a spreadsheet, and reads back the same."""
 
 import csv
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -85,3 +87,13 @@ def test_rows_keep_their_order_in_a_large_table(tmp_path):
     columns_writer({"n": count, "x": np.where(count % 5, count, np.nan)})(first := tmp_path / "first.csv")
     read_table(first).writer({"m": count}, {"x": count.astype(float)})(second := tmp_path / "second.csv")
     assert_array_equal(read_table(second).numbers(["n", "x", "m"]).T, [count] * 3)
+
+
+def test_reading_and_writing_load_neither_pandas_nor_arrows_compute_module(tmp_path):
+    (tmp_path / "t.csv").write_text('Title\nx,y,z\n1.5,"a,b",5%\nNA,=c,6%\n')
+    code = (
+        "import sys, pathlib, numpy; from emstep.data.tables import open_table; table = open_table('t.csv');"
+        "table.labels('y'); table.writer({'n': ['a', 2]}, {'x': numpy.ones(2)})(pathlib.Path('out.csv'));"
+        "sys.exit(' '.join({'pandas', 'pyarrow.compute'} & set(sys.modules)) or 0)"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)

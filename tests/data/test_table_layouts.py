@@ -1,16 +1,20 @@
 """Text files as people save them give the clean file's numbers, or a message that names the cause."""
 
 import bz2
+import csv
 import gzip
 import io
 import lzma
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from table_kit import large
 
-from emstep.data.tables import TableOptions, choose_columns, delimited, read_table
+from emstep.data.tables import TableOptions, choose_columns, read_table
+from emstep.data.tables.splitting import split
 from emstep.errors import InputError
 
 NAN = np.nan
@@ -22,17 +26,16 @@ LINES = CLEAN.splitlines()
 
 
 @pytest.fixture(params=["small", "large"])
-def read(request, tmp_path, monkeypatch):
-    """Every case also goes the way of a large file, which is offered to DuckDB's reader first."""
-    if request.param == "large":
-        monkeypatch.setattr(delimited, "SMALL_FILE", 0)
+def read(request, tmp_path):
+    """Every case is also read two rows at a time."""
 
     def read(content, **options):
         path = tmp_path / "d[1]'s.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return read_table(path, TableOptions(**options))
 
-    return read
+    with large(2) if request.param == "large" else nullcontext():
+        yield read
 
 
 def numbered(delimiter, corner):
@@ -91,7 +94,10 @@ SAME = {
     "write.table": (numbered(" ", []), "row names"),
     "write.table with tabs": (numbered("\t", []), "row names"),
     "minus sign and hard spaces": (CLEAN.replace("-", "\u2212").replace("30", "\u00a030"), None),
-    **{f"gap {gap!r}": (CLEAN.replace("NA", gap), None) for gap in ["", "n/a", "#N/A", "NaN", "None", "-", "?", "."]},
+    **{
+        f"gap {gap!r}": (CLEAN.replace("NA", gap), None)
+        for gap in ["", "n/a", "#N/A", "NaN", "-nan", "None", "-", "?", "."]
+    },
 }
 
 
@@ -245,7 +251,8 @@ def test_a_word_far_down_a_large_file_is_placed(tmp_path):
     assert table.numbers(["x"])[-2, 0] == 1.6
     with pytest.raises(InputError, match="line 60002, column 'y': 'oops'"):
         table.numbers(["x", "y"])
-    table = read_table(path)
+    with large(10_000):
+        table = read_table(path)
     path.write_text("x,y\n1,2\n")
     with pytest.raises(InputError, match="changed while it was in use"):
         table.text("x")
@@ -264,26 +271,23 @@ def test_bad_options(options):
         TableOptions(**options)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_damaged_files_end_alike_at_any_size(tmp_path, monkeypatch, seed):
-    rng = np.random.default_rng(seed)
-    pieces = [",", ";", "\n", "\r\n", '"', " ", "\t", "#", "a", "NA", "\n\n", "Total", "'", "1", "."]
-    path = tmp_path / "damaged.csv"
+@pytest.mark.parametrize("delimiter", [",", ";", "\t", "\u00a7"])
+def test_rows_and_lines_are_those_of_pythons_csv_module(delimiter):
+    rng = np.random.default_rng(0)
+    cells = ["", "1.5", "a b", '5" nail', "two\nlines", f"x{delimiter}y", f'a{delimiter} "b"', "\n\n", "\u00e9"]
+    for _ in range(30):
+        rows = [rng.choice(cells, rng.choice([0, 1, 3, 3, 3, 4])).tolist() for _ in range(rng.integers(1, 12))]
+        csv.writer(text := io.StringIO(), delimiter=delimiter, lineterminator="\n").writerows(rows)
+        starts = np.cumsum([0, *(1 + "".join(row).count("\n") for row in rows)]).tolist()
+        for unfinished in ["", f'1{delimiter}"open\n', f'1{delimiter}2{delimiter}"open\n\n']:
+            found = split(text.getvalue() + unfinished, delimiter, 3)
+            assert found.rows.listed() == list(zip(starts, rows, strict=False))
+            assert (found.n_lines, found.unfinished) == (starts[-1], unfinished)
 
-    def outcome(small_file):
-        monkeypatch.setattr(delimited, "SMALL_FILE", small_file)
-        try:
-            table = read_table(path)
-        except InputError as error:
-            return str(error)
-        return table.names, table.notes, [table.text(name).tolist() for name in table.names], table.place(-1)
 
-    for _ in range(25):
-        text = CLEAN + BODY * 5
-        for at in rng.integers(len(text), size=rng.integers(1, 3)):
-            text = text[:at] + rng.choice(pieces) + text[at + rng.integers(4) :]
-        path.write_bytes(text.encode())
-        assert outcome(0) == outcome(1 << 20), text
+@pytest.mark.parametrize("content", ['x, name\n1,  "a,  b"\n2, "c"\n', ' x   name\n 1 \t"a,  b" \n 2   "c"\n'])
+def test_spaces_count_only_inside_quotes(read, content):
+    assert read(content).text("name").tolist() == ["a,  b", "c"]
 
 
 @pytest.mark.parametrize(
