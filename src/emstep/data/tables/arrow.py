@@ -22,10 +22,11 @@ def call(function: str, *arguments: Any, options: Any = None) -> Any:
 
 
 def texts(cells: Sequence[str]) -> Texts:
-    encoded = [cell.encode(errors="replace") for cell in cells]
+    joined = "".join(cells)
+    sizes = map(len, cells) if joined.isascii() else (len(cell.encode(errors="replace")) for cell in cells)
     offsets = np.zeros(len(cells) + 1, np.int32)
-    np.cumsum(np.fromiter(map(len, encoded), np.int32, len(cells)), out=offsets[1:])
-    return from_bytes(offsets, b"".join(encoded))
+    np.cumsum(np.fromiter(sizes, np.int32, len(cells)), out=offsets[1:])
+    return from_bytes(offsets, joined.encode(errors="replace"))
 
 
 def from_bytes(offsets: Array, content: Any) -> Texts:

@@ -105,9 +105,10 @@ class _Text:
         lines, count, size, quotes = [], 0, 0, 0
         with self._opened(first_line) as stream:
             for line in islice(self._lines(stream), LONGEST_HEAD):
-                lines.append(line.removeprefix("\ufeff"))
+                lines.append(line := line.removeprefix("\ufeff"))
                 if line.lstrip(" \t\n,;|")[:1] not in "#":
-                    count, size, quotes = count + 1, size + len(line), quotes + line.count('"')
+                    count, size = count + 1, size + len(line)
+                    quotes += '"' in line and line.count('"')
                     is_enough = count >= HEAD_ROWS or (count >= FEWEST_HEAD_ROWS and size >= HEAD_BYTES)
                     if is_enough and (quotes % 2 == 0 or size >= 2 * HEAD_BYTES):
                         break

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,8 @@ class Grid:
     @staticmethod
     def of(rows: Sequence[Sequence[str]], width: int) -> "Grid":
         """Short rows are padded and long ones cut."""
-        return Grid(arrow.texts([row[j] if j < len(row) else "" for j in range(width) for row in rows]), width)
+        even = (row if len(row) == width else [*row, *[""] * width][:width] for row in rows)
+        return Grid(arrow.texts(list(chain.from_iterable(zip(*even, strict=True)))), width)
 
     def __len__(self) -> int:
         return len(self.cells) // self.width
@@ -131,4 +133,4 @@ class Rows:
         cells = self.grid.take(positions).lists()
         if self.uneven:
             cells = list(map(self.uneven.get, positions.tolist(), cells))
-        return list(map(Row, self.lines[positions].tolist(), cells))
+        return list(map(Row._make, zip(self.lines[positions].tolist(), cells, strict=True)))

@@ -7,6 +7,7 @@ import numpy as np
 from emstep.data.cells import WORD
 from emstep.data.scratch import by_rows, first_row, row_slices
 
+FIRST_ROWS = 20
 SHORTEST_COUNTER = 10  # 1, 2, 3 may well be measurements
 SHORTEST_FROM_ZERO = 30  # and 0, 1, 2, ... the counts of a frequency table
 ROW_NAMES = re.compile(r"|unnamed: ?0|\.\.\.1|row[._ ]?names?|__index_level_0__", re.IGNORECASE)
@@ -26,7 +27,8 @@ class Profile:
         self.words, self.doubtful, self.missing = np.zeros((3, width), dtype=np.int64)
         self.varies = np.zeros(width, dtype=bool)
         seen = np.full(width, np.nan)
-        for block in (values[rows] for rows in row_slices(values)):
+        # The first rows show that most columns vary, which spares looking at the rest of them.
+        for block in (values[:FIRST_ROWS], *(values[FIRST_ROWS:][rows] for rows in row_slices(values[FIRST_ROWS:]))):
             finite = np.isfinite(block)
             if not finite.all():
                 rows, columns = np.nonzero(~finite)

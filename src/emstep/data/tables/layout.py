@@ -53,7 +53,10 @@ def reach(cells: Sequence[str]) -> int:
 
 def usual_length(rows: Sequence[Sequence[str]]) -> int:
     """The length of row that holds most of the cells, leaving aside the top of the file, where titles are."""
-    everywhere, lower = Counter(map(len, rows)), Counter(map(len, rows[len(rows) // 4 :]))
+    lengths = list(map(len, rows))
+    if lengths and lengths.count(lengths[0]) == len(lengths):
+        return lengths[0]
+    everywhere, lower = Counter(lengths), Counter(lengths[len(rows) // 4 :])
     return max(lower, key=lambda length: (everywhere[length] > 1, lower[length] * length), default=1)
 
 

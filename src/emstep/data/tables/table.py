@@ -33,7 +33,15 @@ class _Distinct(NamedTuple):
 
 
 class Table:
-    """Named columns, each available as numbers, text or labels. Rows count from 0."""
+    """Named columns, each available as numbers, text or labels. `open_table` makes one. Rows count from 0.
+
+    `notes` says what was skipped or assumed. It can grow when `labels` is called, so collect it last.
+
+    >>> from emstep.data.tables import open_table
+    >>> table = open_table({"dose": ["1.5", "n/a", "3"], "arm": ["b", "a", "b"]})
+    >>> table.numbers(["dose"]).ravel().tolist(), table.labels("arm")[0]
+    ([1.5, nan, 3.0], ['a', 'b'])
+    """
 
     def __init__(self, sheet: Sheet) -> None:
         self._sheet, self._store, self._rules = sheet, sheet.store, sheet.rules
@@ -46,7 +54,6 @@ class Table:
         self._coder = Coder(sheet.store)
         self._names = Names(self.names, self.source)
         self.notes: list[Reading] = []
-        self.on_note: Callable[[str], None] | None = None  # hears the notes that come up after reading
         for text in sheet.notes:
             self._note(text)
         if self._rules.decimal == ",":
@@ -68,10 +75,9 @@ class Table:
     def _note(self, text: str) -> None:
         if (text := f"{self.source}: {text}") not in self.notes[-100:]:
             self.notes.append(Reading(text))
-            if self.on_note:
-                self.on_note(text)
 
     def find(self, name: str) -> str:
+        """The column's name as the table spells it."""
         try:
             return self._names.find(name)
         except InputError as error:
@@ -84,6 +90,7 @@ class Table:
         return self._names.position(name)
 
     def place(self, row: int, column: str | None = None) -> str:
+        """For messages, such as "data.csv, line 3, column 'x'"."""
         where = f"{self.source}, {self._sheet.unit} {self._sheet.lines[row]}"
         return where if column is None else f"{where}, column {column!r}"
 
@@ -92,6 +99,7 @@ class Table:
         return plain_text(self._store.cell(row % self.n_rows, self._at(name)))
 
     def holds_numbers(self, name: str) -> bool:
+        """Whether every cell is a number or missing."""
         j = self._at(name)
         return not (self._profile.words[j] or self._profile.doubtful[j])
 
