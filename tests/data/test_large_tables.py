@@ -21,7 +21,7 @@ from emstep.data.tables import TableOptions, choose_columns, read_table
 from emstep.data.tables import labels as table_labels
 from emstep.data.tables.store import Store
 from emstep.errors import InputError
-from emstep.latent.family_choice import FamilyChoice, choose_family
+from emstep.latent.family_choice import choose_family
 from emstep.program import main
 from emstep.shell import terminal
 
@@ -127,7 +127,7 @@ def test_every_format_is_mapped_and_the_same(tmp_path, name):
     with large():
         assert everything(path) == small
         table = read_table(path)
-        chosen = choose_family(table, None, FamilyChoice(("mixed",)))
+        chosen = choose_family(table, family="mixed")
         values = chosen.variables.read(table)
     assert is_mapped(values)
     assert (chosen.variables.columns, chosen.left_out) == (["x", "y", "answer", "rating"], {"id": "id"})
@@ -162,7 +162,7 @@ def test_columns_with_too_many_labels_are_left_out_unless_named(tmp_path, monkey
     many = np.array([f"s{i % 60}" for i in range(N)], object)
     with large():
         table = read_table(save(tmp_path / "t.csv", {"sample": many, "remark": many, "answer": sample()["answer"]}))
-        assert choose_family(table, None, FamilyChoice()).left_out == {"sample": "id", "remark": "text"}
+        assert choose_family(table).left_out == {"sample": "id", "remark": "text"}
         levels, codes = table.labels("remark")
     assert [levels[code] for code in codes] == many.tolist()
 
@@ -172,7 +172,7 @@ def test_label_columns_share_one_pass(tmp_path, monkeypatch):
     monkeypatch.setattr(Store, "batches", lambda store, *chosen: passes.extend(chosen) or batches(store, *chosen))
     with large():
         table = read_table(save(tmp_path / "t.csv", {f"q{j}": np.roll(sample()["answer"], j) for j in range(20)}))
-        choose_family(table, None, FamilyChoice()).variables.read(table)
+        choose_family(table).variables.read(table)
     assert len(passes) == 1
 
 
@@ -183,7 +183,7 @@ def test_memory_does_not_grow_with_the_rows(tmp_path, delimiter):
         with large(1000):
             tracemalloc.start()
             table = read_table(path)
-            values = choose_family(table, None, FamilyChoice(("mixed",))).variables.read(table)
+            values = choose_family(table, family="mixed").variables.read(table)
             table.writer({"p": values[:, 0]}, {"y": values[:, 0]})(tmp_path / "out.csv")
             most = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()

@@ -17,7 +17,7 @@ LARGEST_TEXT = 1 << 28
 COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ", *(b"BZh%d1AY" % level for level in range(1, 10)))
 
 
-def xopen(file: Any, mode: str, **text: Any) -> Any:
+def xopen(file: Any, mode: Any, **text: Any) -> Any:
     """Unpacks what is compressed. Imported late, since most runs would pay 10 ms for nothing."""
     import xopen
 

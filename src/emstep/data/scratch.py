@@ -85,32 +85,34 @@ def array_beside(data: Array, shape: tuple[int, ...], dtype: Any = float) -> Arr
 
 
 class Spool:
-    """An array whose length is not known until its last rows have been added."""
+    """An array whose length is not known until its last rows have been added.
 
-    def __init__(self, dtype: Any, row_shape: tuple[int, ...] = ()) -> None:
-        self._dtype, self._row_shape, self.n_rows = dtype, row_shape, 0
-        self._room = 1 + LARGEST_IN_MEMORY // 32
-        self._file = tempfile.SpooledTemporaryFile(self._room, prefix="emstep-")  # noqa: SIM115
-        self._close = weakref.finalize(self, self._file.close)
+    It is in memory if `most_rows`, a generous guess, holds and fits there. Otherwise it is mapped and read-only.
+    """
 
-    def add(self, rows: Any) -> None:
-        rows = np.asarray(rows, self._dtype)
+    def __init__(self, dtype: Any, row_shape: tuple[int, ...], most_rows: int) -> None:
+        room = most_rows if fits_in_memory((most_rows, *row_shape), dtype) else 0
+        self._held, self.n_rows = np.empty((room, *row_shape), dtype), 0
+        self._file: IO[bytes] | None = None
+
+    def add(self, rows: Array) -> None:
+        start, self.n_rows = self.n_rows, self.n_rows + len(rows)
+        if self.n_rows <= len(self._held):
+            self._held[start : self.n_rows] = rows
+            return
         with needing_room():
-            for some in row_slices(rows):
-                self._file.write(np.ascontiguousarray(rows[some]).data)
+            if self._file is None:
+                self._file = scratch_file()
+                weakref.finalize(self, self._file.close)
+                self._file.write(self._held[:start].data)
+            self._file.write(np.ascontiguousarray(rows, self._held.dtype).data)
             self._file.flush()
-        self.n_rows += len(rows)
 
     def finish(self) -> Array:
-        """All the rows: mapped and read-only, unless they are too few to have reached the disk."""
-        shape = (self.n_rows, *self._row_shape)
-        if self._file.tell() <= self._room:
-            self._file.seek(0)
-            self._file.readinto((array := np.empty(shape, self._dtype)).data)
-        else:
-            array = np.asarray(np.memmap(self._file, self._dtype, "r", shape=shape))
-        self._close()
-        return array
+        if self._file is None:
+            return self._held[: self.n_rows]
+        with self._file:
+            return np.asarray(np.memmap(self._file, self._held.dtype, "r", shape=(self.n_rows, *self._held.shape[1:])))
 
 
 def row_slices(array: Array, cells: int | None = None) -> Iterator[slice]:

@@ -59,11 +59,13 @@ def read_text(file: LocalFile, options: TableOptions) -> Sheet:
     line_length = len(sample) / len(lines)
     start = max(row.line for row in head if row.line <= layout.first_line)  # a header may span lines
     batches = partial(text.batches, start, int(line_length * batch_length(width, line_length)), delimiter, width)
-    if fits_in_memory((2 * file.path.stat().st_size,), np.uint8):
+    size = file.path.stat().st_size
+    if fits_in_memory((2 * size,), np.uint8):  # the text then need not be parsed again
         held = list(batches(body.numbers))
         kept = [rows for rows, _ in held]
-        return collect(body, held, lambda: kept)
-    return collect(body, batches(body.numbers), lambda: (rows for rows, _ in batches(lambda _: None)))
+        return collect(body, held, lambda: kept, sum(len(rows.lines) for rows in kept))
+    most_rows = int(1.2 * size / line_length)
+    return collect(body, batches(body.numbers), lambda: (rows for rows, _ in batches(lambda _: None)), most_rows)
 
 
 @dataclass(frozen=True)

@@ -53,10 +53,12 @@ def _ends_with_sums(values: Array, columns: Sequence[int]) -> bool:
     return proofs >= 1
 
 
-def collect(body: Body, batches: Iterable[tuple[Rows, Array]], again: Callable[[], Iterable[Rows]]) -> Sheet:
+def collect(
+    body: Body, batches: Iterable[tuple[Rows, Array]], again: Callable[[], Iterable[Rows]], most_rows: int
+) -> Sheet:
     """The table among batches of rows and their numbers. `again` gives the same batches, for their text."""
     layout = body.layout
-    all_values, all_lines = Spool(float, (layout.width,)), Spool(np.int64)
+    all_values, all_lines = Spool(float, (layout.width,), most_rows), Spool(np.int64, (), most_rows)
     for rows, values in batches:
         kept = body.keep(rows, values)
         all_values.add(values if len(kept) == len(values) else values[kept])

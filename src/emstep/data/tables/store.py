@@ -18,7 +18,7 @@ from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 
 # A batch that stays in the processor's cache is read faster, but each column of each batch costs some calls.
-BATCH_CELLS = 1 << 17
+BATCH_CELLS = 1 << 18
 FEWEST_BATCH_ROWS = 256
 BATCH_BYTES = 1 << 23  # bounds the memory of wide tables and long cells
 MOST_THREADS = 4  # each holds a batch

@@ -46,7 +46,7 @@ def read_parquet(file: LocalFile, options: TableOptions) -> Sheet:
 
     if not facts.num_rows or not names:
         raise InputError(f"{file.source} has no rows")
-    return _read_batches(file.source, names, batches, options)
+    return _read_batches(file.source, names, batches, facts.num_rows, options)
 
 
 def read_array(file: LocalFile, options: TableOptions) -> Sheet:
@@ -128,12 +128,19 @@ def read_columns(source: str, names: Sequence[Any], columns: Sequence[Column], o
     if any(len(column) != len(columns[0]) or getattr(column, "ndim", 1) != 1 for column in columns):
         raise InputError(f"the columns of {source} must be flat and of one length")
     header = None if list(names) == list(range(len(names))) else list(map(str, names))
-    slices = cut(len(columns[0]), batch_length(len(columns)))
-    return _read_batches(source, header, lambda: ([column[rows] for column in columns] for rows in slices), options)
+    count = len(columns[0])
+    slices = cut(count, batch_length(len(columns)))
+    return _read_batches(
+        source, header, lambda: ([column[rows] for column in columns] for rows in slices), count, options
+    )
 
 
 def _read_batches(
-    source: str, header: Sequence[str] | None, batches: Callable[[], Iterable[list[Column]]], options: TableOptions
+    source: str,
+    header: Sequence[str] | None,
+    batches: Callable[[], Iterable[list[Column]]],
+    count: int,
+    options: TableOptions,
 ) -> Sheet:
     first = next(iter(batches()))
     typed = [j for j, column in enumerate(first) if _holds_numbers(column)]
@@ -152,11 +159,11 @@ def _read_batches(
             values[worded] = text(columns, worded).numbers(rules).T
         return np.ascontiguousarray(values.T)
 
-    spool = Spool(float, (len(first),))
+    spool = Spool(float, (len(first),), count)
     for values in map_ahead(numbers, batches()):
         spool.add(values)
     store = Store(spool.finish(), lambda chosen: (text(columns, chosen) for columns in batches()), typed)
-    return Sheet(source, store, header, rules, range(1, spool.n_rows + 1))
+    return Sheet(source, store, header, rules, range(1, count + 1))
 
 
 def _holds_numbers(column: Column) -> bool:

@@ -92,4 +92,4 @@ def _read_grid(rows: Sequence[Any], options: TableOptions, source: str) -> Sheet
                 head.append(row)
                 n_plain += is_plain(row.cells)
     body = Body(find_layout(head, options, source, rules), source, "row")
-    return collect(body, ((batch, body.numbers(batch)) for batch in batches), lambda: batches)
+    return collect(body, ((batch, body.numbers(batch)) for batch in batches), lambda: batches, len(rows))
