@@ -127,7 +127,7 @@ class Body:
 
     def _refuse_misfit(self, last_line: int) -> None:
         if self._misfit and self._misfit.line <= last_line:
-            (line, cells), width = self._misfit, self.layout.width
+            line, cells, width = self._misfit.line, self._misfit.cells, self.layout.width
             found = count_of(len(cells) if len(cells) < width else reach(cells), "field")
             raise InputError(
                 f"{self.source}, {self.unit} {line}: {found} where the "

@@ -25,6 +25,7 @@ from emstep.data.tables.store import batch_length, map_ahead
 from emstep.errors import InputError
 
 LONGEST_LINE = 1 << 24
+LONG_FIRST_LINE = 1024  # assumed, since a short title may stand above very wide rows
 FEWEST_HEAD_ROWS = 8  # however wide they are
 
 Extra = TypeVar("Extra")
@@ -104,17 +105,24 @@ class _Text:
 
     def head(self, first_line: int) -> list[str]:
         """The lines that settle the layout. Blank ones and comments do not count, nor do those inside quotes."""
-        lines, count, size, quotes = [], 0, 0, 0
+        lines: list[str] = []
+        count = size = quotes = 0
         with self._opened(first_line) as stream:
-            for line in islice(self._lines(stream), LONGEST_HEAD):
-                lines.append(line := line.removeprefix("\ufeff"))
-                if line.lstrip(" \t\n,;|")[:1] not in "#":
-                    count, size = count + 1, size + len(line)
-                    quotes += '"' in line and line.count('"')
-                    is_enough = count >= HEAD_ROWS or (count >= FEWEST_HEAD_ROWS and size >= HEAD_BYTES)
-                    if is_enough and (quotes % 2 == 0 or size >= 2 * HEAD_BYTES):
-                        break
+            while len(lines) < LONGEST_HEAD and (more := self._some_lines(stream, max(1, HEAD_ROWS - count))):
+                lines += more
+                counted = [line for line in more if line.lstrip(" \t\n,;|")[:1] not in "#"]
+                text = "".join(counted)
+                count, size, quotes = count + len(counted), size + len(text), quotes + ('"' in text and text.count('"'))
+                is_enough = count >= HEAD_ROWS or (count >= FEWEST_HEAD_ROWS and size >= HEAD_BYTES)
+                if is_enough and (quotes % 2 == 0 or size >= 2 * HEAD_BYTES):
+                    break
         return lines
+
+    def _some_lines(self, stream: TextIO, most: int) -> list[str]:
+        """Fewer if they are long."""
+        first = next(self._lines(stream), "")
+        rest = islice(self._lines(stream), min(most - 1, HEAD_BYTES // max(LONG_FIRST_LINE, len(first))))
+        return [first.removeprefix("\ufeff"), *rest] if first else []
 
     def batches(
         self, line: int, size: int, delimiter: str, width: int, convert: Callable[[Rows], Extra]

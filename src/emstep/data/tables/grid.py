@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +28,8 @@ def check_width(columns: int) -> None:
         raise TooWide(f"has {columns:,} columns, over the limit of {MOST_COLUMNS:,}")
 
 
-class Row(NamedTuple):
+@dataclass(slots=True)
+class Row:
     line: int
     cells: list[str]
 
@@ -133,4 +133,4 @@ class Rows:
         cells = self.grid.take(positions).lists()
         if self.uneven:
             cells = list(map(self.uneven.get, positions.tolist(), cells))
-        return list(map(Row._make, zip(self.lines[positions].tolist(), cells, strict=True)))
+        return list(map(Row, self.lines[positions].tolist(), cells))

@@ -236,7 +236,7 @@ class _Top:
         above = [row for row in rows if row.line < self.rows[start].line]
         if options.header is False or not above or not is_hashed(above[-1].cells):
             return None
-        line, (first, *rest) = above[-1]
+        line, (first, *rest) = above[-1].line, above[-1].cells
         first = first.strip(SPACES)
         cells = rest if first == "#" and len(rest) >= self.width else [re.sub("^# (?!of )", "", first), *rest]
         if reach(cells) != self.width or self.words_and_numbers(self.read(cells))[1]:
