@@ -153,3 +153,12 @@ def test_a_browser_shows_every_figure_within_a_phone_screen(report, tab, line):
     tab.goto(page.path.as_uri())
     assert tab.evaluate("[...document.images].filter(image => image.naturalWidth).length") == len(page.kinds)
     assert tab.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_fresh_command_skips_matplotlibs_help_and_its_settings_and_draws_the_same_page(report):
+    expected = report("alleles A=16 B=2 AB=1 O=11").html
+    Path("matplotlibrc").write_text("lines.linewidth: 9\naxes.facecolor: red\n")
+    script = "from emstep.program import main; main(standalone_mode=False); import matplotlib.lines as m\n"
+    script += "assert 'set' not in vars(m.Line2D)"
+    subprocess.run([sys.executable, "-c", script, *["alleles", "A=16", "B=2", "AB=1", "O=11", "-o", "out"]], check=True)
+    assert Path("out/report.html").read_text(encoding="utf-8") == expected

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from emstep.data.output import Content, PathLike, write_files
 from emstep.diagnostics import Diagnostic
 from emstep.errors import InputError
+from emstep.shell.report.loading import load_without_help
 
 if TYPE_CHECKING:
     from emstep.shell.report.view import View
@@ -68,6 +69,8 @@ class Result:
 
     def _write_report(self, path: Path, inputs: list[PathLike], command: str, seed: int | None) -> list[str]:
         try:
+            if command and type(self).view is not Result.view:
+                load_without_help()
             if (view := self.view()) is None:
                 return []
             from emstep.shell.report.page import report_page

@@ -44,8 +44,9 @@ def render(template: str, package: str = __package__, **values: Any) -> str:
 
 def report_page(view: View, command: str, seed: int | None = None) -> str:
     with matplotlib.rc_context():
-        matplotlib.rcdefaults()  # the same page whatever the user's matplotlibrc says
-        matplotlib.rcParams.update(SVG)
+        # The same page whatever the user's matplotlibrc says. `rcdefaults` would first read every style sheet.
+        own, default = dict(dict.items(matplotlib.rcParams)), dict(dict.items(matplotlib.rcParamsDefault))
+        matplotlib.rcParams.update({k: v for k, v in default.items() if k != "backend" and own[k] != v} | SVG)
         with styled():
             return render("report.html.j2", view=view, image=_image, half=HALF, command=command, seed=seed)
 
