@@ -6,8 +6,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from emstep.engine.values import Array
-
 
 class Model(Protocol):
     """The three methods every model has. Parameters and statistics are values (see `values`), never mutated."""
@@ -74,8 +72,11 @@ class Hooks:
         """How far a step to `params` may lower the objective through rounding; infinite for an inexact M-step."""
         return 0.0
 
-    def units(self, params: Any) -> Array | float:
-        """The natural size of each flattened parameter, so that acceleration does not depend on the data's units."""
+    def units(self, params: Any) -> Any:
+        """The natural size of each parameter, so that acceleration does not depend on the data's units.
+
+        A tuple shaped like `params`, or flattened.
+        """
         return 1.0
 
     def collapsed(self, params: Any, stats: Any) -> list[str | None] | str | None:

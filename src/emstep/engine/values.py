@@ -69,6 +69,18 @@ def pick(batch: Any, size: int, place: int) -> Any:
     return map_leaves(lambda leaf: leaf[place * len(leaf) // size : (place + 1) * len(leaf) // size], batch)
 
 
+def apart(batch: Any, size: int) -> list[Any]:
+    """The climbs of a batch of `size`."""
+    if size == 1 or batch is None:
+        return [batch] * size
+    if isinstance(batch, np.ndarray):
+        return list(batch.reshape(size, len(batch) // size, *batch.shape[1:]))
+    if isinstance(batch, dict):
+        return [dict(zip(batch, own, strict=True)) for own in apart(list(batch.values()), size)]
+    kind: Any = type(batch)
+    return list(map(getattr(kind, "_make", kind), zip(*(apart(part, size) for part in batch), strict=True)))
+
+
 def select(batch: Any, size: int, places: Array) -> Any:
     """The batch of the climbs at `places`."""
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from emstep.engine import charts
 from emstep.engine.charts import Chart
-from emstep.engine.values import Array, flatten, map_leaves
+from emstep.engine.values import Array, map_leaves
 from emstep.errors import InputError
 from emstep.families import Family
 from emstep.families.priors import Prior
@@ -34,6 +34,7 @@ class LatentModel:
     noun: ClassVar[str] = "component"
     simpler: ClassVar[str] = "family"
     """What to simplify if a fit degenerates."""
+    drops_failed_climbs = True
 
     def __init__(
         self,
@@ -45,7 +46,7 @@ class LatentModel:
         fixed: frozenset[str] = frozenset(),
         component_prior: Prior | None = None,
     ) -> None:
-        self.family, self.k, self.n_rows, self.fixed, start = family, k, n_rows, fixed, start or {}
+        self.family, self.k, self.n_rows, self.fixed, start = family.grouped(k), k, n_rows, fixed, start or {}
         own = [prior.name for prior in priors]
         if unknown := sorted((start.keys() | fixed) - {*own, *family.parameter_names}):
             names = ", ".join([*own, *family.parameter_names])
@@ -65,6 +66,11 @@ class LatentModel:
     @cached_property
     def n_parameters(self) -> int:
         return self.family.n_parameters(self.k) + sum(prior.n_parameters for prior in self.priors)
+
+    @property
+    def takes_batches(self) -> bool:
+        """Whether a subclass's `batch_size` may be above 1."""
+        return self.family.batched and self.component_prior.flat
 
     def split(self, data: Any) -> Any:
         return data.chunks
@@ -90,23 +96,23 @@ class LatentModel:
     def log_prior(self, params: Any) -> Any:
         total = self.family.log_prior(params[-1])
         if not self._flat:
-            total += self.component_prior.log_density(self.family, params[-1])
-            total += sum(prior.log_density(params[i]).sum() for i, prior in enumerate(self.priors))
+            total = total + self.component_prior.log_density(self.family, params[-1])
+            total = total + sum(prior.log_density(params[i]) for i, prior in enumerate(self.priors))
         return total
 
     def slack(self, params: Any) -> float:
         return self.n_rows * (1e-13 + self.family.slack(params[-1])) if self.component_prior.exact else np.inf
 
-    def units(self, params: Any) -> Array:
+    def units(self, params: Any) -> Any:
         values = [prior.units(params[i]) for i, prior in enumerate(self.priors)]
-        return flatten((values, self.family.units(params[-1])))
+        return self.Params(*values, self.family.units(params[-1]))
 
-    def collapsed(self, params: Any, stats: Any) -> str | None:
-        counts = stats.counts
+    def collapsed(self, params: Any, stats: Any) -> list[str | None]:
+        counts, found = stats.counts.reshape(-1, self.k), self.family.collapses(params[-1], stats.counts)
         if counts.min() < EMPTY * self.n_rows and not any(prior.held for prior in self.priors):
-            return f"{self.noun} {counts.argmin() + 1} is empty"
-        found = self.family.collapsed(params[-1], counts)
-        return found and f"{self.noun} {found[0] + 1} {found[1]}"
+            for climb in np.flatnonzero(counts.min(1) < EMPTY * self.n_rows):
+                found[climb] = counts[climb].argmin(), "is empty"
+        return [own and f"{self.noun} {own[0] + 1} {own[1]}" for own in found]
 
     def shares(self, params: Any) -> Array:
         """Roughly each component's share of the rows."""
@@ -139,7 +145,7 @@ class LatentModel:
     def with_given(self, start: Sequence[Any]) -> Any:
         """Parameters from each prior's probabilities and the family's parameters, overridden by the given values."""
         values = [prior.starting_at(start[i]) for i, prior in enumerate(self.priors)]
-        return self.Params(*values, self.family.replace(start[-1], self.given))
+        return self.Params(*values, self.family.replace(start[-1], self.given) if self.given else start[-1])
 
     def given_start(self) -> Any:
         """None unless every parameter is given, so that nothing need be learnt from the rows."""

@@ -1,6 +1,6 @@
 """Starting parameters for the components of any family, from partitions of the rows and from earlier fits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from emstep.data.blocks import Block, encode_block
 from emstep.data.dataset import Dataset
-from emstep.engine.values import Array
+from emstep.engine.values import Array, apart
 from emstep.families import Family
-from emstep.kernels.tiles import from_tiles, to_tiles
+from emstep.kernels.tiles import column_totals, from_tiles, to_tiles
 from emstep.latent.partitions import Partitioner
 from emstep.latent.posterior import normalise
 
@@ -30,7 +30,7 @@ class Starter:
         rng: np.random.Generator,
         block: Block | None = None,
     ) -> None:
-        self.family, self.values, self.k, self.rng = family, values, k, rng
+        self.family, self.values, self.k, self.rng = family.grouped(k), values, k, rng
         self.weights = np.ones(len(values)) if weights is None else weights
         self.block = block or encode_block(family, Dataset(values, weights))
         self.pooled = family.pooled(k)
@@ -50,10 +50,22 @@ class Starter:
         return self.from_memberships(labels[:, None] == np.arange(self.k))
 
     def from_memberships(self, memberships: Array) -> Start:
-        weighted = (memberships + self._blend) * self.weights[:, None]
-        counts = weighted.sum(0)
-        tiles = to_tiles(weighted, padding=0)
-        return counts / counts.sum(), self.family.from_responsibilities(self.block.cells, tiles, self.rng)
+        return self.from_many([memberships])[0]
+
+    def from_many(self, memberships: Sequence[Array]) -> list[Start]:
+        """A start from each (rows, k) array of memberships, by one M-step if the family takes batches."""
+        return self.from_tiles(to_tiles(np.concatenate(memberships, axis=1, dtype=float)))
+
+    def from_tiles(self, memberships: Array) -> list[Start]:
+        """The same for (groups, starts x k, 8) tiles, which are overwritten."""
+        k, n_starts = self.k, memberships.shape[1] // self.k
+        if n_starts > 1 and not self.family.batched:
+            return [self.from_tiles(own.copy())[0] for own in np.split(memberships, n_starts, axis=1)]
+        memberships += self._blend
+        memberships *= self.block.weights
+        counts = column_totals(memberships).reshape(n_starts, k)
+        components = self.family.from_responsibilities(self.block.cells, memberships, self.rng)
+        return list(zip(counts / counts.sum(1, keepdims=True), apart(components, n_starts), strict=True))
 
     def memberships(self, shares: Array, components: Any) -> tuple[Array, Array]:
         """The (rows, components) responsibilities under given parameters, and each row's log-likelihood."""

@@ -9,7 +9,6 @@ from emstep.data.blocks import Block, Blocks
 from emstep.data.dataset import Dataset, Encoded
 from emstep.data.device import OnDevice
 from emstep.engine.values import Array
-from emstep.errors import InvalidParameters
 from emstep.families import Family
 from emstep.families.columns import Lines
 from emstep.latent.model import MOST_STARTS, N_MOVES, N_STARTS, LatentModel
@@ -19,6 +18,7 @@ from emstep.latent.starts import Starter
 from emstep.latent.subsample import race_size, representative_rows
 from emstep.mixture.device import device_blocks
 
+BATCH_NUMBERS = 1 << 16  # responsibilities in a batch of climbs: more leave the cache, fewer cost more Python
 RACE_TOL_PER_ROW = 3e-6  # tighter tells closer optima apart, and takes longer
 STEPS_PER_START = 16  # what a start costs a race on average
 RACE_SECONDS = 0.3  # a race's budget by `step_seconds`, which is a formula and not a clock, so results repeat
@@ -68,20 +68,22 @@ class MixtureModel(LatentModel):
     def blocks(self, data: Dataset) -> Sequence[Any]:
         return (device_blocks if isinstance(data, OnDevice) else Blocks)(self.family, data, self.k)
 
+    def batch_size(self, rows: Encoded) -> int:
+        data = rows.data
+        if not self.takes_batches or self.k == 1 or data.elsewhere or len(rows.chunks) > 1:
+            return 1
+        return max(1, min(BATCH_NUMBERS // (self.k * len(data) + 4 * self.n_parameters), MOST_STARTS))
+
     def prepare(self, params: MixtureParams) -> tuple[Array, Any]:
-        if (least := params.weights.min()) > 0:
-            return np.log(params.weights), self.family.prepare(params.components)
-        if not least == 0:
-            raise InvalidParameters("weights must not be negative")
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore"):
             return np.log(params.weights), self.family.prepare(params.components)
 
-    def expect(self, prepared: tuple[Array, Any], block: Any) -> tuple[MixtureStats, float]:
+    def expect(self, prepared: tuple[Array, Any], block: Any) -> tuple[MixtureStats, Any]:
         if not isinstance(block, Block):  # rows on a GPU bring their own E-step
             *stats, log_likelihood = block.expect(*prepared)
             return MixtureStats(*stats), log_likelihood
         tiles, collect = self.family.evaluate(prepared[1], block.cells)
-        log_likelihood, counts = responsibilities(tiles, prepared[0], block.weights)
+        log_likelihood, counts = responsibilities(tiles, prepared[0], block.weights, self.k)
         return MixtureStats(counts, collect(tiles)), log_likelihood
 
     def shares(self, params: MixtureParams) -> Array:
