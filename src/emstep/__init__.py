@@ -19,6 +19,8 @@ _SHARED = Job(
         "standard_errors": "engine.standard_errors",
     },
     commands={"predict": "predict_command.command"},
+    loaders={"groups": "saved.load_groups"},
+    predictors={"groups": "saved.predict_groups"},
 )
 JOBS: list[Job] = [*(import_module(f"{__name__}.{folder}").JOB for folder in _FOLDERS), _SHARED]
 _HOMES = {name: job for job in JOBS for name in job.names}

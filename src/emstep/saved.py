@@ -12,14 +12,14 @@ from emstep.shell.result import Result
 
 
 def load(path: PathLike) -> Any:
-    """The fitted model in a file written by `.save` or by a command's `-o`.
+    """The fitted model in a file written by `.save` or by a command's `-o`; after `--by`, a dict of them.
 
     >>> import emstep
     >>> emstep.allele_frequencies({"A": 16, "B": 2, "AB": 1, "O": 11}).save("abo.json")
     >>> round(emstep.load("abo.json").frequencies["O"], 3)
     0.607
     """
-    return _read(path, lambda job: job.loaders)
+    return read_model(path, _builders(lambda job: job.loaders))
 
 
 def predict(model: PathLike, data: Any, **options: Any) -> Result:
@@ -33,11 +33,21 @@ def predict(model: PathLike, data: Any, **options: Any) -> Result:
     >>> emstep.predict("two.json", [[0.5], [9.5]]).to_dict()["cluster"].tolist()
     [1, 2]
     """
-    return _read(model, lambda job: job.predictors)(data, **options)
+    return read_model(model, _builders(lambda job: job.predictors))(data, **options)
 
 
-def _read(path: PathLike, places: Callable[[Job], Mapping[str, str]]) -> Any:
+def load_groups(document: dict[str, Any]) -> dict[str, Any]:
+    return {name: _builders(lambda job: job.loaders)[own["kind"]](own) for name, own in document["models"].items()}
+
+
+def predict_groups(document: dict[str, Any]) -> Callable[..., Result]:
+    from emstep.shell.groups import group_predictor
+
+    return group_predictor(lambda own: _builders(lambda job: job.predictors)[own["kind"]](own), document)
+
+
+def _builders(places: Callable[[Job], Mapping[str, str]]) -> dict[str, Callable[[dict[str, Any]], Any]]:
     def build(job: Job, place: str, document: dict[str, Any]) -> Any:
         return job.fetch(place)(document)
 
-    return read_model(path, {kind: partial(build, job, place) for job in JOBS for kind, place in places(job).items()})
+    return {kind: partial(build, job, place) for job in JOBS for kind, place in places(job).items()}

@@ -23,9 +23,11 @@ from emstep.hmm.series import Series
 from emstep.latent.family_choice import choose_family, family_names
 from emstep.shell.effort import Effort
 from emstep.shell.given import check_same_columns, held_names, model_files, starting_values
+from emstep.shell.groups import GROUPS_KIND, group_predictor, takes_groups
 from emstep.shell.model_file import read_model
 
 
+@takes_groups
 def fit_hmm(
     data: Any,
     k: int | Sequence[int] | None = None,
@@ -66,6 +68,7 @@ def fit_hmm(
         fixed: The names of parameters to hold at their starting values.
         pseudocount: Added to each count behind a probability.
         errors: Whether to add standard errors.
+        by: A column whose groups of rows are each fitted by themselves (docs/groups.md).
         **effort: How hard to try (docs/api.md; `tol` is per row), and how to read a table (docs/tables.md).
 
     >>> import emstep
@@ -165,8 +168,11 @@ def decode_hmm(
     >>> emstep.decode_hmm(fitted, {"calls": [1, 10, 9]}).states.tolist()
     [1, 2, 2]
     """
-    if not isinstance(model, StoredHmm):
-        model = model.stored if isinstance(model, HmmResult) else read_model(model, {KIND: hmm_from})
+    if not isinstance(model, (StoredHmm, HmmResult)):
+        decode = read_model(model, {KIND: predictor, GROUPS_KIND: partial(group_predictor, predictor)})
+        layout = {"sequence": sequence, "lengths": lengths, "kind": kind, "bin_size": bin_size}
+        return decode(data, method=method, positions=positions, n_jobs=n_jobs, **layout, **reading)
+    model = model.stored if isinstance(model, HmmResult) else model
     tracks = SeriesInput(data, sequence, lengths, kind, bin_size, reading).read_for(model)
     return Decoding(model.hmm, tracks, method, positions, n_jobs)
 

@@ -32,6 +32,7 @@ def command() -> None:
 @command.command()
 @click.option("-k", type=Counts(), metavar="N|A-B", help="States, or a range to choose from [default: search].")
 @shared.columns_option
+@shared.by_option
 @family_options
 @click.option("--mix", type=click.IntRange(1), metavar="N", help="Let each state emit a mixture of N normals.")
 @click.option("--order", type=click.IntRange(0, 1), help="1 lets a letter depend on the one before it.")

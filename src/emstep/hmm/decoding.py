@@ -76,6 +76,11 @@ class Decoding(Result):
     def files(self) -> dict[str, Content]:
         return self._segment_files() | ({STATES_FILE: self._position_file()} if self.positions else {})
 
+    def by_row(self) -> dict[str, dict[str, Array]]:
+        probabilities = self.probabilities.round(10)
+        added = {f"probability_{state + 1}": probabilities[:, state] for state in range(self.hmm.k)}
+        return {STATES_FILE: {"state": self.states, **added}}
+
     def _segment_files(self) -> dict[str, Content]:
         """One for each cell type, if there are several, since they share their coordinates."""
         cells = list(dict.fromkeys(self.tracks.cells))
@@ -104,9 +109,7 @@ class Decoding(Result):
     def _position_file(self) -> Content:
         tracks = self.tracks
         if tracks.table is not None:
-            probabilities = self.probabilities.round(10)
-            added = {f"probability_{state + 1}": probabilities[:, state] for state in range(self.hmm.k)}
-            return tracks.table.writer({"state": self.states, **added})
+            return tracks.table.writer(self.by_row()[STATES_FILE])
 
         def write(path: Path) -> None:
             states = self.path

@@ -14,7 +14,7 @@ from emstep.engine.values import Array
 from emstep.hmm.decoding import Decoding
 from emstep.hmm.formats.model_file import StoredHmm, hmm_text, letter_fields
 from emstep.hmm.model import HmmParams
-from emstep.shell.family_result import column_lines, model_fields, model_summary
+from emstep.shell.family_result import column_lines, estimates_of, model_fields, model_summary
 from emstep.shell.result import MODEL_FILE, Result, TextTable
 
 if TYPE_CHECKING:
@@ -56,9 +56,20 @@ class HmmResult(Result):
         named = tracks.table is None or tracks.table.has_header
         return StoredHmm(self.hmm, tracks.variables, named, tracks.letters, tracks.sequence_column)
 
+    def by_row(self) -> dict[str, dict[str, Array]]:
+        return self.decoding.by_row()
+
+    def estimates(self) -> dict[str, Any]:
+        """The fit as one row of a table."""
+        hmm = self.hmm
+        return estimates_of(hmm, hmm.params.lines(hmm.family, self.tracks.variables.columns, MOST_MOVES_SHOWN))
+
+    def model_text(self) -> str:
+        return hmm_text(self.stored)
+
     def save(self, path: PathLike) -> None:
         """Write the model file, for `emstep.load`, `decode_hmm` and `emstep hmm decode`."""
-        write_files({Path(path): hmm_text(self.stored)})
+        write_files({Path(path): self.model_text()})
 
     def summary(self) -> Iterator[str | TextTable]:
         hmm, tracks, n_missing = self.hmm, self.tracks, self.tracks.n_missing()
@@ -88,7 +99,7 @@ class HmmResult(Result):
         return fields | ({"candidates": hmm.candidates} if hmm.candidates else {})
 
     def files(self) -> dict[str, Content]:
-        return {MODEL_FILE: hmm_text(self.stored), **self.decoding.files()}
+        return {MODEL_FILE: self.model_text(), **self.decoding.files()}
 
     def view(self) -> "View":
         from emstep.hmm.view import HmmView

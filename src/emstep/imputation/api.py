@@ -15,9 +15,11 @@ from emstep.imputation.result import Cells
 from emstep.mixture.model_file import IMPUTER_KIND, StoredMixture, imputer_from
 from emstep.shell.effort import Effort
 from emstep.shell.given import Start, check_same_columns, held_names, model_files, starting_values
+from emstep.shell.groups import takes_groups
 from emstep.shell.model_file import read_model
 
 
+@takes_groups
 def impute(
     data: Any,
     *,
@@ -33,6 +35,7 @@ def impute(
     `data` is the path of a table, a data frame or an (n, d) array with NaN. `columns` names those to use; the default
     is every usable one. `draws` asks for that many multiple imputations, and `errors` for standard errors. `start` has
     starting values of "mean" (d,) and "covariance" (d, d), or is a model file, and `fixed` names those to hold.
+    `by` names a column whose groups of rows are each filled from a fit of their own (docs/groups.md).
     `options` say how a file is read (docs/tables.md) and how hard the fit tries (docs/api.md).
 
     The result's `filled` is the table in the form that it came in, and `draws` a list of such tables.

@@ -9,6 +9,7 @@ from emstep.imputation.api import impute
 from emstep.imputation.result import IMPUTED_FILE
 from emstep.shell.command_options import (
     INPUT,
+    by_option,
     checkpoint_option,
     columns_option,
     dask_options,
@@ -22,6 +23,7 @@ from emstep.shell.runner import runs_job
 @click.command()
 @click.argument("file", type=INPUT)
 @columns_option
+@by_option
 @click.option(
     "--draws", type=click.IntRange(0, 1000), default=0, metavar="M", help="Also write M multiple imputations."
 )

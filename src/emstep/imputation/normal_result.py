@@ -40,6 +40,14 @@ class NormalImputation(Imputation):
     def draw(self) -> Iterator[Array]:
         return normal.draws(self.fitted, self.cells.values, self.n_draws, self.settings)
 
+    def estimates(self) -> dict[str, Any]:
+        """The fit as one row of a table."""
+        by_column = {"missing": self.cells.n_missing, "mean": self.mean, "sd": np.sqrt(self.covariance.diagonal())}
+        fit = {"log_likelihood": self.fitted.log_likelihood, "converged": self.fitted.converged}
+        return fit | {
+            f"{name}_{c}": own[j].item() for j, c in enumerate(self.columns) for name, own in by_column.items()
+        }
+
     def model_text(self) -> str:
         return mixture_text(self.model, IMPUTER_KIND)
 

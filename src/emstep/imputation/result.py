@@ -38,12 +38,12 @@ class Cells:
         return count_missing(self.values)
 
     def as_given(self, filled: Array) -> Any:
-        return with_fills(self.data, self.table, self._by_column(filled))
+        return with_fills(self.data, self.table, self.by_column(filled))
 
     def as_file(self, filled: Array) -> Any:
-        return self.table.writer(filled=self._by_column(filled))
+        return self.table.writer(filled=self.by_column(filled))
 
-    def _by_column(self, filled: Array) -> dict[str, Array]:
+    def by_column(self, filled: Array) -> dict[str, Array]:
         return dict(zip(self.variables.columns, filled.T, strict=True))
 
 
@@ -54,6 +54,7 @@ class Imputation(Result):
     cells: Cells
     left_out: Mapping[str, str]
     n_draws: int
+    fills_cells = True
 
     def fill(self) -> Array:
         raise NotImplementedError
@@ -78,6 +79,10 @@ class Imputation(Result):
         """Write the model file that `emstep.load` and `emstep.predict` read."""
         write_files({Path(path): self.model_text()})
 
+    def by_row(self) -> dict[str, dict[str, Array]]:
+        tables = zip([IMPUTED_FILE, *draw_files(self.n_draws)], [self.fill(), *self.draw()], strict=True)
+        return {name: self.cells.by_column(table) for name, table in tables}
+
     def files(self) -> dict[str, Content]:
         tables = self.draw()
         draws: dict[str, Content] = dict.fromkeys(
@@ -97,6 +102,7 @@ class NewRows(Result):
     cells: Cells
     values: Array
     fields: dict[str, Any]
+    fills_cells = True
 
     def __post_init__(self) -> None:
         self.notes = self.cells.table.notes
@@ -110,6 +116,9 @@ class NewRows(Result):
 
     def to_dict(self) -> dict[str, Any]:
         return self.fields | {"columns": self.cells.variables.columns, "values": self.values}
+
+    def by_row(self) -> dict[str, dict[str, Array]]:
+        return {IMPUTED_FILE: self.cells.by_column(self.values)}
 
     def files(self) -> dict[str, Content]:
         return {IMPUTED_FILE: self.cells.as_file(self.values)}

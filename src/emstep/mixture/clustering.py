@@ -23,6 +23,7 @@ from emstep.mixture.result import Clustering
 from emstep.mixture.selection import USUAL_COUNTS, Selection, select
 from emstep.shell.effort import Effort
 from emstep.shell.given import Start, check_same_columns, held_names, model_files, starting_values
+from emstep.shell.groups import takes_groups
 from emstep.shell.model_file import read_model
 
 EVERY_FORM = "auto"
@@ -32,6 +33,7 @@ class SimplerCovariances(Diagnostic):
     """Full covariances collapsed, so the other forms were searched."""
 
 
+@takes_groups
 def cluster(
     data: Any,
     k: int | Iterable[int] | None = None,
@@ -63,6 +65,7 @@ def cluster(
         start: Starting values by name, or the path of a model file.
         fixed: The names of parameters to hold at their start.
         device: "cuda" runs a Gaussian mixture on a GPU.
+        by: A column whose groups of rows are each fitted by themselves (docs/groups.md).
         options: The effort (`n_init`, `max_iter`, `tol` per row, `seed`, `n_jobs`, `trace`, `checkpoint`, `workers`,
             `scheduler`) and how a file is read (docs/tables.md).
 

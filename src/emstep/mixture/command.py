@@ -17,6 +17,7 @@ from emstep.shell.runner import runs_job
 @click.argument("data", metavar="FILE", type=shared.INPUT)
 @click.option("-k", type=Counts(), metavar="N|A-B", help="Clusters, or a range to choose from [default: search].")
 @shared.columns_option
+@shared.by_option
 @family_options
 @click.option("--weights", metavar="COL", help="A column that says how many times each row counts.")
 @click.option("--criterion", type=click.Choice(CRITERIA, case_sensitive=False), default="bic", show_default=True)

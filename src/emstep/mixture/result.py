@@ -17,7 +17,7 @@ from emstep.engine.values import Array
 from emstep.mixture.model import MixtureParams
 from emstep.mixture.model_file import StoredMixture, mixture_from, mixture_text
 from emstep.mixture.selection import Selection
-from emstep.shell.family_result import column_lines, count_missing, model_fields, model_summary, size_line
+from emstep.shell.family_result import column_lines, count_missing, estimates_of, model_fields, model_summary, size_line
 from emstep.shell.result import MODEL_FILE, Listing, Result, TextTable
 
 if TYPE_CHECKING:
@@ -78,11 +78,14 @@ class Memberships(Result):
         return by_rows(lambda part: part + 1, self.labels, np.int32)
 
     def _rows_with_clusters(self) -> Content:
+        return self.table.writer(self.by_row()[CLUSTERS_FILE])
+
+    def by_row(self) -> dict[str, dict[str, Array]]:
         rounded = scratch_array(self.probabilities.shape)
         for rows in row_slices(rounded):
             rounded[rows] = self.probabilities[rows].round(10)
         added = {f"probability_{c + 1}": rounded[:, c] for c in range(self.k)}
-        return self.table.writer({"cluster": self._numbered_from_one(), **added})
+        return {CLUSTERS_FILE: {"cluster": self._numbered_from_one(), **added}}
 
 
 @dataclass(repr=False)
@@ -108,9 +111,17 @@ class Clustering(Memberships):
     def notes(self) -> Sequence[Diagnostic]:  # type: ignore[override]
         return [*self.table.notes, *self.remarks, *self._model_notes()]
 
+    def estimates(self) -> dict[str, Any]:
+        """The fit as one row of a table."""
+        mixture = self.stored.mixture
+        return estimates_of(mixture, mixture.params.lines(mixture.family, self.stored.variables.columns))
+
+    def model_text(self) -> str:
+        return mixture_text(self.stored)
+
     def save(self, path: PathLike) -> None:
         """Write the model file, which `emstep.load`, `emstep.predict` and `start` take."""
-        write_files({Path(path): mixture_text(self.stored)})
+        write_files({Path(path): self.model_text()})
 
     def summary(self) -> Iterator[str | TextTable]:
         mixture, variables, _ = self.stored
@@ -128,7 +139,7 @@ class Clustering(Memberships):
         return document | ({"candidates": self.selection.candidates} if self.selection else {})
 
     def files(self) -> Mapping[str, Content]:
-        return {MODEL_FILE: mixture_text(self.stored), **super().files()}
+        return {MODEL_FILE: self.model_text(), **super().files()}
 
     def view(self) -> "View":
         from emstep.mixture.view import ClusterView

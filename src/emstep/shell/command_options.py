@@ -45,6 +45,7 @@ def _expanding_fix(command: Callable[..., Any]) -> Callable[..., Any]:
 columns_option = click.option(
     "--columns", metavar="A,B", callback=comma_list, help="Columns to use [default: every usable one]."
 )
+by_option = click.option("--by", metavar="COL", help="Fit each group of rows that this column names by itself.")
 seed_option = click.option("--seed", type=click.IntRange(0), default=Settings.seed, metavar="N", show_default=True)
 threads_option = click.option(
     "--threads", "n_jobs", type=click.IntRange(1), metavar="N", help="Threads [default: every core]."

@@ -86,3 +86,11 @@ def model_summary(
     yield TextTable([noun, *(str(number + 1) for number in range(k))], rows)
     if len(lines) > MOST_LINES:
         yield f"... and {len(lines) - MOST_LINES} more lines; --json has them all"
+
+
+def estimates_of(fitted: Any, lines: Lines) -> dict[str, Any]:
+    """A fit as one row of a table, with a column for each parameter of each component."""
+    fit = {"k": fitted.k, "log_likelihood": fitted.log_likelihood, "bic": fitted.bic, "converged": fitted.converged}
+    names = ["_".join([*name.split(), *([column] if column else [])]) for name, column, _ in lines]
+    by_line = zip(names, (values.tolist() for *_, values in lines), strict=True)
+    return fit | {f"{name}_{c}": value for name, values in by_line for c, value in enumerate(values, 1)}

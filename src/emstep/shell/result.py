@@ -39,6 +39,9 @@ class Result:
     notes: Sequence[Diagnostic]
     """Typed sentences about the input and the fit. Commands print them on stderr."""
 
+    fills_cells = False
+    """Whether `by_row` has the table's own columns with their gaps filled, and not new ones."""
+
     def summary(self) -> Iterable[str | TextTable | Listing]:
         """What the command prints."""
         raise NotImplementedError
@@ -49,6 +52,10 @@ class Result:
 
     def files(self) -> Mapping[str, Content]:
         """What the command writes with `-o`, by name, apart from the report."""
+        raise NotImplementedError
+
+    def by_row(self) -> Mapping[str, Mapping[str, Any]]:
+        """For a job that takes `by`: each file that repeats the table, with the columns that it adds or fills."""
         raise NotImplementedError
 
     def view(self) -> "View | None":
