@@ -10,9 +10,17 @@ from emstep.data.blocks import Block, encode_block
 from emstep.data.dataset import Dataset
 from emstep.engine.values import Array, apart
 from emstep.families import Family
+from emstep.kernels.lanes import WIDTH
 from emstep.kernels.tiles import column_totals, from_tiles, to_tiles
-from emstep.latent.partitions import Partitioner
-from emstep.latent.posterior import normalise
+from emstep.latent.partitions import AT_ONCE, Partitioner
+from emstep.latent.posterior import normalise, responsibilities
+
+MEMBERSHIPS_AT_ONCE = 1 << 17  # starts x k x rows in one M-step: more leave the cache, fewer cost more Python
+
+# Revisions come in rounds of eight. Most split a component, and the others are these.
+N_KINDS = 8
+ON_HALF = 2, 4  # a fit to half of the rows, since with few rows a component overfits its own and keeps them
+ON_OUTLIERS = 3, 7
 
 Start = tuple[Array, Any]
 """The components' shares of the rows, and their parameters."""
@@ -33,21 +41,40 @@ class Starter:
         self.family, self.values, self.k, self.rng = family.grouped(k), values, k, rng
         self.weights = np.ones(len(values)) if weights is None else weights
         self.block = block or encode_block(family, Dataset(values, weights))
-        self.pooled = family.pooled(k)
+        self._ones = np.ones(self.block.weights.shape)
+        self._most_at_once = max(1, MEMBERSHIPS_AT_ONCE // (k * len(values)))
         # A little of every row in every component: EM never leaves a zero probability or a singular covariance.
         self._blend = (1.0 if family.discrete else 1e-3) / len(values)
+
+    @cached_property
+    def pooled(self) -> Any:
+        return self.family.pooled(self.k)
 
     @cached_property
     def partitioner(self) -> Partitioner:
         return Partitioner(self.family.embed(self.values), self.weights, self.rng)
 
-    def starts(self, kind: str = "mixed") -> Iterator[Start]:
+    def starts(self, kind: str = "mixed", at_once: int = AT_ONCE) -> Iterator[Start]:
+        """Without end, unless k is 1. Equal partitions give the very same start, which a race climbs once."""
         if self.k == 1:
             return iter([self.from_labels(np.zeros(len(self.values), np.intp))])
-        return map(self.from_labels, self.partitioner.partitions(self.k, kind))
+        return self._from_partitions(self.partitioner.batches(self.k, kind, min(at_once, self._most_at_once)))
+
+    def _from_partitions(self, batches: Iterator[Array]) -> Iterator[Start]:
+        known: dict[int, Start] = {}
+        for labels in batches:
+            keys = [hash(own.tobytes()) for own in labels]
+            if new := {key: place for place, key in enumerate(keys) if key not in known}:
+                known.update(zip(new, self.from_tiles(self._indicators(labels[list(new.values())])), strict=True))
+            yield from (known[key] for key in keys)
+
+    def _indicators(self, labels: Array) -> Array:
+        """Tiles of memberships from (starts, rows) labels."""
+        tiles = to_tiles(labels.T)[:, :, None] == np.arange(self.k, dtype=float)[:, None]
+        return tiles.reshape(len(tiles), -1, WIDTH).astype(float)
 
     def from_labels(self, labels: Array) -> Start:
-        return self.from_memberships(labels[:, None] == np.arange(self.k))
+        return self.from_tiles(self._indicators(labels[None]))[0]
 
     def from_memberships(self, memberships: Array) -> Start:
         return self.from_many([memberships])[0]
@@ -70,58 +97,73 @@ class Starter:
     def memberships(self, shares: Array, components: Any) -> tuple[Array, Array]:
         """The (rows, components) responsibilities under given parameters, and each row's log-likelihood."""
         tiles, _ = self.family.evaluate(self.family.prepare(components), self.block.cells)
-        _, by_row = normalise(tiles, np.log(np.maximum(shares, 1e-300)), np.ones_like(self.block.weights))
+        _, by_row = normalise(tiles, np.log(np.maximum(shares, 1e-300)), self._ones)
         return from_tiles(tiles, len(self.values)), by_row.ravel()[: len(self.values)]
 
     def revisions(self, shares: Array, components: Any, n_moves: int) -> Iterator[Start]:
         """Merge two components and split another (Ueda et al. 2000), which escapes optima that restarts repeat."""
-        memberships, by_row = self.memberships(shares, components)
-        weighted = memberships * self.weights[:, None]
-        counts, overlaps = weighted.sum(0) + 1e-300, weighted.T @ memberships
-        np.fill_diagonal(overlaps, 0)
-        # Components that share rows are worth merging, and large ones that fit their rows badly are worth splitting.
-        dispensable = np.argsort(-overlaps.sum(1) / counts - 1e-3 * self.rng.random(self.k) - 1e-2 / counts)
-        misfit = np.log(counts) - np.nan_to_num(by_row, neginf=-1e3) @ weighted / counts
-        divisible = np.argsort(-misfit)
-        for move in range(n_moves):
-            if move in (2, 4):
-                yield self._refitted_on_half(memberships)
-                continue
-            removed = dispensable[min(self.rng.geometric(1 / (1 + move / 3)), self.k) - 1]
-            remaining = np.where(np.arange(self.k) == removed, 0, shares)
-            revised, _ = self.memberships(remaining, components)
-            if move % 4 == 3:
-                yield self.from_memberships(self._seed_outliers(revised, by_row, removed))
-                continue
-            candidates = divisible[divisible != removed]
-            divided = candidates[min(self.rng.geometric(1 / (1 + move / 3)), self.k - 1) - 1]
-            yield self.from_memberships(self._split(revised, divided, removed))
+        if not n_moves:
+            return
+        log_densities, _ = self.family.evaluate(self.family.prepare(components), self.block.cells)
+        log_shares, memberships = np.log(np.maximum(shares, 1e-300)), log_densities.copy()
+        by_row = normalise(memberships, log_shares, self._ones)[1]
+        dispensable, divisible = self._ranked(memberships, by_row)
+        for first in range(0, n_moves, self._most_at_once):
+            moves = [move % N_KINDS for move in range(first, min(first + self._most_at_once, n_moves))]
+            ranks = self.rng.geometric(1 / (1 + np.array(moves) / 3), (2, len(moves))).tolist()
+            removed = [dispensable[min(rank, self.k) - 1] for rank in ranks[0]]
+            remaining = np.tile(log_shares, (len(moves), 1))
+            for place, move in enumerate(moves):
+                remaining[place, removed[place]] -= 0 if move in ON_HALF else np.inf
+            tiles = np.tile(log_densities, (1, len(moves), 1))
+            responsibilities(tiles, remaining.ravel(), self._ones, self.k)
+            splits = []
+            for place, move in enumerate(moves):
+                top = place * self.k
+                if move in ON_HALF:
+                    tiles[:, top : top + self.k] *= self.rng.random(self._ones.shape) < 0.5
+                elif move in ON_OUTLIERS:
+                    self._seed_outliers(tiles[:, top : top + self.k], by_row, removed[place])
+                else:
+                    candidates = [each for each in divisible if each != removed[place]]
+                    splits.append((top + candidates[min(ranks[1][place], self.k - 1) - 1], top + removed[place]))
+            if splits:
+                self._split(tiles, *np.array(splits).T)
+            yield from self.from_tiles(tiles)
 
-    def _refitted_on_half(self, memberships: Array) -> Start:
-        """With few rows per parameter, a component overfits its rows and keeps them. A fit to half frees the rest."""
-        kept = self.rng.random(len(memberships)) < 0.5
-        return self.from_memberships(memberships * kept[:, None])
+    def _ranked(self, memberships: Array, by_row: Array) -> tuple[list[int], list[int]]:
+        """The components by how worth merging they are, as they share rows; and splitting, as they fit many badly."""
+        weighted = memberships * self.block.weights
+        counts, overlaps = column_totals(weighted) + 1e-300, column_totals(weighted * (1 - memberships))
+        misfit = np.log(counts) - column_totals(weighted * np.maximum(by_row, -1e100)) / counts
+        sharing = overlaps / counts + 1e-3 * self.rng.random(self.k) + 1e-2 / counts
+        return (-sharing).argsort().tolist(), (-misfit).argsort().tolist()
 
     def grown(self, memberships: Array, by_row: Array) -> list[Array]:
         """Two ways from the memberships of k - 1 components to k: split one, or add one where the fit is poor."""
-        counts = self.weights @ memberships
-        divided = self.rng.choice(self.k - 1, p=counts / counts.sum())
-        widened = np.column_stack([memberships, np.zeros(len(memberships))])
-        return [self._split(widened.copy(), divided, self.k - 1), self._seed_outliers(widened, by_row, self.k - 1)]
+        ends, k = (self.weights @ memberships).cumsum(), self.k
+        tiles = to_tiles(np.column_stack([memberships, np.zeros(len(memberships))] * 2))
+        self._split(tiles, ends.searchsorted([self.rng.random() * ends[-1]]), np.array([k - 1]))
+        self._seed_outliers(tiles[:, k:], by_row, k - 1)
+        both = from_tiles(tiles, len(memberships))
+        return [both[:, :k], both[:, k:]]
 
-    def _seed_outliers(self, memberships: Array, by_row: Array, vacant: int) -> Array:
+    def _seed_outliers(self, memberships: Array, by_row: Array, vacant: int) -> None:
         """The vacant component takes badly explained rows that lie close together."""
-        points = self.partitioner.plain
-        size = min(2 * len(points) + 4, len(by_row) // 2)
-        worst = np.argsort(by_row)[: max(2 * size, len(by_row) // 20)]
-        centres = self.rng.choice(worst, 5)
-        distances = np.array([((points[:, worst] - points[:, [centre]]) ** 2).sum(0) for centre in centres])
-        nearest = worst[distances[np.sort(distances)[:, :size].sum(1).argmin()].argsort()[:size]]
-        memberships[nearest] = np.arange(self.k) == vacant
-        return memberships
+        n_features, n_rows = self.partitioner.plain.shape
+        size = min(2 * n_features + 4, n_rows // 2)
+        n_worst = min(max(2 * size, n_rows // 20, 1), n_rows)
+        worst = by_row.ravel()[:n_rows].argpartition(n_worst - 1)[:n_worst]
+        points = self.partitioner.plain.T[worst]
+        gaps = points - points[(n_worst * self.rng.random((5, 1))).astype(int)]
+        distances = np.einsum("crj,crj->cr", gaps, gaps)
+        groups, places = np.divmod(
+            worst[distances[np.sort(distances)[:, :size].sum(1).argmin()].argsort()[:size]], WIDTH
+        )
+        memberships[groups, :, places] = np.arange(self.k) == vacant
 
-    def _split(self, memberships: Array, divided: int, vacant: int) -> Array:
-        whole = memberships[:, divided] + memberships[:, vacant]
-        half = self.partitioner.halves(whole * self.weights)
-        memberships[:, divided], memberships[:, vacant] = whole * half, whole * (1 - half)
-        return memberships
+    def _split(self, memberships: Array, divided: Array, vacant: Array) -> None:
+        """Share each of the `divided` columns of these tiles with one of the `vacant` ones, which are empty."""
+        whole = memberships.take(divided, axis=1)
+        half = whole * to_tiles(self.partitioner.many_halves(whole * self.block.weights).T)
+        memberships[:, divided], memberships[:, vacant] = half, whole - half
