@@ -96,7 +96,7 @@ class Binomial(TiledFamily):
         successes, failures = amount * (params.probabilities > 0), amount * (params.probabilities < 1)
         return stats._replace(counts=stats.counts + successes, exposures=stats.exposures + successes + failures)
 
-    def log_pseudocounts(self, params: Any, amount: Any) -> float:
+    def log_pseudocounts(self, params: Any, amount: Any) -> Array:
         return log_dirichlet(amount, params.probabilities) + log_dirichlet(amount, 1 - params.probabilities)
 
     def slack(self, params: Any) -> float:

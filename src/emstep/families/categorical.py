@@ -109,7 +109,7 @@ class Categorical(TiledFamily):
     def with_pseudocounts(self, params: Any, stats: Array, amount: Any) -> Array:
         return stats + amount * (params.probabilities > 0)
 
-    def log_pseudocounts(self, params: Any, amount: Any) -> float:
+    def log_pseudocounts(self, params: Any, amount: Any) -> Array:
         return log_dirichlet(amount, params.probabilities)
 
     def project(self, params: Any, plain: Any) -> Any:

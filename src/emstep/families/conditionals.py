@@ -34,16 +34,24 @@ def fill(tiles: Array, rows: Array, mean: Array, precision: Array, noise: Array 
 
     Given tiles of standard normal `noise`, those cells get conditional draws.
     """
-    filled, corrections = tiles.copy(), np.zeros((len(tiles), WIDTH))
-    _fill(tiles, rows, mean, precision, noise, filled, corrections, *_scratch(tiles, rows), np.empty(len(mean)))
+    filled, corrections = fill_each(tiles, rows, mean[None], precision[None], noise)
+    return filled, corrections[:, 0]
+
+
+def fill_each(
+    tiles: Array, rows: Array, means: Array, precisions: Array, noise: Array = NO_NOISE
+) -> tuple[Array, Array]:
+    """`fill` for k components: their copies of the tiles one after another, and (groups, k, 8) corrections."""
+    (k, d), n_groups = means.shape, len(tiles)
+    filled, corrections = empty_tiles(k * n_groups, d), np.zeros((n_groups, k, WIDTH))
+    filled.reshape(k, *tiles.shape)[:] = tiles
+    _fill(tiles, rows, means, precisions, noise, filled, corrections, *_scratch(tiles, rows), np.empty(d))
     return filled, corrections
 
 
-def conditional_scatter(tiles: Array, rows: Array, precision: Array, weights: Array) -> Array:
-    """The lower triangle of the sum over rows of weight x conditional covariance. `weights` is (groups, 8)."""
-    scatter = np.zeros(precision.shape)
-    _add_conditional_scatter(tiles, rows, precision, weights, scatter, *_scratch(tiles, rows))
-    return scatter
+def add_conditional_scatter(tiles: Array, rows: Array, precisions: Array, weights: Array, sums: Array) -> None:
+    """Add the sum over rows of weight x conditional covariance to each component's lower triangle in `Moments.sums`."""
+    _add_conditional_scatter(tiles, rows, precisions, weights, sums, *_scratch(tiles, rows))
 
 
 def _scratch(tiles: Array, rows: Array) -> tuple[Array, Array, Array]:
@@ -119,8 +127,8 @@ def _packed(i: int, j: int) -> int:
 def _fill(
     tiles: Array,
     rows: Array,
-    mean: Array,
-    precision: Array,
+    means: Array,
+    precisions: Array,
     noise: Array,
     filled: Array,
     corrections: Array,
@@ -129,71 +137,78 @@ def _fill(
     lines: Array,
     deviations: Array,
 ) -> None:
-    d, last, most = len(mean), missing.shape[1] - 1, 0
-    for first in range(0, len(rows), WIDTH):
-        if first == 0 or not _same_pattern(tiles, rows[first - WIDTH], _row(rows, first + WIDTH - 1)):
-            most = _whiten_missing(tiles, rows[first:], precision, missing, root, lines)
-        for i in range(most):
-            lanes.store(lines, (1, i), 0.0)
-            lanes.store(lines, (2, i), 0.0)
-        for lane in range(WIDTH):
-            row = _row(rows, first + lane)
-            for j in range(d):
-                t = lanes.at(tiles, (row >> 3, j, row & 7)) - lanes.at(mean, (j,))
-                lanes.put(deviations, (j,), t if t == t else 0.0)
-            for i in range(lanes.at(missing, (lane, last))):
-                column, pull = lanes.at(missing, (lane, i)), 0.0
+    d, last, most = len(deviations), missing.shape[1] - 1, 0
+    for c in range(len(precisions)):
+        precision = precisions[c]
+        for first in range(0, len(rows), WIDTH):
+            if first == 0 or not _same_pattern(tiles, rows[first - WIDTH], _row(rows, first + WIDTH - 1)):
+                most = _whiten_missing(tiles, rows[first:], precision, missing, root, lines)
+            for i in range(most):
+                lanes.store(lines, (1, i), 0.0)
+                lanes.store(lines, (2, i), 0.0)
+            for lane in range(WIDTH):
+                row = _row(rows, first + lane)
                 for j in range(d):
-                    pull -= lanes.at(precision, (column, j)) * lanes.at(deviations, (j,))
-                lanes.put(lines, (1, i, lane), pull)
-                if len(noise):
-                    lanes.put(lines, (2, i, lane), lanes.at(noise, (row >> 3, column, row & 7)))
-        for i in range(most):  # root' (noise + root pulls)
-            whitened = lanes.load(lines, (2, i))
-            for m in range(i + 1):
-                whitened += lanes.load(root, (_packed(i, m),)) * lanes.load(lines, (1, m))
-            lanes.store(lines, (2, i), 0.0)
-            for m in range(i + 1):
-                lanes.store(lines, (2, m), lanes.load(lines, (2, m)) + whitened * lanes.load(root, (_packed(i, m),)))
-        for lane in range(WIDTH):
-            row, n_missing = _row(rows, first + lane), lanes.at(missing, (lane, last))
-            lanes.put(corrections, (row >> 3, row & 7), n_missing * HALF_LOG_2PI - 0.5 * lanes.at(lines, (0, 0, lane)))
-            for i in range(n_missing):
-                column = lanes.at(missing, (lane, i))
-                lanes.put(
-                    filled, (row >> 3, column, row & 7), lanes.at(mean, (column,)) + lanes.at(lines, (2, i, lane))
-                )
+                    t = lanes.at(tiles, (row >> 3, j, row & 7)) - lanes.at(means, (c, j))
+                    lanes.put(deviations, (j,), t if t == t else 0.0)
+                for i in range(lanes.at(missing, (lane, last))):
+                    column, pull = lanes.at(missing, (lane, i)), 0.0
+                    for j in range(d):
+                        pull -= lanes.at(precision, (column, j)) * lanes.at(deviations, (j,))
+                    lanes.put(lines, (1, i, lane), pull)
+                    if len(noise):
+                        lanes.put(lines, (2, i, lane), lanes.at(noise, (row >> 3, column, row & 7)))
+            for i in range(most):  # root' (noise + root pulls)
+                whitened = lanes.load(lines, (2, i))
+                for m in range(i + 1):
+                    whitened += lanes.load(root, (_packed(i, m),)) * lanes.load(lines, (1, m))
+                lanes.store(lines, (2, i), 0.0)
+                for m in range(i + 1):
+                    lanes.store(
+                        lines, (2, m), lanes.load(lines, (2, m)) + whitened * lanes.load(root, (_packed(i, m),))
+                    )
+            for lane in range(WIDTH):
+                row, n_missing = _row(rows, first + lane), lanes.at(missing, (lane, last))
+                correction = n_missing * HALF_LOG_2PI - 0.5 * lanes.at(lines, (0, 0, lane))
+                lanes.put(corrections, (row >> 3, c, row & 7), correction)
+                for i in range(n_missing):
+                    column = lanes.at(missing, (lane, i))
+                    value = lanes.at(means, (c, column)) + lanes.at(lines, (2, i, lane))
+                    lanes.put(filled, (c * len(tiles) + (row >> 3), column, row & 7), value)
 
 
 @kernel
 def _add_conditional_scatter(
     tiles: Array,
     rows: Array,
-    precision: Array,
+    precisions: Array,
     weights: Array,
     scatter: Array,
     missing: Array,
     root: Array,
     lines: Array,
 ) -> None:
-    last, weight = missing.shape[1] - 1, lanes.spread(0.0)
-    for first in range(0, len(rows), WIDTH):
-        for lane in range(WIDTH):
-            row = _row(rows, first + lane)
-            lanes.put(lines, (2, 0, lane), lanes.at(weights, (row >> 3, row & 7)) if first + lane < len(rows) else 0.0)
-        weight += lanes.load(lines, (2, 0))
-        goes_on = first + WIDTH < len(rows) and _same_pattern(tiles, rows[first], _row(rows, first + 2 * WIDTH - 1))
-        if goes_on or not lanes.bits_above(weight, 0.0):
-            continue
-        most = _whiten_missing(tiles, rows[first:], precision, missing, root, lines)
-        for i in range(most):
-            for j in range(i + 1):
-                entry = lanes.spread(0.0)
-                for m in range(i, most):
-                    entry += lanes.load(root, (_packed(m, i),)) * lanes.load(root, (_packed(m, j),))
-                lanes.store(lines, (1, j), weight * entry)
+    last = missing.shape[1] - 1
+    for c in range(len(precisions)):
+        precision, top, weight = precisions[c], c * (tiles.shape[1] + 1), lanes.spread(0.0)
+        for first in range(0, len(rows), WIDTH):
             for lane in range(WIDTH):
-                for j in range(i + 1 if i < lanes.at(missing, (lane, last)) else 0):
-                    cell = (lanes.at(missing, (lane, i)), lanes.at(missing, (lane, j)))
-                    lanes.put(scatter, cell, lanes.at(scatter, cell) + lanes.at(lines, (1, j, lane)))
-        weight = lanes.spread(0.0)
+                row = _row(rows, first + lane)
+                own = lanes.at(weights, (row >> 3, c, row & 7))
+                lanes.put(lines, (2, 0, lane), own if first + lane < len(rows) else 0.0)
+            weight += lanes.load(lines, (2, 0))
+            goes_on = first + WIDTH < len(rows) and _same_pattern(tiles, rows[first], _row(rows, first + 2 * WIDTH - 1))
+            if goes_on or not lanes.bits_above(weight, 0.0):
+                continue
+            most = _whiten_missing(tiles, rows[first:], precision, missing, root, lines)
+            for i in range(most):
+                for j in range(i + 1):
+                    entry = lanes.spread(0.0)
+                    for m in range(i, most):
+                        entry += lanes.load(root, (_packed(m, i),)) * lanes.load(root, (_packed(m, j),))
+                    lanes.store(lines, (1, j), weight * entry)
+                for lane in range(WIDTH):
+                    for j in range(i + 1 if i < lanes.at(missing, (lane, last)) else 0):
+                        cell = (top + lanes.at(missing, (lane, i)), lanes.at(missing, (lane, j)))
+                        lanes.put(scatter, cell, lanes.at(scatter, cell) + lanes.at(lines, (1, j, lane)))
+            weight = lanes.spread(0.0)

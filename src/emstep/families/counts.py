@@ -41,7 +41,7 @@ def read_trials(trials: float | None) -> int | None:
 
 
 def log_factorial(counts: Array) -> Array:
-    small = counts.max() < len(LOG_FACTORIALS)
+    small = counts.max(initial=0) < len(LOG_FACTORIALS)
     return LOG_FACTORIALS[counts.astype(np.intp)] if small else scipy.special.gammaln(counts + 1)
 
 

@@ -9,6 +9,7 @@ from emstep.engine.values import Array
 from emstep.errors import InvalidParameters
 from emstep.families import conditionals, gaussian_kernels
 from emstep.families.conditionals import HALF_LOG_2PI
+from emstep.families.matrices import whiten
 from emstep.kernels.lanes import WIDTH
 from emstep.kernels.tiles import BUSY_GROUPS, add_products, empty_tiles, weighted_sums
 
@@ -39,15 +40,19 @@ class Measured(NamedTuple):
 
 
 class AlignedEllipsoids:
-    def __init__(self, means: Array, variances: Array) -> None:
-        if not variances.min() > 0:
-            raise InvalidParameters("variances must be positive")
+    """For diagonal covariances. `k` is as for `_without_invalid_climbs`."""
+
+    def __init__(self, means: Array, variances: Array, k: int = 0) -> None:
+        valid = variances.min() > 0
+        variances = variances if valid else np.where(variances > 0, variances, np.nan)
         self.means, self.variances, self.precisions = means, variances, 1 / variances
         self.log_scales = 0.5 * np.log(variances) + HALF_LOG_2PI
         self.log_normalisers = -self.log_scales.sum(1)
+        if not valid:
+            self.log_normalisers = _without_invalid_climbs(self.log_normalisers, k, "variances must be positive")
 
     def measure(self, cells: Cells, offsets: Array) -> Measured:
-        tiles, has_missing, (k, d) = cells.tiles, len(cells.incomplete) > 0, self.means.shape
+        tiles, has_missing, k = cells.tiles, len(cells.incomplete) > 0, len(self.means)
         exponents, corrections = empty_tiles(len(tiles), k), None
         gaussian_kernels.diagonal_exponents(tiles, self.means, self.precisions, offsets, has_missing, exponents)
         if has_missing:
@@ -55,12 +60,7 @@ class AlignedEllipsoids:
             add_products(missing, self.log_scales, corrections)
 
         def moments(weights: Array, missing_weights: Array) -> Moments:
-            (masses, marks), sums, active = (
-                _masses(weights),
-                np.zeros((2 * k, d)),
-                np.empty(max(8, min(256, 8192 // d)), np.intp),
-            )
-            gaussian_kernels.diagonal_moments(tiles, self.means, weights, marks, has_missing, active, sums)
+            masses, sums = moments_about(tiles, self.means, weights, diagonal=True, has_missing=has_missing)
             if has_missing:
                 sums[1::2] += weighted_sums(missing_weights, missing) * self.variances
             return Moments(masses, sums)
@@ -69,54 +69,58 @@ class AlignedEllipsoids:
 
 
 class RotatedEllipsoids:
-    def __init__(self, means: Array, covariances: Array) -> None:
-        self.means, self.whiteners, log_determinants = means, np.zeros(covariances.shape), np.empty(len(means))
-        if not gaussian_kernels.whiten(covariances, np.zeros(means.shape[1]), 0.0, self.whiteners, log_determinants):
-            raise InvalidParameters("covariances must be positive definite")
+    """For full covariances. `k` is as for `_without_invalid_climbs`."""
+
+    def __init__(self, means: Array, covariances: Array, k: int = 0) -> None:
+        self.means, (self.whiteners, log_determinants, n_failed) = means, whiten(covariances)
         self.log_normalisers = -0.5 * log_determinants - means.shape[1] * HALF_LOG_2PI
+        if n_failed:
+            problem = "covariances must be positive definite"
+            self.log_normalisers = _without_invalid_climbs(self.log_normalisers, k, problem)
 
     def precision(self, component: int) -> Array:
         return self.whiteners[component].T @ self.whiteners[component]
 
     def measure(self, cells: Cells, offsets: Array) -> Measured:
-        if len(cells.incomplete):
-            return self._measure_with_missing(cells, offsets)
-        exponents = _exponents(cells.tiles, self.means, self.whiteners, offsets)
-        return Measured(exponents, None, lambda weights, _: _moments(cells.tiles, self.means, weights))
-
-    def _measure_with_missing(self, cells: Cells, offsets: Array) -> Measured:
-        alone = [slice(c, c + 1) for c in range(len(self.means))]
-        precisions = [self.precision(c) for c in range(len(alone))]
-        filled, corrections = zip(
-            *(conditionals.fill(*cells, mean, p) for mean, p in zip(self.means, precisions, strict=True)), strict=True
-        )
-        exponents = [_exponents(filled[c.start], self.means[c], self.whiteners[c], offsets[c]) for c in alone]
+        (tiles, incomplete), (k, d), stride, corrections = cells, self.means.shape, 0, None
+        exponents, scratch = empty_tiles(len(tiles), k), empty_tiles(1, d, len(tiles) > BUSY_GROUPS)
+        if len(incomplete):
+            precisions, stride = self.whiteners.transpose(0, 2, 1) @ self.whiteners, len(tiles)
+            tiles, corrections = conditionals.fill_each(tiles, incomplete, self.means, precisions)
+        gaussian_kernels.full_exponents(tiles, stride, self.means, self.whiteners, offsets, scratch, exponents)
 
         def moments(weights: Array, missing_weights: Array) -> Moments:
-            parts = [_moments(filled[c.start], self.means[c], weights[:, c].copy()) for c in alone]
-            for c, part in enumerate(parts):
-                part.sums[:-1] += conditionals.conditional_scatter(*cells, precisions[c], missing_weights[:, c].copy())
-            return Moments(*map(np.concatenate, zip(*parts, strict=True)))
+            found = moments_about(tiles, self.means, weights, stride=stride)
+            if stride:
+                conditionals.add_conditional_scatter(*cells, precisions, missing_weights, found.sums)
+            return found
 
-        return Measured(np.concatenate(exponents, axis=1), np.stack(corrections, axis=1), moments)
-
-
-def _exponents(tiles: Array, means: Array, whiteners: Array, offsets: Array) -> Array:
-    exponents = empty_tiles(len(tiles), len(means))
-    scratch = empty_tiles(1, means.shape[1], len(tiles) > BUSY_GROUPS)
-    gaussian_kernels.full_exponents(tiles, means, whiteners, offsets, scratch, exponents)
-    return exponents
+        return Measured(exponents, corrections, moments)
 
 
-def _moments(tiles: Array, means: Array, weights: Array) -> Moments:
+def _without_invalid_climbs(log_normalisers: Array, k: int, problem: str) -> Array:
+    """In a batch of climbs of k components, one with a NaN gives every row density zero. By itself it raises."""
+    if k in (0, len(log_normalisers)):
+        raise InvalidParameters(problem)
+    return np.where(np.isnan(log_normalisers).reshape(-1, k).any(1).repeat(k), -np.inf, log_normalisers)
+
+
+def moments_about(
+    tiles: Array, means: Array, weights: Array, diagonal: bool = False, has_missing: bool = False, stride: int = 0
+) -> Moments:
+    """Of the rows in `tiles`, under (groups, k, 8) `weights`. Only `diagonal` moments may skip missing cells."""
     k, d = means.shape
-    sums = np.zeros((k * (d + 1), d))
-    if d == 2:
-        gaussian_kernels.pair_moments(tiles, means, weights, masses := np.zeros(k), sums)
+    sums = np.zeros((k * (2 if diagonal else d + 1), d))
+    if d == 2 and not diagonal:
+        gaussian_kernels.pair_moments(tiles, stride, means, weights, masses := np.zeros(k), sums)
         return Moments(masses, sums)
-    (masses, marks), active = _masses(weights), np.empty(WIDTH * len(tiles), np.intp)
-    panel = empty_tiles(d + 1, min(gaussian_kernels.BLOCK, len(tiles)) + 1)
-    gaussian_kernels.full_moments(tiles, means, weights, marks, panel, active, sums)
+    masses, marks = _masses(weights)
+    if diagonal:
+        active = np.empty(max(8, min(256, 8192 // d)), np.intp)
+        gaussian_kernels.diagonal_moments(tiles, means, weights, marks, has_missing, active, sums)
+    else:
+        panel, active = empty_tiles(d + 1, min(gaussian_kernels.BLOCK, len(weights)) + 1), WIDTH * len(weights)
+        gaussian_kernels.full_moments(tiles, stride, means, weights, marks, panel, np.empty(active, np.intp), sums)
     return Moments(masses, sums)
 
 

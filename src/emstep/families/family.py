@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import namedtuple
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import partial
 from inspect import signature
@@ -232,9 +232,9 @@ class Family(DeclaredParameters, ABC):
         """The statistics as if each of the family's outcomes, if it has any, had been seen `amount` more times."""
         return stats
 
-    def log_pseudocounts(self, params: Any, amount: Any) -> float:
-        """The log density, up to a constant, of the prior that `with_pseudocounts` stands for."""
-        return 0.0
+    def log_pseudocounts(self, params: Any, amount: Any) -> Array:
+        """By component, the log density, up to a constant, of the prior that `with_pseudocounts` stands for."""
+        return np.zeros(len(params[0]))
 
     # Choosing among models
 
@@ -244,6 +244,10 @@ class Family(DeclaredParameters, ABC):
 
     def with_covariance(self, code: str) -> Self:
         """A copy under another covariance form. One that is bound stays so."""
+        return self
+
+    def with_covariances(self, codes: Sequence[str]) -> Self:
+        """A `grouped` family's copy with a form for each climb of a batch. They are all diagonal, or none is."""
         return self
 
     def n_distinguishable(self) -> float:

@@ -1,4 +1,4 @@
-"""The 14 covariance forms of Celeux & Govaert (1995), as M-steps over the same scatter matrices.
+"""The 14 covariance forms of Celeux & Govaert (1995).
 
 A covariance is volume x rotation x shape x rotation'. A form's three letters say whether volume, shape and orientation
 are Equal across components, Varying, or the Identity. Covariances are (k, d) if the orientation is I, else (k, d, d).
@@ -6,106 +6,16 @@ are Equal across components, Varying, or the Identity. Covariances are (k, d) if
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from emstep.engine.charts import Chart
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.families import form_kernels
+from emstep.families.form_steps import assemble, axes_of, steps_for
 
-Update = Callable[[Array, Array, Array], Array]
-"""(scatter, counts, previous covariances) -> covariances."""
-
-
-def _one_sphere(scatter: Array, counts: Array, previous: Array) -> Array:
-    return np.full(scatter.shape, scatter.sum() / (counts.sum() * scatter.shape[1]))
-
-
-def _spheres(scatter: Array, counts: Array, previous: Array) -> Array:
-    return (scatter.sum(1) / (counts * scatter.shape[1]))[:, None].repeat(scatter.shape[1], 1)
-
-
-def _pooled(scatter: Array, counts: Array, previous: Array) -> Array:
-    return (scatter.sum(0) / counts.sum())[None].repeat(len(counts), 0)
-
-
-def _unconstrained(scatter: Array, counts: Array, previous: Array) -> Array:
-    return scatter / (counts[:, None] if scatter.ndim == 2 else counts[:, None, None])
-
-
-def _equal_shape(scatter: Array, counts: Array, previous: Array) -> Array:
-    variances = np.empty(scatter.shape)
-    form_kernels.share_shape(np.ascontiguousarray(scatter), counts, np.empty(scatter.shape[1]), variances)
-    return variances
-
-
-def _equal_volume(scatter: Array, counts: Array, previous: Array) -> Array:
-    log_determinants = np.log(scatter).sum(1) if scatter.ndim == 2 else np.linalg.slogdet(scatter)[1]
-    volumes = np.exp(log_determinants / scatter.shape[1])
-    return _unconstrained(scatter, volumes * (counts.sum() / volumes.sum()), previous)
-
-
-def _proportional(scatter: Array, counts: Array, previous: Array) -> Array:
-    k, d, _ = scatter.shape
-    volumes = previous[:, 0, 0] / previous[0, 0, 0]
-    for _ in range(2):
-        common = (1 / (counts.sum() * volumes) @ scatter.reshape(k, -1)).reshape(d, d)
-        volumes = scatter.reshape(k, -1) @ np.linalg.inv(common).ravel() / (d * counts)
-    return volumes[:, None, None] * common
-
-
-def _in_own_axes(along_axes: Update) -> Update:
-    def update(scatter: Array, counts: Array, previous: Array) -> Array:
-        lengths, axes = np.linalg.eigh(scatter)
-        return _assemble(axes, along_axes(_positive(lengths), counts, previous))
-
-    return update
-
-
-def _in_common_axes(along_axes: Update) -> Update:
-    def update(scatter: Array, counts: Array, previous: Array) -> Array:
-        axes = _common_axes(previous)
-        turned = axes.T @ scatter @ axes
-        form_kernels.share_axes(turned, counts, along_axes is _equal_volume, axes, np.empty(scatter.shape[:2]))
-        return _assemble(axes, along_axes(_positive(turned.diagonal(0, 1, 2)), counts, previous))
-
-    return update
-
-
-def _common_axes(covariances: Array) -> Array:
-    """Matrices that share their axes share them with any blend; uneven shares keep its eigenvalues apart."""
-    k, d, _ = covariances.shape
-    blend = np.sqrt(np.arange(1.0, k + 1)) @ covariances.reshape(k, -1)
-    return np.ascontiguousarray(np.linalg.eigh(blend.reshape(d, d))[1])
-
-
-def _positive(lengths: Array) -> Array:
-    return np.maximum(lengths, 1e-17 * lengths.max(1, keepdims=True))
-
-
-def _assemble(axes: Array, variances: Array) -> Array:
-    roots = axes * np.sqrt(variances)[:, None, :]
-    return roots @ roots.transpose(0, 2, 1)
-
-
-UPDATES: dict[str, Update] = {
-    "EII": _one_sphere,
-    "VII": _spheres,
-    "EEI": _pooled,
-    "VEI": _equal_shape,
-    "EVI": _equal_volume,
-    "VVI": _unconstrained,
-    "EEE": _pooled,
-    "VEE": _proportional,
-    "EVE": _in_common_axes(_equal_volume),
-    "VVE": _in_common_axes(_unconstrained),
-    "EEV": _in_own_axes(_pooled),
-    "VEV": _in_own_axes(_equal_shape),
-    "EVV": _equal_volume,
-    "VVV": _unconstrained,
-}
+UPDATES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")
 COMMON_NAMES = {"VII": "spherical", "VVI": "diag", "EEE": "tied", "VVV": "full"}
 ALIASES = {name.upper(): code for code, name in COMMON_NAMES.items()} | {"DIAGONAL": "VVI", "E": "EEE", "V": "VVV"}
 
@@ -144,9 +54,6 @@ class Form:
         """Whether sums of such covariances are of the form too. Only then is clipping at a floor an exact M-step."""
         return self.shared or self.code in COMMON_NAMES
 
-    def update(self, scatter: Array, counts: Array, previous: Array) -> Array:
-        return UPDATES[self.code](scatter, counts, previous)
-
     @cached_property
     def in_one_dimension(self) -> "Form":
         return Form(self.code[0] + "II")
@@ -183,7 +90,7 @@ class Form:
         elif self.code[2] == "V":
             variances, axes = np.linalg.eigh(covariances)
         else:
-            axes = _common_axes(covariances)
+            axes = axes_of(covariances[None])[0]
             variances = (axes.T @ covariances @ axes).diagonal(0, 1, 2)
         parts = self._parts(k, d)
         ends = np.cumsum([copies * size for copies, size in parts])[:-1]
@@ -199,9 +106,37 @@ class Form:
             lengths = np.log(variances).mean(0)
             half = _triangles(turn, d, -1) * np.exp(-0.5 * np.abs(lengths[:, None] - lengths))
             skew = half - half.transpose(0, 2, 1)
-            return _assemble(axes @ np.linalg.solve(np.eye(d) - skew, np.eye(d) + skew), variances * np.exp(stretch))
+            return assemble(axes @ np.linalg.solve(np.eye(d) - skew, np.eye(d) + skew), variances * np.exp(stretch))
 
         return move
+
+
+class Forms:
+    """The form of each climb in a batch, or one for all. They are all diagonal, or none is. See `forms_of`."""
+
+    def __init__(self, forms: list[Form], d: int) -> None:
+        if len({form.diagonal for form in forms}) > 1:
+            raise InputError("diagonal and full covariance forms cannot share a batch")
+        self.linear, self.spherical = all(form.linear for form in forms), np.array([form.spherical for form in forms])
+        self.rows_needed = np.array([form.rows_needed(d) for form in forms])
+        self._steps = steps_for([form.code for form in forms])
+
+    def update(self, scatter: Array, counts: Array, previous: Array, k: int) -> Array:
+        """The covariances that best fit the `scatter`, which may be overwritten, of climbs of k components."""
+        shape = (-1, k, *scatter.shape[1:])
+        scatter, counts, previous = scatter.reshape(shape), counts.reshape(-1, k), previous.reshape(shape)
+        if len(self._steps) == 1:
+            step, _, rules = self._steps[0]
+            return step(scatter, counts, previous, rules).reshape(-1, *shape[2:])
+        for step, climbs, rules in self._steps:
+            scatter[climbs] = step(scatter[climbs], counts[climbs], previous[climbs], rules)
+        return scatter.reshape(-1, *shape[2:])
+
+
+@lru_cache(maxsize=512)
+def forms_of(codes: tuple[str, ...], d: int) -> Forms:
+    """For d columns."""
+    return Forms([Form(code).in_one_dimension if d == 1 else Form(code) for code in codes], d)
 
 
 def _triangles(entries: Array, d: int, offset: int) -> Array:

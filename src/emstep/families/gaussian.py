@@ -1,5 +1,6 @@
 """The multivariate normal distribution."""
 
+from collections.abc import Sequence
 from copy import copy
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -8,13 +9,14 @@ import numpy as np
 from emstep.engine import charts
 from emstep.engine.charts import Chart
 from emstep.engine.values import Array
-from emstep.errors import BadColumn, InputError, InvalidParameters
+from emstep.errors import BadColumn, InputError
 from emstep.families import conditionals, ellipsoids, gaussian_kernels
 from emstep.families.columns import Lines, standardized, table_lines
 from emstep.families.ellipsoids import AlignedEllipsoids, Cells, Moments, RotatedEllipsoids
-from emstep.families.family import Collect, TiledFamily
+from emstep.families.family import Collapse, Collect, TiledFamily
 from emstep.families.floors import CONDITION, FLOOR, Floors, variances_of
-from emstep.families.forms import Form
+from emstep.families.forms import Form, Forms, forms_of
+from emstep.families.matrices import whiten
 from emstep.families.parameters import Parameter, read_array
 from emstep.families.support import LARGEST_VALUE
 from emstep.kernels.tiles import all_within, from_tiles, to_tiles
@@ -22,6 +24,12 @@ from emstep.kernels.tiles import all_within, from_tiles, to_tiles
 SMALLEST_SPREAD = 1e-140  # the squares of smaller differences underflow
 EMPTY = 1e-20  # rows; a component with fewer keeps its parameters
 MOST_COLUMNS = 5000  # for forms with a full matrix, which then takes 200 MB a component
+FLAWS = (
+    "has too few rows ({:.1f}) to estimate its covariance",
+    "has collapsed onto tied values, and its variance is held at a floor",
+    "is narrower than the step to which the data are rounded",
+    "is a thin sliver through {:.1f} rows",
+)
 
 
 class GaussianParams(NamedTuple):
@@ -43,8 +51,10 @@ class Gaussian(TiledFamily):
 
     parameters = {"means": Parameter("mean", -LARGEST_VALUE, LARGEST_VALUE), "covariances": Parameter("variance")}
     Params: ClassVar[Any] = GaussianParams
-    batched = needs_every_value = False
+    needs_every_value = False
     plain_normal = True
+    _codes: tuple[str, ...] = ()
+    """Each climb's form, if they differ."""
 
     def __init__(self, covariance: str = "full", ridge: float = 0.0, min_variance: float = 0.0) -> None:
         self.requested = Form.named(covariance)
@@ -56,6 +66,10 @@ class Gaussian(TiledFamily):
     def form(self) -> Form:
         return self.requested.in_one_dimension if self.n_columns == 1 else self.requested
 
+    @property
+    def forms(self) -> Forms:
+        return forms_of(self._codes or (self.requested.code,), self.n_columns)
+
     def options(self) -> dict[str, Any]:
         extras = {"ridge": self.ridge, "min_variance": self.min_variance}
         return {"covariance": self.requested.name} | {name: value for name, value in extras.items() if value}
@@ -64,8 +78,15 @@ class Gaussian(TiledFamily):
         return [n_columns]
 
     def with_covariance(self, code: str) -> Self:
+        return self.with_covariances([Form.named(code).code])
+
+    def with_covariances(self, codes: Sequence[str]) -> Self:
         other = copy(self)
-        other.requested = Form.named(code)
+        other.requested, other._codes = Form(codes[0]), tuple(codes) if len(set(codes)) > 1 else ()
+        if hasattr(self, "floors"):
+            mixed = other._codes and other.form.diagonal
+            spherical = other.forms.spherical.repeat(self.k)[:, None] if mixed else other.form.spherical
+            other.floors = self.floors.under(other.form.diagonal, spherical)
         return other
 
     def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
@@ -74,9 +95,8 @@ class Gaussian(TiledFamily):
         ranges = np.fmax.reduce(sample) - np.fmin.reduce(sample)
         if (tiny := (ranges > 0) & (ranges < SMALLEST_SPREAD)).any():
             raise BadColumn(np.flatnonzero(tiny), "must be rescaled: differences this small cannot be squared")
-        self.floors = Floors(sample, sample_weights, self.form.spherical, self.min_variance)
-        if not self.form.diagonal:
-            self.floors.count_flat_directions(sample)
+        floors = Floors(sample, sample_weights, self.min_variance, self.form.diagonal)
+        self.floors: Floors = floors.under(self.form.diagonal, self.form.spherical)
 
     def encode(self, values: Array) -> Cells:
         tiles = to_tiles(values)
@@ -93,11 +113,18 @@ class Gaussian(TiledFamily):
     def pooled(self, k: int) -> Any:
         variances = self.floors.variances
         variances = np.full_like(variances, variances.mean()) if self.form.spherical else variances
+        variances = np.maximum(variances, self.floors.floors)
         covariance = variances if self.form.diagonal else np.diag(variances)
-        return GaussianParams(self.floors.means[None].repeat(k, 0), self.floors.clip(covariance[None].repeat(k, 0)))
+        return GaussianParams(self.floors.means[None].repeat(k, 0), covariance[None].repeat(k, 0))
+
+    def from_responsibilities(self, cells: Cells, weights: Array, rng: np.random.Generator) -> Any:
+        if len(cells.incomplete) or not self.plain_normal:
+            return super().from_responsibilities(cells, weights, rng)
+        pooled = self.pooled(weights.shape[1])  # the moments of whole rows need no densities
+        return self.maximize(pooled, ellipsoids.moments_about(cells.tiles, pooled.means, weights, self.form.diagonal))
 
     def prepare(self, params: Any) -> Any:
-        return (AlignedEllipsoids if params[1].ndim == 2 else RotatedEllipsoids)(params[0], params[1])
+        return (AlignedEllipsoids if params[1].ndim == 2 else RotatedEllipsoids)(params[0], params[1], self.k)
 
     def evaluate(self, prepared: Any, cells: Cells) -> tuple[Array, Collect]:
         log_densities, corrections, moments = prepared.measure(cells, prepared.log_normalisers)
@@ -112,14 +139,14 @@ class Gaussian(TiledFamily):
         means, scatter = self.recentre(params.means, moments, "means" not in self.fixed)
         if "covariances" in self.fixed:
             return means, params.covariances
-        form, previous = self.form, params.covariances
+        forms, previous = self.forms, params.covariances
         if not counts.min() > EMPTY:
             empty = ~(counts > EMPTY)
             counts = np.where(empty, EMPTY, counts)
             scatter[empty] = EMPTY * previous[empty]
-        if not form.linear:  # these forms divide by volumes, which must not be zero
+        if not forms.linear:  # these forms divide by volumes, which must not be zero
             scatter = self._plus_diagonal(scatter, counts[:, None] * self.floors.traces, CONDITION)
-        covariances = form.update(scatter, counts, previous)
+        covariances = forms.update(scatter, counts, previous, self.k or len(counts))
         if self.ridge:
             covariances = self._plus_diagonal(covariances, self.ridge, 0.0)
         return means, self.floors.clip(covariances)
@@ -141,35 +168,50 @@ class Gaussian(TiledFamily):
     def project(self, params: Any, plain: Any) -> Any:
         if "covariances" in self.fixed:
             return params
-        covariances = params.covariances
-        if self.floors.binds(covariances):
-            if not self.floors.binds(plain.covariances):
-                raise InvalidParameters("a covariance is below its floor")
+        covariances, k, forms = params.covariances, self.k or len(params.means), self.forms
+        if any_low := (low := self.floors.binds(covariances)).any():
+            # A climb may be extrapolated onto the floor only if plain EM is there too.
+            invalid = low.reshape(-1, k).any(1) & ~self.floors.binds(plain.covariances).reshape(-1, k).any(1)
+            covariances = covariances.copy()
+            covariances[invalid.repeat(k)] = plain.covariances[invalid.repeat(k)]
             covariances = self.floors.clip(covariances)
-        if not self.form.linear:
-            covariances = self.form.update(covariances, np.ones(len(covariances)), plain.covariances)
+        if not forms.linear:
+            covariances = forms.update(covariances.copy(), np.ones(len(covariances)), plain.covariances, k)
+        if any_low:
+            covariances[invalid.repeat(k)] = np.nan
         return params._replace(covariances=covariances)
 
     def slack(self, params: Any) -> float:
         if self.ridge:
             return np.inf
-        if self.floors.binds(params.covariances):
-            return self.floors.slack(params.covariances) * self.n_columns if self.form.linear else np.inf
+        linear = self.forms.linear
+        if self.floors.binds(params.covariances).any():
+            return self.floors.slack(params.covariances) * self.n_columns if linear else np.inf
         if self.form.diagonal:
-            return 0.0 if self.form.linear else FLOOR
+            return 0.0 if linear else FLOOR
         # Rounding in a Cholesky factor, or in the axes, grows with the condition number.
         sds = np.sqrt(params.covariances.diagonal(0, 1, 2))
-        matrices = params.covariances / (sds[:, :, None] * sds[:, None, :]) if self.form.linear else params.covariances
-        return 1e-14 * self.n_columns * float(np.linalg.cond(matrices).max()) + (0 if self.form.linear else FLOOR)
+        matrices = params.covariances / (sds[:, :, None] * sds[:, None, :]) if linear else params.covariances
+        return 1e-14 * self.n_columns * float(np.linalg.cond(matrices).max()) + (0 if linear else FLOOR)
 
-    def collapsed(self, params: Any, counts: Array) -> tuple[int, str] | None:
+    def collapsed(self, params: Any, counts: Array) -> Collapse:
+        return self.collapses(params, counts)[0]
+
+    def collapses(self, params: Any, counts: Array) -> list[Collapse]:
+        by_climb = counts.reshape(-1, self.k or len(counts))
+        found: list[Collapse] = [None] * len(by_climb)
         if "covariances" in self.fixed:
-            return None
-        if len(counts) > 1 and counts.min() < self.form.rows_needed(self.n_columns) - 0.5:
-            return int(counts.argmin()), f"has too few rows ({counts.min():.1f}) to estimate its covariance"
-        if self.ridge and (flat := self.floors.flat(self._plus_diagonal(params.covariances.copy(), -self.ridge, 0.0))):
-            return flat
-        return self.floors.spike(params.means, params.covariances, counts)
+            return found
+        (means, covariances), k = params[:2], by_climb.shape[1]
+        few = (by_climb < self.forms.rows_needed[:, None] - 0.5).ravel() & (k > 1)
+        flat = self.floors.flat(self._plus_diagonal(covariances.copy(), -self.ridge, 0) if self.ridge else covariances)
+        narrow = self.floors.narrow(covariances)
+        settled = (few | flat | narrow).reshape(-1, k).any(1, keepdims=True)
+        slivers = self.floors.slivers(means, covariances, by_climb, ~settled)
+        for flaw, marks in zip(FLAWS, (few, flat, narrow, slivers), strict=True):
+            for c in marks.nonzero()[0].tolist():
+                found[c // k] = found[c // k] or (c % k, flaw.format(counts[c]))
+        return found
 
     def soften(self, params: Any) -> Any:
         return params
@@ -185,7 +227,7 @@ class Gaussian(TiledFamily):
 
     def charts(self, params: Any, counts: Array) -> list[Chart]:
         chart = self.form.chart(params.covariances)
-        if self.floors.binds(params.covariances):
+        if self.floors.binds(params.covariances).any():
             chart = charts.held(params.covariances)._replace(boundary=~chart.boundary)
         return [charts.free(params.means, Gaussian.units(self, params).means), chart]
 
@@ -197,7 +239,8 @@ class Gaussian(TiledFamily):
         if scatter.ndim == 2:
             precisions = 1 / params.covariances
             return moments.sums[::2] * precisions, 0.5 * precisions * (scatter * precisions - counts[:, None])
-        precisions = np.linalg.inv(params.covariances)
+        roots = whiten(params.covariances)[0]
+        precisions = roots.transpose(0, 2, 1) @ roots
         by_means = (precisions @ moments.sums[d :: d + 1, :, None])[:, :, 0]
         return by_means, 0.5 * (precisions @ scatter @ precisions - counts[:, None, None] * precisions)
 
@@ -237,7 +280,7 @@ class Gaussian(TiledFamily):
             compact = read_array(name, value, self.compact_shape(k))
             compact = compact.reshape(-1, 1) if self.form.spherical else compact
         covariances = np.array(np.broadcast_to(compact, working), order="C")
-        Gaussian.prepare(self, (np.zeros((k, d)), covariances))
+        Gaussian.prepare(self.grouped(0), (np.zeros((k, d)), covariances))
         if covariances.ndim == 3:
             scales = Gaussian.units(self, GaussianParams(covariances, covariances)).covariances
             if (np.abs(covariances - covariances.transpose(0, 2, 1)) > 1e-6 * scales).any():

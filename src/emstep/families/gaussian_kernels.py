@@ -2,9 +2,9 @@
 
 Every row is centred on the component before anything is squared. That costs the same as a product over quadratic
 features, but nothing cancels when tight clusters lie far apart.
-"""
 
-from math import log, sqrt
+Where a kernel takes a `stride`, component c reads its own copy of the rows, from group c x stride of `tiles` onwards.
+"""
 
 from emstep.engine.values import Array
 from emstep.kernels import lanes
@@ -37,35 +37,37 @@ def diagonal_exponents(
 
 
 @kernel
-def full_exponents(tiles: Array, means: Array, whiteners: Array, offsets: Array, scratch: Array, out: Array) -> None:
+def full_exponents(
+    tiles: Array, stride: int, means: Array, whiteners: Array, offsets: Array, scratch: Array, out: Array
+) -> None:
     """out[row, c] = offsets[c] - |whiteners[c] (row - means[c])|^2 / 2, for lower-triangular whiteners."""
     k, d = means.shape
-    for first in range(0, len(tiles), BLOCK // 2):
+    for first in range(0, len(out), BLOCK // 2):
         for c in range(k):
-            for g in range(first, min(first + BLOCK // 2, len(tiles))):
-                squares = lanes.spread(0.0)
+            for g in range(first, min(first + BLOCK // 2, len(out))):
+                own, squares = g + c * stride, lanes.spread(0.0)
                 if d & 3 > 0:  # the columns that do not fill a tile of four come first, where rows are short
-                    t0 = lanes.load(tiles, (g, 0)) - lanes.at(means, (c, 0))
+                    t0 = lanes.load(tiles, (own, 0)) - lanes.at(means, (c, 0))
                     lanes.store(scratch, (0, 0), t0)
                     z0 = t0 * lanes.at(whiteners, (c, 0, 0))
                     squares = z0 * z0
                     if d & 3 > 1:
-                        t1 = lanes.load(tiles, (g, 1)) - lanes.at(means, (c, 1))
+                        t1 = lanes.load(tiles, (own, 1)) - lanes.at(means, (c, 1))
                         lanes.store(scratch, (0, 1), t1)
                         z1 = t0 * lanes.at(whiteners, (c, 1, 0)) + t1 * lanes.at(whiteners, (c, 1, 1))
                         squares += z1 * z1
                         if d & 3 > 2:
-                            t2 = lanes.load(tiles, (g, 2)) - lanes.at(means, (c, 2))
+                            t2 = lanes.load(tiles, (own, 2)) - lanes.at(means, (c, 2))
                             lanes.store(scratch, (0, 2), t2)
                             z2 = t0 * lanes.at(whiteners, (c, 2, 0)) + t1 * lanes.at(whiteners, (c, 2, 1))
                             z2 += t2 * lanes.at(whiteners, (c, 2, 2))
                             squares += z2 * z2
                 i = d & 3
                 while i < d:
-                    t0 = lanes.load(tiles, (g, i)) - lanes.at(means, (c, i))
-                    t1 = lanes.load(tiles, (g, i + 1)) - lanes.at(means, (c, i + 1))
-                    t2 = lanes.load(tiles, (g, i + 2)) - lanes.at(means, (c, i + 2))
-                    t3 = lanes.load(tiles, (g, i + 3)) - lanes.at(means, (c, i + 3))
+                    t0 = lanes.load(tiles, (own, i)) - lanes.at(means, (c, i))
+                    t1 = lanes.load(tiles, (own, i + 1)) - lanes.at(means, (c, i + 1))
+                    t2 = lanes.load(tiles, (own, i + 2)) - lanes.at(means, (c, i + 2))
+                    t3 = lanes.load(tiles, (own, i + 3)) - lanes.at(means, (c, i + 3))
                     lanes.store(scratch, (0, i), t0)
                     lanes.store(scratch, (0, i + 1), t1)
                     lanes.store(scratch, (0, i + 2), t2)
@@ -135,15 +137,15 @@ def diagonal_moments(
 
 
 @kernel
-def pair_moments(tiles: Array, means: Array, weights: Array, masses: Array, moments: Array) -> None:
+def pair_moments(tiles: Array, stride: int, means: Array, weights: Array, masses: Array, moments: Array) -> None:
     """`full_moments` for two columns, whose six sums stay in registers."""
-    for first in range(0, len(tiles), 2 * BLOCK):
+    for first in range(0, len(weights), 2 * BLOCK):
         for c in range(len(means)):
             mass = sum0 = sum1 = sum00 = sum10 = sum11 = lanes.spread(0.0)
-            for g in range(first, min(first + 2 * BLOCK, len(tiles))):
+            for g in range(first, min(first + 2 * BLOCK, len(weights))):
                 w = lanes.load(weights, (g, c))
-                t0 = lanes.load(tiles, (g, 0)) - lanes.at(means, (c, 0))
-                t1 = lanes.load(tiles, (g, 1)) - lanes.at(means, (c, 1))
+                t0 = lanes.load(tiles, (g + c * stride, 0)) - lanes.at(means, (c, 0))
+                t1 = lanes.load(tiles, (g + c * stride, 1)) - lanes.at(means, (c, 1))
                 u0, u1 = w * t0, w * t1
                 mass += w
                 sum0 += u0
@@ -158,7 +160,7 @@ def pair_moments(tiles: Array, means: Array, weights: Array, masses: Array, mome
 
 @kernel
 def full_moments(
-    tiles: Array, means: Array, weights: Array, marks: Array, panel: Array, active: Array, moments: Array
+    tiles: Array, stride: int, means: Array, weights: Array, marks: Array, panel: Array, active: Array, moments: Array
 ) -> None:
     """Add to the c-th d + 1 rows of `moments` the lower triangle of weighted products, and then the deviations.
 
@@ -167,9 +169,9 @@ def full_moments(
     """
     k, d = means.shape
     for c in range(k):
-        top = c * (d + 1)
+        top, own = c * (d + 1), c * stride
         n_active = _list_active_rows(marks, c, d, active)
-        packed = n_active < WIDTH * len(tiles)
+        packed = n_active < WIDTH * len(weights)
         n_groups = (n_active + WIDTH - 1) >> 3
         for first in range(0, n_groups, BLOCK):
             size = min(BLOCK, n_groups - first)
@@ -179,7 +181,7 @@ def full_moments(
                 weight = lanes.at(weights, (row >> 3, c, row & 7))
                 lanes.put(panel, (d, 0, place), weight if listed < n_active else 0.0)
                 for j in range(d):
-                    lanes.put(panel, (j, 0, place), lanes.at(tiles, (row >> 3, j, row & 7)))
+                    lanes.put(panel, (j, 0, place), lanes.at(tiles, (own + (row >> 3), j, row & 7)))
             for g in range(size):
                 w = lanes.load(panel, (d, g)) if packed else lanes.load(weights, (first + g, c))
                 lanes.store(panel, (d, g), lanes.root(w))
@@ -187,7 +189,8 @@ def full_moments(
                 mean, running = lanes.at(means, (c, j)), lanes.spread(0.0)
                 for g in range(size):
                     root = lanes.load(panel, (d, g))
-                    u = root * ((lanes.load(panel, (j, g)) if packed else lanes.load(tiles, (first + g, j))) - mean)
+                    x = lanes.load(panel, (j, g)) if packed else lanes.load(tiles, (own + first + g, j))
+                    u = root * (x - mean)
                     lanes.store(panel, (j, g), u)
                     running += root * u
                 moments[top + d, j] += lanes.total(running)
@@ -246,33 +249,3 @@ def recentre(means: Array, masses: Array, moments: Array, moves: bool, new_means
                 value = lanes.at(moments, (top + i, j)) - shift * lanes.at(moments, (deviations, j))
                 lanes.put(scatter, (c, i, j), value)
                 lanes.put(scatter, (c, j, i), value)
-
-
-@kernel
-def whiten(covariances: Array, floors: Array, share: float, whiteners: Array, log_determinants: Array) -> bool:
-    """Fill zeroed `whiteners` with the inverse Cholesky factors. False if a matrix is not positive definite.
-
-    The diagonal is first lowered by `floors` and by a `share` of itself.
-    Each row of the inverse comes from the rows above it, so the factor itself is never stored.
-    """
-    k, d, _ = covariances.shape
-    for c in range(k):
-        log_determinants[c] = 0.0
-        for i in range(d):
-            pivot = (1 - share) * lanes.at(covariances, (c, i, i)) - floors[i]
-            for j in range(i):
-                factor = 0.0
-                for m in range(j + 1):
-                    factor += lanes.at(whiteners, (c, j, m)) * lanes.at(covariances, (c, i, m))
-                pivot -= factor * factor
-                for m in range(j + 1):
-                    value = lanes.at(whiteners, (c, i, m)) - factor * lanes.at(whiteners, (c, j, m))
-                    lanes.put(whiteners, (c, i, m), value)
-            if not 0 < pivot < 1e308:
-                return False
-            log_determinants[c] += log(pivot)
-            lanes.put(whiteners, (c, i, i), 1.0)
-            scale = 1 / sqrt(pivot)
-            for m in range(i + 1):
-                lanes.put(whiteners, (c, i, m), scale * lanes.at(whiteners, (c, i, m)))
-    return True

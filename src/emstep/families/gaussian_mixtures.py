@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +17,7 @@ from emstep.families.ellipsoids import Cells, Moments
 from emstep.families.family import Collapse, Collect, TiledFamily
 from emstep.families.gaussian import Gaussian, GaussianParams, full_matrices
 from emstep.families.parameters import Shares, log_dirichlet
-from emstep.families.priors import Prior
+from emstep.families.priors import Prior, by_climb
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
 from emstep.kernels.tiles import empty_tiles, from_tiles, to_tiles
@@ -66,14 +67,14 @@ class GaussianMixtures(TiledFamily):
     name = "gaussian-mixture"
     parameters = {**Gaussian.parameters, "weights": WEIGHTS}
     Params = MixedParams
-    batched = needs_every_value = False
+    needs_every_value = False
     n_mix: int
     normal: Gaussian
 
     def __init__(self, n_mix: int = 2, covariance: str = "full", min_variance: float = 0.0) -> None:
         if not isinstance(n_mix, Integral) or not 1 <= n_mix <= MOST_PARTS:
             raise InputError(f"n_mix must be a whole number from 1 to {MOST_PARTS}, not {n_mix!r}")
-        self.n_mix, self.normal = int(n_mix), Gaussian(covariance, min_variance=min_variance)
+        self.n_mix, self.normal = int(n_mix), Gaussian(covariance, min_variance=min_variance).grouped(int(n_mix))
 
     def options(self) -> dict[str, Any]:
         return {"n_mix": self.n_mix, **self.normal.options()}
@@ -96,15 +97,16 @@ class GaussianMixtures(TiledFamily):
         return self.normal.embed(values)
 
     def pooled(self, k: int) -> Any:
-        return MixedParams.join([self.normal.pooled(self.n_mix)] * k, np.full((k, self.n_mix), 1 / self.n_mix))
+        return MixedParams.of(self.normal.pooled(k * self.n_mix), np.full((k, self.n_mix), 1 / self.n_mix))
 
     def from_responsibilities(self, cells: Cells, weights: Array, rng: np.random.Generator) -> Any:
         """Each state's rows are divided among its parts, which would never separate if they began alike."""
         points = self.embed(from_tiles(cells.tiles, cells.tiles.size))
         states = from_tiles(weights, len(points)).T + 1e-300
         shares = [(_k_means(points, own, self.n_mix, rng) + 1e-3 / len(points)) * own[:, None] for own in states]
-        normals = [self.normal.from_responsibilities(cells, to_tiles(own), rng) for own in shares]
-        return MixedParams.join(normals, np.stack([own.sum(0) / own.sum() for own in shares]))
+        tiles = to_tiles(np.hstack(shares))
+        counts = tiles.sum((0, 2)).reshape(-1, self.n_mix)
+        return MixedParams.of(self.normal.from_responsibilities(cells, tiles, rng), counts / counts.sum(1)[:, None])
 
     def soften(self, params: Any) -> Any:
         return params
@@ -113,7 +115,7 @@ class GaussianMixtures(TiledFamily):
         if not params.weights.min() >= 0:
             raise InvalidParameters("weights must not be negative")
         with np.errstate(divide="ignore"):
-            return np.log(params.weights), self.normal.prepare(params.flat())
+            return np.log(params.weights), self.normal.grouped(self.k * self.n_mix).prepare(params.flat())
 
     def evaluate(self, prepared: Any, cells: Any) -> tuple[Array, Collect]:
         log_weights, normals = prepared
@@ -123,23 +125,30 @@ class GaussianMixtures(TiledFamily):
         return log_densities, lambda weights: collect(shares * weights.repeat(self.n_mix, 1))
 
     def estimate(self, params: Any, stats: Moments) -> Any:
-        return MixedPrior(0.0, [Prior()] * len(params.weights)).maximize(self, params, stats)
+        counts = stats.masses.reshape(-1, self.n_mix)
+        weights = ratio(counts, counts.sum(1, keepdims=True), params.weights)
+        return MixedParams.of(self.normal.maximize(params.flat(), stats), weights)
 
     def project(self, params: Any, plain: Any) -> Any:
-        normals = map(self.normal.project, params.normals(), plain.normals())
-        return self.hold_fixed(plain, MixedParams.join(normals, WEIGHTS.project(params.weights, plain.weights)))
+        normals = self.normal.project(params.flat(), plain.flat())
+        return self.hold_fixed(plain, MixedParams.of(normals, WEIGHTS.project(params.weights, plain.weights)))
 
     def centres(self, params: Any) -> Array:
         return np.einsum("km,kmd->kd", params.weights, params.means)
 
     def collapsed(self, params: Any, counts: Array) -> Collapse:
-        for state, normals in enumerate(params.normals()):
-            if found := self.normal.collapsed(normals, counts[state] * params.weights[state]):
-                return state, f"has a part that {found[1]}"
-        return None
+        return self.collapses(params, counts)[0]
+
+    def collapses(self, params: Any, counts: Array) -> list[Collapse]:
+        k, by_state = (
+            self.k or len(counts),
+            self.normal.collapses(params.flat(), (counts[:, None] * params.weights).ravel()),
+        )
+        found = [own and (state % k, f"has a part that {own[1]}") for state, own in enumerate(by_state)]
+        return [next(filter(None, found[first : first + k]), None) for first in range(0, len(found), k)]
 
     def slack(self, params: Any) -> float:
-        return max(map(self.normal.slack, params.normals()))
+        return self.normal.slack(params.flat())
 
     def units(self, params: Any) -> Any:
         return MixedParams.of(self.normal.units(params.flat()), np.ones_like(params.weights))
@@ -209,17 +218,22 @@ class MixedPrior(Prior):
         return all(prior.exact for prior in self.normals)
 
     def maximize(self, family: Any, params: Any, stats: Any) -> Any:
+        if self.flat:
+            return family.maximize(params, stats)
         k = len(params.weights)
-        counts = stats.masses.reshape(k, -1) + self.pseudocounts * (params.weights > 0)
-        by_state = zip(self.normals, params.normals(), map(Moments, *(np.split(own, k) for own in stats)), strict=True)
+        counts = stats.masses.reshape(k, -1) + self._pseudocounts(params) * (params.weights > 0)
+        by_state = zip(cycle(self.normals), params.normals(), map(Moments, *(np.split(own, k) for own in stats)))
         normals = (prior.maximize(family.normal, own, moments) for prior, own, moments in by_state)
         weights = ratio(counts, counts.sum(1, keepdims=True), params.weights)
         return family.hold_fixed(params, MixedParams.join(normals, weights))
 
-    def log_density(self, family: Any, params: Any) -> float:
-        by_state = zip(self.normals, params.normals(), strict=True)
-        normals = sum(prior.log_density(family.normal, own) for prior, own in by_state)
-        return log_dirichlet(self.pseudocounts, params.weights) + normals
+    def log_density(self, family: Any, params: Any) -> Any:
+        by_state = zip(cycle(self.normals), params.normals())
+        normals = [np.sum(prior.log_density(family.normal, own)) for prior, own in by_state]
+        return by_climb(family, log_dirichlet(self._pseudocounts(params), params.weights) + normals)
+
+    def _pseudocounts(self, params: Any) -> Array:
+        return np.resize(self.pseudocounts, params.weights.shape)
 
     def tells_states_apart(self) -> bool:
         first = vars(self.normals[0])

@@ -68,7 +68,7 @@ class Multinomial(TiledFamily):
     def with_pseudocounts(self, params: Any, stats: Array, amount: Any) -> Array:
         return stats + amount * (params.probabilities > 0)
 
-    def log_pseudocounts(self, params: Any, amount: Any) -> float:
+    def log_pseudocounts(self, params: Any, amount: Any) -> Array:
         return log_dirichlet(amount, params.probabilities)
 
     def slack(self, params: Any) -> float:

@@ -6,14 +6,15 @@ The size has no finite sufficient statistic, so the statistics are a weighted hi
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from emstep.engine import charts
 from emstep.engine.charts import Chart
 from emstep.engine.values import Array
 from emstep.families import lookup
 from emstep.families.columns import column_moments, ratio, standardized
+from emstep.families.counts import LOG_ZERO, finite_log, log_factorial
 from emstep.families.family import Collect, TiledFamily
+from emstep.families.gamma_functions import log_rising
 from emstep.families.parameters import NEGLIGIBLE_COUNT, MeanCount, Positive
 from emstep.families.support import COUNTS
 
@@ -78,43 +79,31 @@ class NegativeBinomial(TiledFamily):
 
         return lookup.look_up(positions, lookup.as_table(_log_masses(levels, *prepared)), k), collect
 
-    def _by_column(self, terms: Array) -> Array:
-        return np.add.reduceat(terms, self.firsts, axis=1)
+    def by_column(self, terms: Array) -> Array:
+        """Sums over the levels, which lie along the last axis."""
+        return np.add.reduceat(terms, self.firsts, axis=-1)
 
     def estimate(self, params: Any, stats: Array) -> Any:
-        means = params.means
-        if "means" not in self.fixed:
-            means = ratio(self._by_column(stats * self.levels.counts), self._by_column(stats), means)
-        return self.Params(
-            means, params.sizes if "sizes" in self.fixed else self._better_sizes(means, params.sizes, stats)
-        )
+        n_cells, totals = self.by_column(stats), self.by_column(stats * self.levels.counts)
+        means, sizes = params.means if "means" in self.fixed else ratio(totals, n_cells, params.means), params.sizes
 
-    def _better_sizes(self, means: Array, sizes: Array, histogram: Array) -> Array:
-        """A Newton step in log(size), halved where it does not raise the expected log-likelihood."""
+        def expected(sizes: Array) -> tuple[Array, Array, Array]:
+            """The part of the expected log-likelihood that depends on the sizes, and its first two derivatives."""
+            value, slope, bend = self.by_column(stats * log_rising(*self.levels, sizes))
+            both, log_odds = means + sizes, np.log1p(means / sizes)
+            surplus = (n_cells * means - totals) / both
+            value -= n_cells * sizes * log_odds + totals * np.log(both)
+            return value, slope + surplus - n_cells * log_odds, bend + (n_cells * means / sizes - surplus) / both
 
-        def expected(candidate: Array) -> Array:
-            return self._by_column(histogram * np.where(histogram > 0, _log_masses(self.levels, means, candidate), 0))
-
-        slope = sizes * self._size_slope(means, sizes, histogram)
-        nudged = sizes * np.exp(1e-3)
-        bend = (nudged * self._size_slope(means, nudged, histogram) - slope) / 1e-3
-        step = np.clip(ratio(slope, -bend, 2 * np.sign(slope)), -2, 2)
-        before, best, settled = expected(sizes), sizes, step == 0
-        for _ in range(4):
-            candidate = np.clip(sizes * np.exp(step), SMALLEST_SIZE, LARGEST_SIZE)
-            # A short Newton step is safe, and its gain is too small to check.
-            accepted = ~settled & ((np.abs(step) < 1e-4) | (expected(candidate) >= before))
-            best, settled, step = np.where(accepted, candidate, best), settled | accepted, step / 3
-            if settled.all():
-                break
-        return best
-
-    def _size_slope(self, means: Array, sizes: Array, histogram: Array) -> Array:
-        x, mean, size = self.levels.counts, means[:, self.levels.columns], sizes[:, self.levels.columns]
-        terms = scipy.special.digamma(x + size) + (mean - x) / (mean + size)
-        return self._by_column(
-            histogram * (terms - (scipy.special.digamma(sizes) + np.log1p(means / sizes))[:, self.levels.columns])
-        )
+        if "sizes" not in self.fixed:
+            before, slope, bend = expected(sizes)
+            step = size_step(sizes, slope, bend)
+            for _ in range(4):  # a short step is safe, and its gain is too small to check
+                sizes = np.minimum(np.maximum(params.sizes * np.exp(step), SMALLEST_SIZE), LARGEST_SIZE)
+                if not (long := np.abs(step) > 1e-2).any() or not (worse := long & (expected(sizes)[0] < before)).any():
+                    break
+                step = np.where(worse, step / 5, step)
+        return self.Params(means, sizes)
 
     def slack(self, params: Any) -> float:
         return 1e-14 * float((params.sizes.max(0) + params.means.max(0)).sum())  # the gamma functions cancel
@@ -128,10 +117,11 @@ class NegativeBinomial(TiledFamily):
         return [charts.free(params.means, params.means, empty), charts.free(params.sizes, params.sizes, at_limit)]
 
     def gradient(self, params: Any, stats: Array) -> Any:
-        means, sizes = params
-        surplus = self._by_column(stats * self.levels.counts) - means * self._by_column(stats)
-        by_means = ratio(surplus, means * (1 + means / sizes), np.zeros_like(means))
-        return self.Params(by_means, self._size_slope(means, sizes, stats))
+        means, sizes = params[:2]
+        n_cells, totals = self.by_column(stats), self.by_column(stats * self.levels.counts)
+        surplus = (n_cells * means - totals) / (means + sizes)
+        by_sizes = self.by_column(stats * log_rising(*self.levels, sizes)[1]) - n_cells * np.log1p(means / sizes)
+        return self.Params(ratio(-surplus * sizes, means, np.zeros_like(means)), by_sizes + surplus)
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         return rng.negative_binomial(
@@ -142,8 +132,14 @@ class NegativeBinomial(TiledFamily):
         return params.means, params.means * (1 + params.means / params.sizes)
 
 
+def size_step(sizes: Array, slope: Array, bend: Array) -> Array:
+    """Newton's step in log(size), from derivatives in the size. It is shortened to at most 1 where it would be long."""
+    rise = sizes * slope
+    return rise / (np.hypot(np.minimum(rise + sizes**2 * bend, 0), rise) + 1e-300)
+
+
 def _log_masses(levels: Levels, means: Array, sizes: Array) -> Array:
     x, columns = levels
-    constants = scipy.special.gammaln(sizes) + sizes * np.log1p(means / sizes)
-    ways = scipy.special.gammaln(x + sizes[:, columns]) - scipy.special.gammaln(x + 1)
-    return ways - constants[:, columns] + scipy.special.xlogy(x, (means / (means + sizes))[:, columns])
+    by_count, constants = finite_log(means / (means + sizes)), sizes * np.log1p(means / sizes)
+    table = log_rising(x, columns, sizes)[0] - log_factorial(x) - constants[:, columns] + x * by_count[:, columns]
+    return table if means.min() > 0 else np.where(table < LOG_ZERO / 2, -np.inf, table)

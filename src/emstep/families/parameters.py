@@ -176,9 +176,9 @@ def short_of_zero(extrapolated: Array, plain: Array) -> Array:
     return np.maximum(extrapolated, 0.1 * plain)
 
 
-def log_dirichlet(pseudocounts: Any, probabilities: Array) -> float:
-    """Up to a constant. A probability that is zero stays so, and is left out of the prior."""
-    return float((pseudocounts * np.log(np.abs(probabilities) + (probabilities == 0))).sum())
+def log_dirichlet(pseudocounts: Any, probabilities: Array) -> Array:
+    """Of each row, up to a constant. A probability that is zero stays so, and is left out of the prior."""
+    return (pseudocounts * np.log(np.abs(probabilities) + (probabilities == 0))).sum(-1)
 
 
 def read_array(name: str, value: Any, shape: tuple[int, ...], low: float = -np.inf, high: float = np.inf) -> Array:

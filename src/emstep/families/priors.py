@@ -1,17 +1,26 @@
 """Conjugate priors, as imagined observations that the M-step adds to the real ones."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from emstep.engine.values import Array
 from emstep.families.columns import ratio
 from emstep.families.ellipsoids import Moments
+from emstep.families.matrices import whiten
+
+
+def by_climb(family: Any, by_component: Array) -> Any:
+    """The sum over each climb's components."""
+    return by_component.reshape(-1, family.k).sum(1) if family.k else float(by_component.sum())
 
 
 class Prior:
-    """No prior on the emissions."""
+    """No prior on the emissions.
+
+    A prior's arrays have an entry for each of k states, and serve every climb of a batch.
+    """
 
     exact = True
     """Whether `maximize` maximises the likelihood times `log_density`."""
@@ -23,8 +32,15 @@ class Prior:
     def maximize(self, family: Any, params: Any, stats: Any) -> Any:
         return family.maximize(params, stats)
 
-    def log_density(self, family: Any, params: Any) -> float:
+    def log_density(self, family: Any, params: Any) -> Any:
+        """Of each climb if the family is `grouped`, and otherwise a number."""
         return 0.0
+
+    def repeated(self, n_components: int) -> Self:
+        """With its arrays repeated for a batch of that many components."""
+        arrays = {name: own for name, own in vars(self).items() if np.ndim(own) and 1 < len(own) < n_components}
+        longer = {name: np.concatenate([own] * (n_components // len(own))) for name, own in arrays.items()}
+        return replace(self, **longer) if longer else self  # type: ignore[type-var]
 
     def tells_states_apart(self) -> bool:
         parts = vars(self).values()
@@ -38,10 +54,13 @@ class Pseudocounts(Prior):
     amount: Any
 
     def maximize(self, family: Any, params: Any, stats: Any) -> Any:
-        return family.maximize(params, family.with_pseudocounts(params, stats, self.amount))
+        return family.maximize(params, family.with_pseudocounts(params, stats, self._amount(params)))
 
-    def log_density(self, family: Any, params: Any) -> float:
-        return family.log_pseudocounts(params, self.amount)
+    def log_density(self, family: Any, params: Any) -> Any:
+        return by_climb(family, family.log_pseudocounts(params, self._amount(params)))
+
+    def _amount(self, params: Any) -> Any:
+        return self.repeated(len(params[0])).amount if np.ndim(self.amount) == 2 else self.amount
 
 
 @dataclass(frozen=True)
@@ -53,8 +72,10 @@ class SharedGamma(Prior):
     exact = False
 
     def maximize(self, family: Any, params: Any, stats: Any) -> Any:
-        shares = ratio(stats.exposures, stats.exposures.sum(0), stats.exposures)
-        counts, exposures = stats.counts + shares * self.events, stats.exposures + shares * self.exposure
+        grouped = stats.exposures.reshape(-1, family.k or len(params[0]), family.n_columns)
+        shares = ratio(grouped, grouped.sum(1, keepdims=True), grouped)
+        counts = stats.counts + (shares * self.events).reshape(stats.counts.shape)
+        exposures = stats.exposures + (shares * self.exposure).reshape(stats.counts.shape)
         return family.maximize(params, stats._replace(counts=counts, exposures=exposures))
 
 
@@ -74,6 +95,8 @@ class NormalWishart(Prior):
         return not (self.covariances_first and self.weights.any())
 
     def maximize(self, family: Any, params: Any, stats: Moments) -> Any:
+        if (longer := self.repeated(len(params.means))) is not self:
+            return longer.maximize(family, params, stats)
         counts = stats.masses + self.degrees
         at_means = self._moments(self.means - params.means, with_deviations=True)
         both = Moments(stats.masses + self.weights, stats.sums + at_means)
@@ -97,11 +120,12 @@ class NormalWishart(Prior):
         d = self.means.shape[1]
         return sums[::2] if self.scatter.ndim == 2 else sums[d :: d + 1]
 
-    def log_density(self, family: Any, params: Any) -> float:
-        gaps, covariances = self.means - params.means, params.covariances
+    def log_density(self, family: Any, params: Any) -> Any:
+        own = self.repeated(len(params.means))
+        gaps, covariances = own.means - params.means, params.covariances
         if covariances.ndim == 2:
-            spread, log_volumes = (self.scatter + self.weights[:, None] * gaps**2) / covariances, np.log(covariances)
-            return -0.5 * float(spread.sum() + self.degrees @ log_volumes.sum(1))
-        scatter = self.scatter + self.weights[:, None, None] * gaps[:, :, None] * gaps[:, None]
-        spread = np.einsum("kjj->", np.linalg.solve(covariances, scatter))
-        return -0.5 * float(spread + self.degrees @ np.linalg.slogdet(covariances)[1])
+            spread = ((own.scatter + own.weights[:, None] * gaps**2) / covariances).sum(1)
+            return -0.5 * by_climb(family, spread + own.degrees * np.log(covariances).sum(1))
+        scatter = own.scatter + own.weights[:, None, None] * gaps[:, :, None] * gaps[:, None]
+        roots, log_determinants, _ = whiten(covariances)
+        return -0.5 * by_climb(family, (roots @ scatter * roots).sum((1, 2)) + own.degrees * log_determinants)

@@ -107,6 +107,9 @@ class Product(TiledFamily):
     def with_covariance(self, code: str) -> Self:
         return self._with_parts(self._each("with_covariance", shared=[code]))
 
+    def with_covariances(self, codes: Sequence[str]) -> Self:
+        return self._with_parts(self._each("with_covariances", shared=[codes]))
+
     def check(self, values: Array) -> None:
         self._on_columns("check", values)
 
@@ -139,8 +142,8 @@ class Product(TiledFamily):
     def with_pseudocounts(self, params: Any, stats: Any, amount: Any) -> Any:
         return self._each("with_pseudocounts", params, stats, shared=[amount])
 
-    def log_pseudocounts(self, params: Any, amount: Any) -> float:
-        return sum(self._each("log_pseudocounts", params, shared=[amount]))
+    def log_pseudocounts(self, params: Any, amount: Any) -> Array:
+        return np.sum(self._each("log_pseudocounts", params, shared=[amount]), axis=0)
 
     def gradient(self, params: Any, stats: Any) -> Any:
         return self._each("gradient", params, stats)

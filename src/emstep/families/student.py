@@ -6,7 +6,6 @@ The steps follow Peel & McLachlan (2000), Robust mixture modelling using the t d
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from emstep.engine.charts import Chart
 from emstep.engine.values import Array
@@ -14,6 +13,7 @@ from emstep.errors import InvalidParameters
 from emstep.families.columns import Lines, table_lines
 from emstep.families.ellipsoids import Cells, Moments
 from emstep.families.family import Collect
+from emstep.families.gamma_functions import gamma_shapes, log_gammas
 from emstep.families.gaussian import EMPTY, Gaussian
 from emstep.families.parameters import Positive
 from emstep.kernels import lanes
@@ -54,20 +54,17 @@ class StudentT(Gaussian):
         degrees = params.degrees_of_freedom
         if not degrees.min() > 0:
             raise InvalidParameters("degrees of freedom must be positive")
-        # By component and number of present cells: (df + n) / 2, the constant of the density, and of E[log u].
-        present = np.arange(self.n_columns + 1)
-        half, shapes = degrees[:, None] / 2, (degrees[:, None] + present) / 2
-        constants = scipy.special.gammaln(shapes) - scipy.special.gammaln(half) - present / 2 * np.log(half)
-        return super().prepare(params), degrees, constants, scipy.special.digamma(shapes) - np.log(half)
+        return super().prepare(params), degrees, _constants(degrees, np.array([0, self.n_columns]))
 
     def evaluate(self, prepared: Any, cells: Cells) -> tuple[Array, Collect]:
-        shapes, degrees, constants, expected_logs = prepared
-        n_groups, k = len(cells.tiles), len(degrees)
+        shapes, degrees, (constants, expected_logs) = prepared
+        n_groups, k, d = len(cells.tiles), len(degrees), self.n_columns
         log_densities, corrections, moments = shapes.measure(cells, np.zeros(k))
         if corrections is None:
-            n_present = np.full((1, lanes.WIDTH), float(self.n_columns))
+            n_present = np.full((1, lanes.WIDTH), float(d))
         else:
-            n_present = (~np.isnan(cells.tiles)).sum(1, dtype=float)
+            n_present = d - np.isnan(cells.tiles).sum(1, dtype=float)
+            constants, expected_logs = _constants(degrees, np.arange(d + 1))
         scales, excess = empty_tiles(n_groups, k), empty_tiles(n_groups, k)
         constants = constants + shapes.log_normalisers[:, None]
         _heavy_tails(degrees, n_present, constants, expected_logs, log_densities, scales, excess)
@@ -84,12 +81,12 @@ class StudentT(Gaussian):
     def estimate(self, params: Any, stats: Any) -> Any:
         degrees = params.degrees_of_freedom
         if "degrees_of_freedom" not in self.fixed:
-            used = stats.counts > EMPTY
-            degrees = np.where(used, _best_degrees(stats.excess / np.where(used, stats.counts, 1)), degrees)
+            best = 2 * gamma_shapes(stats.excess / np.maximum(stats.counts, EMPTY), MOST_DEGREES / 2)
+            degrees = np.where(stats.counts > EMPTY, np.maximum(best, FEWEST_DEGREES), degrees)
         return self.Params(*self.update_ellipsoids(params, stats.moments, stats.counts), degrees)
 
     def project(self, params: Any, plain: Any) -> Any:
-        degrees = np.clip(params.degrees_of_freedom, FEWEST_DEGREES, MOST_DEGREES)
+        degrees = np.minimum(np.maximum(params.degrees_of_freedom, FEWEST_DEGREES), MOST_DEGREES)
         return super().project(params, plain)._replace(degrees_of_freedom=degrees)
 
     def slack(self, params: Any) -> float:
@@ -107,7 +104,7 @@ class StudentT(Gaussian):
 
     def gradient(self, params: Any, stats: Any) -> Any:
         half = params.degrees_of_freedom / 2
-        by_degrees = 0.5 * (stats.counts * (np.log(half) - scipy.special.digamma(half)) - stats.excess)
+        by_degrees = 0.5 * (stats.counts * (np.log(half) - log_gammas(half)[1]) - stats.excess)
         return self.Params(*self.ellipsoid_gradient(params, stats.moments, stats.counts), by_degrees)
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
@@ -130,13 +127,11 @@ class StudentT(Gaussian):
         return means, scales, np.sqrt(degrees * np.expm1(-2 * np.log1p(-coverage) / degrees))
 
 
-def _best_degrees(excess: Array) -> Array:
-    """Solve log(df / 2) - digamma(df / 2) = excess, from the gamma-shape approximation of Minka (2002)."""
-    excess = np.maximum(excess, 1 / (2 * MOST_DEGREES))
-    half = (3 - excess + np.sqrt((excess - 3) ** 2 + 24 * excess)) / (12 * excess)
-    for _ in range(3):
-        half = half - (np.log(half) - scipy.special.digamma(half) - excess) / (1 / half - scipy.special.zeta(2, half))
-    return np.clip(2 * half, FEWEST_DEGREES, MOST_DEGREES)
+def _constants(degrees: Array, n_present: Array) -> tuple[Array, Array]:
+    """By component and number of present cells, which begins at 0: the constants of the density and of E[log u]."""
+    half = degrees[:, None] / 2
+    (log_gamma, digamma, _), log_half = log_gammas(half + n_present / 2), np.log(half)
+    return log_gamma - log_gamma[:, :1] - n_present / 2 * log_half, digamma - log_half
 
 
 @kernel
@@ -149,7 +144,7 @@ def _heavy_tails(
         for c in range(len(degrees)):
             if len(n_present) > 1 or g == 0:
                 for lane in range(lanes.WIDTH):
-                    n = int(lanes.at(n_present, (pattern, lane)))
+                    n = min(int(lanes.at(n_present, (pattern, lane))), constants.shape[1] - 1)
                     lanes.put(scales, (g, c, lane), lanes.at(constants, (c, n)))
                     lanes.put(excess, (g, c, lane), lanes.at(expected_logs, (c, n)))
                 constant, expected_log = lanes.load(scales, (g, c)), lanes.load(excess, (g, c))
