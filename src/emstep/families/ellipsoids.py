@@ -119,8 +119,9 @@ def moments_about(
         active = np.empty(max(8, min(256, 8192 // d)), np.intp)
         gaussian_kernels.diagonal_moments(tiles, means, weights, marks, has_missing, active, sums)
     else:
-        panel, active = empty_tiles(d + 1, min(gaussian_kernels.BLOCK, len(weights)) + 1), WIDTH * len(weights)
-        gaussian_kernels.full_moments(tiles, stride, means, weights, marks, panel, np.empty(active, np.intp), sums)
+        panel = empty_tiles(d + 1, min(gaussian_kernels.BLOCK, len(weights)) + 1)
+        active = np.empty(WIDTH * len(weights), np.intp)
+        gaussian_kernels.full_moments(tiles, stride, means, weights, marks, panel, active, sums)
     return Moments(masses, sums)
 
 

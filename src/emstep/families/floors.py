@@ -87,7 +87,7 @@ class Floors:
 
     def narrow(self, covariances: Array) -> Array:
         """For each component, whether it is narrower than the step to which a column is rounded."""
-        return (variances_of(covariances) < self.rounding).any(1)
+        return np.logical_or.reduce(variances_of(covariances) < self.rounding, 1)
 
     def slivers(self, means: Array, covariances: Array, counts: Array, wanted: Array) -> Array:
         """For each component, whether it is far thinner than the others of its climb, and so small that some such set
@@ -129,7 +129,9 @@ class Floors:
 
 def _not_above(matrices: Array, floors: Array, share: float) -> Array:
     """For each, whether it fails to exceed the floors in some direction."""
-    return (matrices <= floors).any(1) if matrices.ndim == 2 else np.isnan(whiten(matrices, floors, share)[1])
+    if matrices.ndim == 2:
+        return np.logical_or.reduce(matrices <= floors, 1)
+    return np.isnan(whiten(matrices, floors, share)[1])
 
 
 def _scales(covariances: Array, floors: Array) -> Array:
