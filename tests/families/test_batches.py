@@ -83,6 +83,18 @@ def test_a_singular_component_spoils_only_its_own_climb(family, missing):
     np.testing.assert_allclose(updated.covariances[2 * K :], plain.covariances)
 
 
+@pytest.mark.parametrize("name", ["poisson", "binomial", "categorical", "negative binomial"])
+def test_a_value_out_of_range_spoils_only_its_own_climb(name):
+    family, rows, _ = simulate(name, 40, np.random.default_rng(3))
+    family = family.bind(rows)
+    starts, _ = climbs_of(family, rows, 2)
+    starts[0][0][1, 0] = -0.1
+    with np.errstate(all="ignore"):
+        densities = family.grouped(K).log_density(joined(starts), rows)
+    assert not (densities[:, :K] > -np.inf).any()
+    np.testing.assert_allclose(densities[:, K:], family.log_density(starts[1], rows))
+
+
 @pytest.mark.parametrize("name", ["tied", "diag", "binomial", "categorical"])
 def test_a_prior_serves_every_climb(name):
     family, rows, _ = simulate(name, 60, rng := np.random.default_rng(4))

@@ -70,7 +70,7 @@ class Binomial(TiledFamily):
         return standardized(successes / np.maximum(trials, 1))
 
     def prepare(self, params: Any) -> Any:
-        self.validate(params)
+        params = self.validated(params)
         certain = (p := params.probabilities) == 1
         log_failure = np.log1p(-np.where(certain, 0, p))
         return finite_log(p) - log_failure, log_failure, certain.astype(float) if certain.any() else None

@@ -96,7 +96,7 @@ class Categorical(TiledFamily):
         return np.sqrt(2) * np.hstack(blocks)
 
     def prepare(self, params: Any) -> Any:
-        self.validate(params)
+        params = self.validated(params)
         p = params.probabilities
         return lookup.as_table(np.log(p, out=np.full(p.shape, -np.inf), where=p > 0)), len(p)
 

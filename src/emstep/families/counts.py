@@ -67,7 +67,7 @@ def evaluate_counts(cells: CountCells, by_count: Array, by_exposure: Array) -> t
         log_densities[:] = constants
         add_products(exposures, by_exposure, log_densities)
     add_products(counts, by_count, log_densities)
-    if by_count.min() <= LOG_ZERO:
+    if np.fmin.reduce(by_count, axis=None) <= LOG_ZERO:
         log_densities[log_densities <= LOG_ZERO / 2] = -np.inf
 
     def collect(weights: Array) -> CountStats:

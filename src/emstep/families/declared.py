@@ -23,6 +23,8 @@ class DeclaredParameters:
     parameters: ClassVar[Mapping[str, Parameter]] = {}
     Params: ClassVar[Any]
     n_columns = 0
+    k = 0
+    """The number of components in one climb of a batch, or 0 if all belong to one climb."""
     fixed: frozenset[str] = frozenset()
 
     @property
@@ -46,10 +48,16 @@ class DeclaredParameters:
         """One parameter from a user or a file, checked and in its working shape."""
         return self.parameters[name].read(name, value, self.shape(name, k))
 
-    def validate(self, params: Any) -> None:
+    def validated(self, params: Any) -> Any:
+        """In a batch, a climb with a value out of range is made all NaN. By itself it raises `InvalidParameters`."""
         for (name, kind), value in zip(self.parameters.items(), params, strict=True):
-            if not kind.admits(value):
+            if value.min() >= kind.low and value.max() <= kind.high:
+                continue
+            if self.k in (0, len(value)):
                 raise InvalidParameters(f"{name} must lie between {kind.low:g} and {kind.high:g}")
+            valid = ((value >= kind.low) & (value <= kind.high)).reshape(len(value) // self.k, -1).all(1).repeat(self.k)
+            params = self.Params(*(np.where(valid[:, None] if own.ndim > 1 else valid, own, np.nan) for own in params))
+        return params
 
     def project(self, params: Any, plain: Any) -> Any:
         """Extrapolated parameters within their constraints, given the `plain` EM step."""

@@ -60,8 +60,6 @@ class Family(DeclaredParameters, ABC):
     """Whether every cell is the code of a label."""
     plain_normal: ClassVar[bool] = False
     """Whether the components are multivariate normals and nothing more."""
-    k = 0
-    """The number of components in one climb of a batch, or 0 if all belong to one climb."""
 
     def __init_subclass__(cls, register_name: bool = True) -> None:
         if isinstance(vars(cls).get("discrete"), bool):
@@ -182,8 +180,7 @@ class Family(DeclaredParameters, ABC):
 
     def prepare(self, params: Any) -> Any:
         """What `evaluate` needs of the parameters, once for all chunks. Raises `InvalidParameters`."""
-        self.validate(params)
-        return params
+        return self.validated(params)
 
     def evaluate(self, prepared: Any, cells: Any) -> tuple[Array, Collect]:
         """New (groups, k, 8) tiles of log densities, which the caller may overwrite, and the way to statistics."""

@@ -115,7 +115,7 @@ class Floors:
     def _thinness(self, covariances: Array) -> Array:
         if covariances.ndim == 2 or not len(covariances):
             return np.where(self.constant, 1, variances_of(covariances) / self.variances).min(1)
-        lengths = eigen(covariances / np.outer(*[np.sqrt(self.variances)] * 2))[0]
+        lengths = np.linalg.eigvalsh(covariances / np.outer(*[np.sqrt(self.variances)] * 2))
         return lengths[:, min(self.n_flat, lengths.shape[1] - 1)]
 
     def _n_floored(self, covariances: Array) -> Array:
@@ -123,7 +123,8 @@ class Floors:
             return (covariances <= 2 * self.natural).sum(1)
         n_floored = (low := _not_above(covariances, 2 * self.natural, 2 * CONDITION)).astype(int)
         if low.any():
-            n_floored[low] = (eigen(covariances[low] / _scales(covariances[low], self.natural))[0] <= 2).sum(1)
+            scaled = np.nan_to_num(covariances[low] / _scales(covariances[low], self.natural))
+            n_floored[low] = (np.linalg.eigvalsh(scaled) <= 2).sum(1)
         return n_floored
 
 

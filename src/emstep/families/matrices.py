@@ -86,8 +86,8 @@ def _rotate(matrices: Array, counts: Array, aims: Array, work: Array, lengths: A
     """Jacobi's method on eight problems at once, one in each lane. A problem is k matrices that turn together.
 
     Given the variances along the axes, the best rotation in the plane of two axes has a closed form (Flury & Gautschi
-    1986). For one matrix it is Jacobi's own. work[c, :d] is matrix c and work[c, d] its precisions; work[k, :d] has the
-    axes as rows; work[c, d + 1, 0] has the counts, and work[k, d + 1, 0] the aims.
+    1986). For one matrix it is Jacobi's own. work[c, :d] has the lower triangle of matrix c, work[c, d] its precisions
+    and work[c, d + 1, 0] its count. work[k, :d] has the axes as rows, and work[k, d + 1, 0] the aim.
     """
     n, k, d, _ = matrices.shape
     for first in range(0, n, WIDTH):
@@ -134,14 +134,19 @@ def _rotate(matrices: Array, counts: Array, aims: Array, work: Array, lengths: A
                     sine = lanes.if_above(excess, 0.0, scale * lanes.if_above(0.0, along, rise, across), 0.0)
                     largest = lanes.maximum(sine * sine, largest)
                     for c in range(k + 1):
+                        a, b, x = lanes.load(work, (c, p, p)), lanes.load(work, (c, q, q)), lanes.load(work, (c, p, q))
                         for j in range(d):
-                            a, b = lanes.load(work, (c, p, j)), lanes.load(work, (c, q, j))
-                            lanes.store(work, (c, p, j), cosine * a + sine * b)
-                            lanes.store(work, (c, q, j), cosine * b - sine * a)
-                        for j in range(d if c < k else 0):
-                            a, b = lanes.load(work, (c, j, p)), lanes.load(work, (c, j, q))
-                            lanes.store(work, (c, j, p), cosine * a + sine * b)
-                            lanes.store(work, (c, j, q), cosine * b - sine * a)
+                            at_p = (c, j, p) if j > p and c < k else (c, p, j)
+                            at_q = (c, j, q) if j > q and c < k else (c, q, j)
+                            u, v = lanes.load(work, at_p), lanes.load(work, at_q)
+                            lanes.store(work, at_p, cosine * u + sine * v)
+                            lanes.store(work, at_q, cosine * v - sine * u)
+                        if c < k:  # the entries that are turned from both sides
+                            u, v = cosine * a + sine * x, cosine * x + sine * b
+                            lanes.store(work, (c, p, p), cosine * u + sine * v)
+                            lanes.store(work, (c, p, q), cosine * v - sine * u)
+                            u, v = cosine * x - sine * a, cosine * b - sine * x
+                            lanes.store(work, (c, q, q), cosine * v - sine * u)
             # Eigenvalues converge quadratically. Common axes need only improve, as the next M-step goes on from them.
             going = lanes.if_above(largest, 1e-4 if shared else 1e-16, 1.0, 0.0)
             if not lanes.bits_above(going, 0.0):

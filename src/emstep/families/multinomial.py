@@ -52,7 +52,7 @@ class Multinomial(TiledFamily):
         return standardized(np.sqrt(values / np.maximum(values.sum(1, keepdims=True), 1)))
 
     def prepare(self, params: Any) -> Any:
-        self.validate(params)
+        params = self.validated(params)
         return finite_log(params.probabilities), params.probabilities
 
     def evaluate(self, prepared: Any, cells: CountCells) -> tuple[Array, Collect]:

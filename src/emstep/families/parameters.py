@@ -53,9 +53,6 @@ class Parameter:
     def n_free(self, shape: tuple[int, ...]) -> int:
         return prod(shape[1:] if self.shared else shape)
 
-    def admits(self, value: Array) -> bool:
-        return bool(value.min() >= self.low and value.max() <= self.high)
-
     def project(self, value: Array, plain: Array) -> Array:
         """An extrapolated `value` within its range, given the `plain` EM step."""
         return np.minimum(np.maximum(value, self.low), self.high)

@@ -35,7 +35,7 @@ class Poisson(TiledFamily):
         return standardized(np.sqrt(values))
 
     def prepare(self, params: Any) -> Any:
-        self.validate(params)
+        params = self.validated(params)
         return finite_log(params.rates), -params.rates
 
     def evaluate(self, prepared: Any, cells: CountCells) -> tuple[Array, Collect]:
