@@ -123,8 +123,9 @@ class Gaussian(TiledFamily):
         pooled = self.pooled(weights.shape[1])  # the moments of whole rows need no densities
         return self.maximize(pooled, ellipsoids.moments_about(cells.tiles, pooled.means, weights, self.form.diagonal))
 
-    def prepare(self, params: Any) -> Any:
-        return (AlignedEllipsoids if params[1].ndim == 2 else RotatedEllipsoids)(params[0], params[1], self.k)
+    def prepare(self, params: Any, shapes: Any = None) -> Any:
+        """A regression gives its own `shapes`, which measure each row from a line and not from a point."""
+        return shapes or (AlignedEllipsoids if params[1].ndim == 2 else RotatedEllipsoids)(params[0], params[1], self.k)
 
     def evaluate(self, prepared: Any, cells: Cells) -> tuple[Array, Collect]:
         log_densities, corrections, moments = prepared.measure(cells, prepared.log_normalisers)

@@ -50,11 +50,11 @@ class StudentT(Gaussian):
     def pooled(self, k: int) -> Any:
         return self.Params(*super().pooled(k), np.full(k, STARTING_DEGREES))
 
-    def prepare(self, params: Any) -> Any:
+    def prepare(self, params: Any, shapes: Any = None) -> Any:
         degrees = params.degrees_of_freedom
         if not degrees.min() > 0:
             raise InvalidParameters("degrees of freedom must be positive")
-        return super().prepare(params), degrees, _constants(degrees, np.array([0, self.n_columns]))
+        return super().prepare(params, shapes), degrees, _constants(degrees, np.array([0, self.n_columns]))
 
     def evaluate(self, prepared: Any, cells: Cells) -> tuple[Array, Collect]:
         shapes, degrees, (constants, expected_logs) = prepared
