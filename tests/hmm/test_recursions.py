@@ -1,11 +1,13 @@
 """The recursions against every path enumerated, and against a plain loop in logs on long sequences."""
 
+from functools import reduce
 from itertools import pairwise, product
 
 import numpy as np
 import pytest
 from scipy import special, stats
 
+from emstep.engine.values import add, flatten, join, pick
 from emstep.families import Categorical, Gaussian
 from emstep.families.catalogue import family_from
 from emstep.hmm import blocks, inference
@@ -73,14 +75,14 @@ def by_enumeration(hmm, emitted):
 
 
 def by_loop(hmm, emitted):
-    moves, add = log(hmm.params.transitions), np.logaddexp.reduce
+    moves, plus = log(hmm.params.transitions), np.logaddexp.reduce
     forward, backward = np.zeros_like(emitted), np.zeros_like(emitted)
     forward[0] = best = log(hmm.params.start) + emitted[0]
     for t in range(1, len(emitted)):
-        forward[t] = add(forward[t - 1, :, None] + moves) + emitted[t]
+        forward[t] = plus(forward[t - 1, :, None] + moves) + emitted[t]
         best = (best[:, None] + moves).max(0) + emitted[t]
-        backward[-1 - t] = add(moves + backward[-t] + emitted[-t], axis=1)
-    total = add(forward[-1])
+        backward[-1 - t] = plus(moves + backward[-t] + emitted[-t], axis=1)
+    total = plus(forward[-1])
     expected = np.exp(forward[:-1, :, None] + moves + (backward + emitted)[1:, None] - total).sum(0)
     return total, best.max(), np.exp(forward + backward - total), special.softmax(forward, 1), expected
 
@@ -102,10 +104,16 @@ def assert_agrees(hmm, series, oracle, atol=1e-10):
     certainty, states = hmm.likeliest_states(series)
     np.testing.assert_allclose(posterior[range(len(x)), states], posterior.max(1), rtol=0, atol=atol)
     assert certainty == pytest.approx(log(posterior.max(1)).sum(), abs=atol * len(x))
-    prepared = HmmModel(hmm.family, hmm.k, len(x)).prepare(hmm.params)
-    counted = [inference.smooth(prepared, chunk)[0] for chunk in blocks.cut(hmm.family, series, hmm.k)]
-    np.testing.assert_allclose(sum(own.moves for own in counted), sum(moves), rtol=atol, atol=10 * atol)
-    np.testing.assert_allclose(sum(own.starts for own in counted), sum(p[0] for p in posteriors), atol=10 * atol)
+    model, chunks = HmmModel(hmm.family, hmm.k, len(x)), blocks.cut(hmm.family, series, hmm.k)
+    alone = [inference.smooth(hmm._prepared, chunk) for chunk in chunks]
+    other = hmm.params._replace(start=np.full(hmm.k, 1 / hmm.k), transitions=np.full((hmm.k, hmm.k), 1 / hmm.k))
+    batch = model.prepare(join([other] * 9 + [hmm.params, other]))
+    for parts in (alone, [pick(model.expect(batch, chunk), 11, 9) for chunk in chunks]):
+        counted, log_likelihood = reduce(add, parts)
+        assert log_likelihood == total
+        np.testing.assert_allclose(counted.moves, sum(moves), rtol=atol, atol=10 * atol)
+        np.testing.assert_allclose(counted.starts, sum(p[0] for p in posteriors), atol=10 * atol)
+    np.testing.assert_allclose(flatten(counted.emissions), flatten(reduce(add, alone)[0].emissions), 1e-8, 1e-8)
 
 
 def simulate(hmm, lengths, rng, missing=0.1):

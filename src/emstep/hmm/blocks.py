@@ -5,7 +5,8 @@ with G steps in the block, its row r is at `tiles[r % G, :, r // G]`.
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from emstep.engine.values import Array
 from emstep.engine.workers import check_stop
 from emstep.errors import BadCell
 from emstep.families import Family
+from emstep.hmm.batched import WholeSeries, is_quicker
 from emstep.hmm.series import Series
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
@@ -50,7 +52,8 @@ class SeriesChunk:
         self.symbols = symbols if len(series.values) <= max(1024, (stop - first) // 2) else None
         n_blocks = max(1, round((stop - first) / size))
         self.edges = [*range(first, stop, WIDTH * -(-(stop - first) // (WIDTH * n_blocks))), stop]
-        self.kept: list[SeriesBlock] = []
+        self.kept: dict[int, SeriesBlock] | None = None
+        """The blocks that have been encoded, if they are to be kept."""
 
     def __len__(self) -> int:
         return len(self.edges) - 1
@@ -60,8 +63,13 @@ class SeriesChunk:
 
     def __getitem__(self, index: int) -> SeriesBlock:
         check_stop()
-        if self.kept:
-            return self.kept[index]
+        if self.kept is None:
+            return self._block(index)
+        if index not in self.kept:
+            self.kept[index] = self._block(index)
+        return self.kept[index]
+
+    def _block(self, index: int) -> SeriesBlock:
         first, stop = self.edges[index : index + 2]
         marks = np.zeros((2, -(-(stop - first) // WIDTH)), np.uint8)
         low, high = self.offsets.searchsorted((first, stop + 1)) if len(self) > 1 else (0, None)
@@ -73,11 +81,30 @@ class SeriesChunk:
         codes[: stop - first], codes[stop - first :] = self.series.codes[first:stop], len(self.series.values)
         return SeriesBlock(first, stop - first, marks, codes.reshape(WIDTH, -1))
 
+    def suits_batch(self, n_climbs: int, k: int) -> bool:
+        n_rows = self.edges[-1] - self.edges[0]
+        return is_quicker(n_climbs, n_rows, n_rows if self.symbols is None else len(self.series.values), k)
+
+    @cached_property
+    def whole(self) -> WholeSeries:
+        series, first, stop = self.series, self.edges[0], self.edges[-1]
+        if self.symbols is not None and series.codes is not None:
+            return WholeSeries.encode(
+                self.family, Series(series.values, self.offsets - first, series.codes[first:stop])
+            )
+        with self._naming_bad_cells():
+            return WholeSeries.encode(self.family, Series(series.rows(first, stop), self.offsets - first))
+
     def _encode(self, first: int, stop: int) -> Any:
-        try:
+        with self._naming_bad_cells():
             return self.family.encode(
                 self.series.rows(first, stop).take(_dealt_rows(stop - first), axis=0, mode="clip")
             )
+
+    @contextmanager
+    def _naming_bad_cells(self) -> Iterator[None]:
+        try:
+            yield
         except BadCell:
             with self.series.placed():
                 self.family.check(self.series.values)  # names the first such cell by its true row
@@ -86,9 +113,6 @@ class SeriesChunk:
 
 def cut(family: Family, series: Series, k: int, keep: bool = False) -> list[SeriesChunk]:
     """With `keep`, blocks are encoded once for many passes, if there is room."""
-    if keep and family.discrete and series.codes is None:
-        family.check(series.values)  # before the rows are taken for whole numbers
-        series = series.coded()
     d, symbols = series.values.shape[1], None
     if series.codes is not None and len(series.values) <= MOST_SYMBOLS:
         with series.placed():
@@ -105,7 +129,7 @@ def cut(family: Family, series: Series, k: int, keep: bool = False) -> list[Seri
     ]
     for chunk in chunks:
         if keep and (chunk.symbols is not None or len(series) * series.values.shape[1] <= MOST_KEPT_CELLS):
-            chunk.kept = list(chunk)
+            chunk.kept = {}
     return chunks
 
 

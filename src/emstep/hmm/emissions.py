@@ -8,12 +8,11 @@ import numpy as np
 from emstep.engine.values import Array, add
 from emstep.families import Family
 from emstep.hmm.blocks import SeriesBlock, SeriesChunk, clear_padding
+from emstep.hmm.scaled import NEGLIGIBLE
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
 from emstep.kernels.lanes import WIDTH
 from emstep.kernels.tiles import empty_tiles, to_tiles
-
-NEGLIGIBLE = -520.0  # the log of a density, relative to the row's largest, that is far below `scaled.FLOOR` squared
 
 
 class Emitted(NamedTuple):
@@ -38,7 +37,7 @@ class RowEmissions:
             stats = collect(posterior)
             self._total = stats if self._total is None else add(self._total, stats)
 
-        return Emitted(tiles, 0.0 if self.in_logs else _exponentiate(tiles), record)
+        return Emitted(tiles, 0.0 if self.in_logs else _exponentiate(tiles, NEGLIGIBLE), record)
 
     def statistics(self) -> Any:
         return self._total
@@ -50,7 +49,7 @@ class SymbolEmissions:
     def __init__(self, family: Family, prepared: Any, in_logs: bool, symbols: Any, n_symbols: int) -> None:
         tiles, self._collect = family.evaluate(prepared, symbols)
         self._table = np.empty((n_symbols + 1, tiles.shape[1] + 1))
-        _tabulate(tiles, in_logs, self._table)
+        _tabulate(tiles, in_logs, NEGLIGIBLE, self._table)
         self._tallies = np.zeros((n_symbols + 1, tiles.shape[1]))
 
     def emit(self, block: SeriesBlock) -> Emitted:
@@ -72,7 +71,7 @@ def emissions_of(chunk: SeriesChunk, prepared: Any, in_logs: bool) -> Emissions:
 
 
 @kernel
-def _exponentiate(tiles: Array) -> float:
+def _exponentiate(tiles: Array, cutoff: float) -> float:
     """Dividing by each row's largest density keeps an outlier from underflowing in every state."""
     n_steps, k, _ = tiles.shape
     log_scale = lanes.spread(0.0)
@@ -82,12 +81,12 @@ def _exponentiate(tiles: Array) -> float:
             largest = lanes.maximum(largest, lanes.load(tiles, (g, j)))
         log_scale += largest
         for j in range(k):
-            lanes.store(tiles, (g, j), lanes.exp_above(lanes.load(tiles, (g, j)) - largest, NEGLIGIBLE))
+            lanes.store(tiles, (g, j), lanes.exp_above(lanes.load(tiles, (g, j)) - largest, cutoff))
     return lanes.total(log_scale)
 
 
 @kernel
-def _tabulate(tiles: Array, in_logs: bool, table: Array) -> None:
+def _tabulate(tiles: Array, in_logs: bool, cutoff: float, table: Array) -> None:
     """A line per symbol and a last one for padding: its entry for each state, then the log of its scale."""
     k = tiles.shape[1]
     for symbol in range(len(table)):
@@ -98,7 +97,7 @@ def _tabulate(tiles: Array, in_logs: bool, table: Array) -> None:
         table[symbol, k] = 0.0 if in_logs else largest
         for j in range(0 if in_logs else k):
             gap = table[symbol, j] - largest
-            table[symbol, j] = np.exp(gap) if gap > NEGLIGIBLE else 0.0
+            table[symbol, j] = np.exp(gap) if gap > cutoff else 0.0
 
 
 @kernel

@@ -26,7 +26,7 @@ class HmmStats(NamedTuple):
     @property
     def counts(self) -> Array:
         """The expected number of rows in each state."""
-        return self.starts + self.moves.sum(0)
+        return self.starts + self.moves.reshape(-1, *self.moves.shape[1:] * 2).sum(1).ravel()
 
 
 class _WrongBackwardGuess(Exception):

@@ -14,7 +14,6 @@ from emstep.hmm.emissions import Emissions
 from emstep.kernels.lanes import WIDTH
 from emstep.kernels.tiles import empty_tiles, weighted_sums
 
-MOST_FLOOR_USE = 1e-20  # expected moves that only FLOOR allows; above this the result could be inexact
 BLAS_STATES = 48  # from here on a matrix product repays the copies that it needs
 FORWARD, BACKWARD = 0, 1
 IMPOSSIBLE = "this observation is impossible under the model: no state that the chain can be in there emits it"
@@ -97,7 +96,7 @@ class ScaledLattice(Lattice):
         floor_use = scaled.combine(
             self.tiles, *sweeps, block.marks[0], self._edges[0], self._work, block.n_rows, starts
         )
-        if not floor_use < MOST_FLOOR_USE:
+        if not floor_use < scaled.MOST_FLOOR_USE:
             raise NeedsLogs
         clear_padding(self.tiles, block.n_rows)
         if not counting:

@@ -9,16 +9,18 @@ import numpy as np
 
 from emstep.data.dataset import Encoded
 from emstep.engine.problem import Remote
-from emstep.engine.values import Array
+from emstep.engine.values import Array, join, pick
 from emstep.errors import InputError
 from emstep.families import Family
 from emstep.families.columns import Lines
 from emstep.families.priors import Prior, Pseudocounts
+from emstep.hmm.batched import smooth_batch
 from emstep.hmm.blocks import SeriesChunk, cut
 from emstep.hmm.chain import Chain
 from emstep.hmm.inference import HmmStats, PreparedHmm, smooth, state_probabilities
 from emstep.hmm.series import Series
 from emstep.hmm.starts import HmmStart, HmmStarter
+from emstep.kernels.lanes import WIDTH
 from emstep.latent.model import MOST_STARTS, N_MOVES, N_STARTS, LatentModel
 from emstep.latent.prior import Probabilities
 
@@ -29,6 +31,7 @@ RACE_SECONDS = 0.6  # by an estimate, not by the clock, so that a seed gives the
 RACE_TOL_PER_ROW = 1e-6  # coarser ranks starts wrongly on the plateaus of Baum-Welch; finer wastes steps on losers
 RACE_NUMBERS = 1 << 19  # rows x states in the sample on which starts are raced: more shows rarer states, more slowly
 RACE_SHARE = 0.1  # of the rows; the sample is halved or doubled towards this
+BATCH_NUMBERS = 1 << 17  # densities in a batch: more leave the cache, and fewer spend more time in Python
 N_PIECES = 64  # stretches in that sample: more see more of the data, and each shows less of a long dwell
 
 
@@ -80,7 +83,16 @@ class Transitions(Probabilities):
 
 def encoded(family: Family, series: Series, k: int) -> Encoded:
     """The data of the model: the rows at hand, for starts, and the chunks of all the rows."""
-    return Encoded(series.at_hand, series.chunks(partial(cut, family, k=k, keep=True)))
+    return Encoded(
+        series.at_hand, series.chunks(partial(_cut_part if series.elsewhere else cut, family, k=k, keep=True))
+    )
+
+
+def _cut_part(family: Family, series: Series, k: int, keep: bool) -> list[SeriesChunk]:
+    """Rows on a worker have been neither checked nor coded."""
+    with series.placed():
+        family.check(series.values)
+    return cut(family, series.coded() if family.discrete else series, k, keep)
 
 
 class HmmModel(LatentModel):
@@ -100,15 +112,44 @@ class HmmModel(LatentModel):
             FirstStates("start", (k,), pseudocounts=priors.start),
             Transitions("transitions", (k, k), pseudocounts=priors.transitions, n_draws=n_rows),
         )
-        super().__init__(family, k, n_rows, chain, start, fixed, priors.emissions)
+        super().__init__(family.grouped(k), k, n_rows, chain, start, fixed, priors.emissions)
         given = self.priors[1].given
         self._is_one_way = given is not None and not given.all()
 
-    def prepare(self, params: HmmParams) -> PreparedHmm:
-        return PreparedHmm(Chain(params.start, params.transitions), self.family.prepare(params.emissions))
+    def batch_size(self, data: Encoded) -> int:
+        if not self.family.batched or isinstance(data.chunks, Remote):
+            return 1
+        if not all(chunk.suits_batch(WIDTH, self.k) for chunk in data.chunks):
+            return 1
+        series: Any = data.data
+        return WIDTH * int(
+            np.clip(BATCH_NUMBERS // (WIDTH * self.k * max(len(series.values), len(series) // 8)), 1, 16)
+        )
 
-    def expect(self, prepared: PreparedHmm, chunk: SeriesChunk) -> tuple[HmmStats, float]:
-        return smooth(prepared, chunk)
+    def prepare(self, params: HmmParams) -> tuple[HmmParams, Any]:
+        return params, self.family.prepare(params.emissions)
+
+    def expect(self, prepared: tuple[HmmParams, Any], chunk: SeriesChunk) -> tuple[HmmStats, Array]:
+        (params, emissions), n_climbs = prepared, len(prepared[0].start) // self.k
+        if not chunk.suits_batch(n_climbs, self.k):
+            return join([self._expect_one(prepared, chunk, place) for place in range(n_climbs)])
+        tiles, collect = self.family.evaluate(emissions, chunk.whole.cells)
+        starts, moves, totals = smooth_batch(tiles, chunk.whole, params.start, params.transitions)
+        result = HmmStats(starts, moves, collect(tiles)), totals
+        if np.inf not in totals.tolist():
+            return result
+        return join(
+            [
+                self._expect_one(prepared, chunk, place) if total == np.inf else pick(result, n_climbs, place)
+                for place, total in enumerate(totals)
+            ]
+        )
+
+    def _expect_one(self, prepared: tuple[HmmParams, Any], chunk: SeriesChunk, place: int) -> tuple[HmmStats, Array]:
+        n_climbs = len(prepared[0].start) // self.k
+        params, emissions = prepared if n_climbs == 1 else self.prepare(pick(prepared[0], n_climbs, place))
+        stats, log_likelihood = smooth(PreparedHmm(Chain(params.start, params.transitions), emissions), chunk)
+        return stats, np.array([log_likelihood])
 
     def race_size(self) -> int:
         usual = max(RACE_NUMBERS // (self.k + self.family.n_columns // 4), 200 * self.k, 20_000)
@@ -158,7 +199,8 @@ class HmmModel(LatentModel):
     def revisions(self, params: HmmParams, data: Encoded, rng: np.random.Generator) -> Iterator[HmmParams]:
         if self.k == 1 or self.is_located:
             return iter(())
-        posterior, prepared = np.empty((len(data.data), self.k)), self.prepare(params)
+        posterior = np.empty((len(data.data), self.k))
+        prepared = PreparedHmm(Chain(params.start, params.transitions), self.family.prepare(params.emissions))
         for chunk in data.chunks:
             state_probabilities(prepared, chunk, posterior)
         return map(self._completed, self.starter(data, rng).revisions(posterior, N_MOVES))

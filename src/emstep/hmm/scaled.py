@@ -22,6 +22,8 @@ FLOOR = 1e-100  # smaller would let the product of three normalisers underflow; 
 MET = 1e-12  # no later step can enlarge a relative difference between two runs
 FAINT = 1e-150  # products of smaller factors are subnormal, and slow
 IMPROBABLE = 1e-60  # a posterior probability that may be due to FLOOR alone
+MOST_FLOOR_USE = 1e-20  # expected moves that only FLOOR allows; above this the result could be inexact
+NEGLIGIBLE = -520.0  # the log of a density, relative to the row's largest, that is far below FLOOR squared
 LANE_BITS = (np.arange(256)[:, None] >> np.arange(WIDTH) & 1).astype(float)
 
 

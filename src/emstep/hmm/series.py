@@ -69,10 +69,10 @@ class Series(Dataset):
 
     def coded(self) -> "Series":
         """Rows of whole numbers as codes, if they repeat enough that densities are better worked out once for each."""
-        if self.codes is not None or len(self.values) < 1024 or (keys := row_keys(self.values, most_bits=52)) is None:
+        if self.codes is not None or len(self.values) < 32 or (keys := row_keys(self.values, most_bits=52)) is None:
             return self
         codes = dense_codes(keys)
-        if 4 * int(codes.max()) > len(codes):
+        if 2 * int(codes.max()) > len(codes):
             return self
         return Series(self.values[examples(codes)], self.offsets, codes, self.elsewhere, **self.more)
 
