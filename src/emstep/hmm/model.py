@@ -112,12 +112,12 @@ class HmmModel(LatentModel):
             FirstStates("start", (k,), pseudocounts=priors.start),
             Transitions("transitions", (k, k), pseudocounts=priors.transitions, n_draws=n_rows),
         )
-        super().__init__(family.grouped(k), k, n_rows, chain, start, fixed, priors.emissions)
-        given = self.priors[1].given
+        super().__init__(family, k, n_rows, chain, start, fixed, priors.emissions)
+        given, self._equal = self.priors[1].given, np.full(k, 1 / k)
         self._is_one_way = given is not None and not given.all()
 
     def batch_size(self, data: Encoded) -> int:
-        if not self.family.batched or isinstance(data.chunks, Remote):
+        if not self.takes_batches or isinstance(data.chunks, Remote):
             return 1
         if not all(chunk.suits_batch(WIDTH, self.k) for chunk in data.chunks):
             return 1
@@ -194,7 +194,7 @@ class HmmModel(LatentModel):
         starter = self.starter(data, rng)
         if self.is_located:
             return map(self._completed, starter.around(self.family.replace(starter.values.pooled, self.given)))
-        return map(self._completed, starter.starts(self._is_one_way))
+        return map(self._completed, starter.starts(self._is_one_way, self.n_starts(data)))
 
     def revisions(self, params: HmmParams, data: Encoded, rng: np.random.Generator) -> Iterator[HmmParams]:
         if self.k == 1 or self.is_located:
@@ -206,4 +206,4 @@ class HmmModel(LatentModel):
         return map(self._completed, self.starter(data, rng).revisions(posterior, N_MOVES))
 
     def _completed(self, start: HmmStart) -> HmmParams:
-        return self.with_given((np.full(self.k, 1 / self.k), *start))
+        return self.with_given((self._equal, *start))

@@ -4,9 +4,9 @@ Clustering single rows suits states that lie apart. In a genome every state emit
 over long stretches, so windows of many widths are clustered too and the transitions begin sticky.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import count, cycle
+from itertools import count, cycle, islice
 from typing import Any
 
 import numpy as np
@@ -16,61 +16,68 @@ from emstep.families import Family
 from emstep.hmm.series import Series
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
-from emstep.latent.partitions import UNASSIGNED, Partitioner
+from emstep.kernels.tiles import to_tiles
+from emstep.latent.partitions import UNASSIGNED, Partitioner, Recipe
 from emstep.latent.starts import Starter
 
 MOST_WINDOWS = 2048  # clustered for one start; more take longer and give the same centres
+MEMBERSHIPS_AT_ONCE = 1 << 18  # starts x rows x states: more leave the cache, and fewer spend more time in Python
 GOLDEN = 0.618034  # multiples of it, less their whole part, fill the unit interval evenly
+
+BY_VALUE, STICKY, BY_WINDOW, AT_RANDOM, IN_ORDER = range(5)
+KINDS = [BY_VALUE, BY_WINDOW, STICKY, BY_VALUE, BY_WINDOW, STICKY, AT_RANDOM]
+KINDS_FOR_FEW_VALUES = [BY_WINDOW, AT_RANDOM, BY_WINDOW, STICKY, AT_RANDOM, BY_WINDOW, BY_VALUE, AT_RANDOM]
 
 HmmStart = tuple[Array, Any]
 """Transitions and emissions."""
 
 
 class HmmStarter:
+    """Makes several starts at a time: arrays of labels, memberships and counts have the start as their first axis."""
+
     def __init__(self, family: Family, series: Series, k: int, rng: np.random.Generator) -> None:
         self.family, self.series, self.k, self.rng = family, series, k, rng
         self.codes = np.arange(len(series)) if series.codes is None else series.codes.astype(np.intp)
         self.values = Starter(family, series.values, series.tally(), k, rng)
         self.few_values = family.discrete and np.count_nonzero(self.values.weights) <= 4 * k + 20
+        self._most_at_once = max(1, MEMBERSHIPS_AT_ONCE // (k * len(series)))
         self._widths = (self._width((0.7 + turn * GOLDEN) % 1) for turn in count())
+        self._windows: dict[int, tuple[slice, Partitioner]] = {}
 
-    def starts(self, one_way: bool) -> Iterator[HmmStart]:
+    def starts(self, one_way: bool, at_once: int) -> Iterator[HmmStart]:
         """`one_way` says that the given transitions have zeros, as those of a left-to-right model do."""
-        if self.k == 1:
-            return iter([self._from_labels(np.zeros(len(self.series), np.intp))])
-        partitions = self.values.partitioner.partitions(self.k)
-
-        def by_value() -> HmmStart:
-            return self._from_labels(next(partitions)[self.codes])
-
-        def by_value_and_sticky() -> HmmStart:
-            return self._sticky(self.rng.choice([5, 20])), by_value()[1]
-
-        def by_window() -> HmmStart:
-            return self._from_labels(self._window_labels(next(self._widths), self.k))
-
-        def at_random() -> HmmStart:
-            chances = self.rng.dirichlet(np.ones(self.k), self.k if not self.few_values else len(self.series.values))
-            memberships = chances if self.few_values else chances[next(partitions)]
-            blend = self.rng.choice([0, 0.8])
-            transitions = blend * np.eye(self.k) + (1 - blend) * self.rng.dirichlet(np.ones(self.k), self.k)
-            return transitions, self._emissions(memberships)
-
-        def in_order() -> HmmStart:
-            lengths = np.diff(self.series.offsets)
-            positions = np.arange(len(self.series)) - self.series.offsets[:-1].repeat(lengths)
-            return self._from_labels(positions * self.k // lengths.repeat(lengths))
-
-        if self.few_values:
-            kinds = [by_window, at_random, by_window, by_value_and_sticky, at_random, by_window, by_value, at_random]
-        else:
-            kinds = [by_value, by_window, by_value_and_sticky, by_value, by_window, by_value_and_sticky, at_random]
-        return (kind() for kind in cycle([in_order, *kinds] if one_way else [*kinds, *kinds, in_order]))
+        k, usual = self.k, KINDS_FOR_FEW_VALUES if self.few_values else KINDS
+        if k == 1:
+            yield from self._from_counts(*self._count(np.zeros((1, len(self.series)), np.intp)))
+            return
+        order, partitioner = (
+            cycle([IN_ORDER, *usual] if one_way else [*usual, *usual, IN_ORDER]),
+            self.values.partitioner,
+        )
+        recipes = cycle(partitioner.recipes(k, "mixed"))
+        while True:
+            kinds = np.array(list(islice(order, min(at_once, self._most_at_once))))
+            labels = np.empty((len(kinds), len(self.series)), np.intp)
+            if n_by_value := np.count_nonzero(by_value := (kinds != BY_WINDOW) & (kinds != IN_ORDER)):
+                labels[by_value] = partitioner.divide(k, list(islice(recipes, n_by_value))).take(self.codes, axis=1)
+            for place in np.flatnonzero(kinds == BY_WINDOW):
+                labels[place] = self._window_labels(next(self._widths), k)
+            labels[kinds == IN_ORDER] = self._in_order
+            moves, counts = self._count(labels)
+            sticky, at_random = np.flatnonzero(kinds == STICKY), np.flatnonzero(kinds == AT_RANDOM)
+            moves[sticky] = self._sticky(5 + 15 * (self.rng.random((len(sticky), 1, 1)) < 0.5))
+            blend = 0.8 * (self.rng.random((len(at_random), 1, 1)) < 0.5)
+            moves[at_random] = blend * np.eye(k) + (1 - blend) * self._random_shares(len(at_random), k)
+            if self.few_values:
+                counts[at_random] = self._random_shares(*counts[at_random].shape[:2]) * self.values.weights[:, None]
+            else:
+                counts[at_random] = counts[at_random] @ self._random_shares(len(at_random), k)
+            yield from self._from_counts(moves, counts)
 
     def around(self, emissions: Any) -> Iterator[HmmStart]:
         """Each row goes to the given state that suits it best; that settles the parameters not given."""
         memberships, _ = self.values.memberships(np.full(self.k, 1 / self.k), emissions)
-        counted, emissions = self._from_labels(memberships.argmax(1)[self.codes])
+        ((counted, emissions),) = self._from_counts(*self._count(memberships.argmax(1)[None, self.codes]))
         yield (counted + self._sticky(10)) / 2, emissions
         yield counted, emissions
         for width in self._widths:
@@ -78,31 +85,43 @@ class HmmStarter:
 
     def revisions(self, posterior: Array, n_moves: int) -> Iterator[HmmStart]:
         """Merge two states that emit alike and split another, by value or by window."""
-        counts = posterior.sum(0) + 1e-9
-        centres = self._by_value(posterior).T @ self._features / counts[:, None]
-        first, second = np.triu_indices(self.k, 1)
-        distances = np.square(centres).sum(1) - centres @ centres.T
-        costs = (distances + distances.T)[first, second] / (1 / counts[first] + 1 / counts[second])
-        pairs = np.argsort(costs)
-        for move in range(n_moves):
-            pair = pairs[min(self.rng.geometric(1 / (1 + move / 2)), len(pairs)) - 1]
-            memberships, kept, vacant = posterior.copy(), first[pair], second[pair]
-            memberships[:, kept] += memberships[:, vacant]
-            sizes = np.sqrt(counts + counts[vacant] * (np.arange(self.k) == kept)) * (np.arange(self.k) != vacant)
-            divided = self.rng.choice(self.k, p=sizes / sizes.sum())
-            whole = memberships[:, divided].copy()
-            half = self._halves(whole, by_window=move % (2 if self.few_values else 3) == 1)
-            memberships[:, divided], memberships[:, vacant] = whole * half, whole * (1 - half)
-            yield self._from_memberships(memberships)
+        sizes = posterior.sum(0) + 1e-9
+        pairs = self._alike_pairs(posterior, sizes)
+        for first in range(0, n_moves, self._most_at_once):
+            turns = np.arange(first, min(first + self._most_at_once, n_moves))
+            ranks, each = self.rng.geometric(1 / (1 + turns % 8 / 2)), np.arange(len(turns))
+            kept, vacant = pairs[:, np.minimum(ranks, pairs.shape[1]) - 1]
+            memberships, merged = np.tile(posterior.T, (len(turns), 1, 1)), np.tile(sizes, (len(turns), 1))
+            memberships[each, kept] += memberships[each, vacant]
+            merged[each, kept] += sizes[vacant]
+            merged[each, vacant] = 0
+            ends = np.sqrt(merged).cumsum(1)
+            divided = (ends <= self.rng.random((len(turns), 1)) * ends[:, -1:]).sum(1)
+            whole = memberships[each, divided]
+            half = whole * self._halves(whole, by_window=turns % (2 if self.few_values else 3) == 1)
+            memberships[each, divided], memberships[each, vacant] = half, whole - half
+            moves = memberships[:, :, :-1] @ memberships[:, :, 1:].transpose(0, 2, 1)
+            yield from self._from_counts(self._smoothed(moves), self._by_value(memberships).transpose(0, 2, 1))
 
-    def _halves(self, weights: Array, by_window: bool) -> Array:
-        if by_window:
-            labels = self._window_labels(next(self._widths), 2, weights)
-            return np.where(labels == UNASSIGNED, 0.5, 0.02 + 0.96 * labels)
-        by_value = np.bincount(self.codes, weights, len(self.series.values)) + 1e-12
+    def _alike_pairs(self, posterior: Array, sizes: Array) -> Array:
+        """(2, pairs) of states, in order of Ward's cost of merging them."""
+        centres = self._by_value(posterior.T) @ self._features / sizes[:, None]
+        pairs = np.array(np.nonzero(np.arange(self.k)[:, None] < np.arange(self.k)))
+        distances = np.square(centres).sum(1) - centres @ centres.T
+        return pairs[:, np.argsort((distances + distances.T)[*pairs] / (1 / sizes[pairs]).sum(0))]
+
+    def _halves(self, weights: Array, by_window: Array) -> Array:
+        """Each row's share in one of the two parts into which each line of `weights` is split."""
+        shares, n_values = np.empty(weights.shape), len(self.series.values)
+        for place in np.flatnonzero(by_window):
+            labels = self._window_labels(next(self._widths), 2, weights[place])
+            shares[place] = np.array([0.02, 0.98, 0.5]).take(labels)  # the last is for UNASSIGNED
         if self.few_values:
-            return self.rng.uniform(0.05, 0.95, len(by_value))[self.codes]
-        return self.values.partitioner.halves(by_value)[self.codes]
+            shares[~by_window] = self.rng.uniform(0.05, 0.95, ((~by_window).sum(), n_values)).take(self.codes, axis=1)
+        elif not by_window.all():
+            tiles = to_tiles(self._by_value(weights[~by_window]).T + 1e-12, padding=0)
+            shares[~by_window] = self.values.partitioner.many_halves(tiles).take(self.codes, axis=1)
+        return shares
 
     @cached_property
     def _features(self) -> Array:
@@ -110,54 +129,80 @@ class HmmStarter:
         points = self.values.partitioner.plain.T
         return np.ascontiguousarray(points if self.family.discrete else np.hstack([points, np.abs(points)]))
 
+    @cached_property
+    def _lengths(self) -> Array:
+        return np.diff(self.series.offsets)
+
+    @cached_property
+    def _longest_window(self) -> float:
+        return min(len(self.series) / (8 * self.k), self._lengths.max())
+
+    @cached_property
+    def _in_order(self) -> Array:
+        """Labels that cut each sequence into k equal stretches."""
+        positions = np.arange(len(self.series)) - self.series.offsets[:-1].repeat(self._lengths)
+        return positions * self.k // self._lengths.repeat(self._lengths)
+
     def _width(self, share: float) -> int:
         """From 2 rows up to a width that still leaves several windows to each state, evenly on a log scale."""
-        longest = min(len(self.series) / (8 * self.k), np.diff(self.series.offsets).max())
-        return round(2 * max(1, longest / 2) ** share)
+        return round(2 * max(1, self._longest_window / 2) ** share)
 
     def _window_labels(self, width: int, k: int, weights: Array | None = None) -> Array:
+        if weights is not None or width * MOST_WINDOWS < len(self.series):
+            rows, partitioner = self._window_means(width, weights)
+        else:
+            rows, partitioner = self._windows[width] = self._windows.get(width) or self._window_means(width, None)
+        labels = np.full(len(self.series), UNASSIGNED)
+        labels[rows] = partitioner.divide(k, [Recipe(False, k, 1)])[0].repeat(width)[: rows.stop - rows.start]
+        return labels
+
+    def _window_means(self, width: int, weights: Array | None) -> tuple[slice, Partitioner]:
         n_rows = min(len(self.series), width * MOST_WINDOWS)
-        first = self.rng.integers(len(self.series) - n_rows + 1)
-        rows = slice(first, first + n_rows)
-        sums = np.zeros((-(-n_rows // width), self._features.shape[1] + 1))
+        first = int(self.rng.random() * (len(self.series) - n_rows + 1))
+        rows, sums = slice(first, first + n_rows), np.zeros((-(-n_rows // width), self._features.shape[1] + 1))
         _sum_windows(
             self._features, self.codes[rows], np.ones(n_rows) if weights is None else weights[rows], width, sums
         )
         masses = sums[:, -1] + 1e-12
-        partitioner = Partitioner(sums[:, :-1] / masses[:, None], masses, self.rng)
-        labels = np.full(len(self.series), UNASSIGNED)
-        labels[rows] = partitioner.k_means(partitioner.plain, k, trials=1).repeat(width)[:n_rows]
-        return labels
+        return rows, Partitioner(sums[:, :-1] / masses[:, None], masses, self.rng)
 
-    def _sticky(self, dwell: float) -> Array:
+    def _sticky(self, dwell: Any) -> Array:
         return (1 - 1 / dwell) * np.eye(self.k) + 1 / (dwell * self.k)
 
-    def _from_labels(self, labels: Array) -> HmmStart:
-        shifted, n = labels + 1, self.k + 1  # 0 stands for UNASSIGNED
-        moves = np.bincount(shifted[:-1] * n + shifted[1:], minlength=n * n).reshape(n, n)[1:, 1:]
-        by_value = np.bincount(self.codes * n + shifted, minlength=len(self.series.values) * n).reshape(-1, n)[:, 1:]
-        return self._from_counts(moves, by_value)
+    def _random_shares(self, *shape: int) -> Array:
+        """Uniform draws of k probabilities."""
+        draws = self.rng.standard_exponential((*shape, self.k))
+        return draws / draws.sum(-1, keepdims=True)
 
-    def _from_memberships(self, memberships: Array) -> HmmStart:
-        return self._from_counts(memberships[:-1].T @ memberships[1:], self._by_value(memberships))
-
-    def _by_value(self, memberships: Array) -> Array:
-        if self.series.codes is None:
-            return memberships
-        return np.column_stack([np.bincount(self.codes, own, len(self.series.values)) for own in memberships.T])
-
-    def _from_counts(self, moves: Array, by_value: Array) -> HmmStart:
-        moves = moves + 2 / self.k
-        return moves / moves.sum(1, keepdims=True), self._emissions(
-            by_value / np.maximum(self.values.weights, 1)[:, None]
+    def _count(self, labels: Array) -> tuple[Array, Array]:
+        """The transitions, and (starts, values, k) counts of rows."""
+        n_starts, n_values, n = len(labels), len(self.series.values), self.k + 1
+        shifted, each = labels + 1, np.arange(n_starts)[:, None]  # 0 stands for UNASSIGNED
+        moves = np.bincount(((each * n + shifted[:, :-1]) * n + shifted[:, 1:]).ravel(), minlength=n_starts * n * n)
+        counts = np.bincount(((each * n_values + self.codes) * n + shifted).ravel(), minlength=n_starts * n_values * n)
+        return self._smoothed(moves.reshape(-1, n, n)[:, 1:, 1:]), counts.reshape(n_starts, -1, n)[:, :, 1:].astype(
+            float
         )
 
-    @cached_property
-    def _emissions(self) -> Callable[[Array], Any]:
-        """From each value's memberships."""
+    def _smoothed(self, moves: Array) -> Array:
+        moves = moves + 2 / self.k
+        return moves / moves.sum(-1, keepdims=True)
+
+    def _by_value(self, by_row: Array) -> Array:
+        """Sums along the last axis."""
+        if self.series.codes is None:
+            return by_row
+        lines = by_row.reshape(-1, len(self.codes))
+        return np.reshape(
+            [np.bincount(self.codes, own, len(self.series.values)) for own in lines], (*by_row.shape[:-1], -1)
+        )
+
+    def _from_counts(self, transitions: Array, counts: Array) -> list[HmmStart]:
         # A starter blends in about one of its rows, and each of these stands for many.
-        repeats = max(1, len(self.series) / len(self.series.values) / 10)
-        return lambda memberships: self.values.from_memberships(repeats * memberships)[1]
+        scales = max(1, len(self.series) / len(self.series.values) / 10) / np.maximum(self.values.weights, 1)
+        memberships = counts.transpose(1, 0, 2).reshape(len(scales), -1) * scales[:, None]
+        starts = self.values.from_tiles(to_tiles(memberships))
+        return [(own, emissions) for own, (_, emissions) in zip(transitions, starts, strict=True)]
 
 
 @kernel
