@@ -22,6 +22,7 @@ from emstep.kernels.tiles import empty_tiles
 SEGMENT_NUMBERS = 1 << 13  # rows x states of forward values kept; more leave the L2 cache, and others are recomputed
 MOST_TABLE_NUMBERS = 1 << 15  # distinct rows x states; each takes 128 bytes, and more would leave the cache
 MOST_ROWS = 1 << 21  # keeps a call short enough for Ctrl-C
+RUN = 32  # rows whose expected moves are summed at a time: more leave the L1 cache
 FAINT = 1e-200  # a forward value below this is outweighed by the floor, and its products would be subnormal and slow
 LIMITS = np.array([scaled.FLOOR, scaled.MOST_FLOOR_USE, scaled.IMPROBABLE, scaled.NEGLIGIBLE])
 
@@ -46,10 +47,10 @@ class WholeSeries(NamedTuple):
 
 
 def is_quicker(n_climbs: int, n_rows: int, n_values: int, k: int) -> bool:
-    """Than taking the climbs one at a time through `scaled`, by rough counts of cycles."""
+    """Than taking the climbs one at a time through `scaled`, by rough nanoseconds."""
     if n_values * k > MOST_TABLE_NUMBERS or n_rows > MOST_ROWS:
         return False
-    return -(-n_climbs // WIDTH) * n_rows * (40 + 2.5 * k * k) < n_climbs * (2e5 + n_rows * (20 + 4 * k + 0.45 * k * k))
+    return -(-n_climbs // WIDTH) * n_rows * (22 + 1.8 * k * k) < n_climbs * (6e4 + n_rows * (3 + 2 * k + 0.2 * k * k))
 
 
 def smooth_batch(tiles: Array, whole: WholeSeries, start: Array, transitions: Array) -> tuple[Array, Array, Array]:
@@ -61,9 +62,27 @@ def smooth_batch(tiles: Array, whole: WholeSeries, start: Array, transitions: Ar
     k = transitions.shape[1]
     starts, moves, totals = np.empty(len(start)), np.empty(transitions.shape), np.empty(len(start) // k)
     n_values, length = WIDTH * len(tiles), min(len(whole.codes), SEGMENT_NUMBERS // k)
-    work = empty_tiles(2 * n_values + 2 * k + length + len(whole.codes) // length + 6, k + 1, busy=True)
+    work = empty_tiles(2 * n_values + 2 * k + length + len(whole.codes) // length + RUN + 7, k + 1, busy=True)
     _smooth(tiles, whole.weights, whole.codes, start, transitions, length, LIMITS, work, starts, moves, totals)
     return starts, moves, totals
+
+
+@helper
+def _multiply(chain: Array, k: int, forward: bool, vectors: Array, t: int, out: Array, place: int) -> None:
+    """out[place] = vectors[t] @ chain, or chain @ vectors[t]. Four sums at a time hide each other's latency."""
+    for j0 in range(0, k, 4):
+        j1, j2, j3 = min(j0 + 1, k - 1), min(j0 + 2, k - 1), min(j0 + 3, k - 1)
+        sum0 = sum1 = sum2 = sum3 = lanes.spread(0.0)
+        for i in range(k):
+            weight = lanes.load(vectors, (t, i))
+            sum0 += weight * lanes.load(chain, (i, j0) if forward else (j0, i))
+            sum1 += weight * lanes.load(chain, (i, j1) if forward else (j1, i))
+            sum2 += weight * lanes.load(chain, (i, j2) if forward else (j2, i))
+            sum3 += weight * lanes.load(chain, (i, j3) if forward else (j3, i))
+        lanes.store(out, (place, j3), sum3)
+        lanes.store(out, (place, j2), sum2)
+        lanes.store(out, (place, j1), sum1)
+        lanes.store(out, (place, j0), sum0)
 
 
 @helper
@@ -72,53 +91,75 @@ def _forward(codes: Array, densities: Array, chain: Array, k: int, ahead: Array)
 
     Returns the log-likelihood (Rabiner 1989).
     """
-    log_total, product = lanes.spread(0.0), lanes.spread(1.0)
-    inverse = lanes.load(ahead, (0, k))
+    log_total, product, inverse = lanes.spread(0.0), lanes.spread(1.0), lanes.load(ahead, (0, k))
     for t in range(len(codes)):
         code, total = lanes.at(codes, (t,)), lanes.spread(0.0)
+        if code < 0:
+            code, inverse = -1 - code, lanes.spread(1.0)
+            for j in range(k):
+                lanes.store(ahead, (t + 1, j), lanes.load(chain, (k, j)))
+        else:
+            _multiply(chain, k, True, ahead, t, ahead, t + 1)
         for j in range(k):
-            if code < 0:
-                weight = lanes.load(chain, (k, j)) * lanes.load(densities, (-1 - code, j))
-            else:
-                weight = lanes.load(ahead, (t, 0)) * lanes.load(chain, (0, j))
-                for i in range(1, k):
-                    weight += lanes.load(ahead, (t, i)) * lanes.load(chain, (i, j))
-                weight *= inverse * lanes.load(densities, (code, j))
-            total += weight
+            weight = lanes.load(ahead, (t + 1, j)) * (inverse * lanes.load(densities, (code, j)))
             lanes.store(ahead, (t + 1, j), lanes.if_above(weight, FAINT, weight, 0.0))
-        inverse = 1.0 / total
+            total += weight
+        inverse, product = 1.0 / total, product * total
         lanes.store(ahead, (t + 1, k), inverse)
-        product *= total
         if lanes.bits_above(FAINT, product):
             log_total, product = log_total + lanes.ln(product), lanes.spread(1.0)
     return log_total + lanes.ln(product)
 
 
 @helper
-def _backward(
-    codes: Array, densities: Array, chain: Array, k: int, ahead: Array, behind: Array, tallies: Array, flows: Array
-) -> None:
-    """Carry behind[0] back through the rows. `flows`, times the chain, are the expected moves and first states."""
-    for t in range(len(codes) - 1, -1, -1):
+def _backward(arrays: Any, k: int, first: int, stop: int) -> None:
+    """Carry behind[RUN] back through these rows, and leave in behind[t - first] what each move into row t is worth."""
+    codes, densities, chain, ahead, behind, tallies, flows = arrays
+    for t in range(stop - 1, first - 1, -1):
         code, inverse = lanes.at(codes, (t,)), lanes.load(ahead, (t + 1, k))
-        value = max(code, -1 - code)
+        value, earlier = max(code, -1 - code), lanes.load(ahead, (t, k))
         for j in range(k):
-            future = lanes.load(behind, (0, j)) * inverse
+            future = lanes.load(behind, (RUN, j)) * inverse
             lanes.store(tallies, (value, j), lanes.load(tallies, (value, j)) + future * lanes.load(ahead, (t + 1, j)))
             future *= lanes.load(densities, (value, j))
-            lanes.store(behind, (1, j), lanes.if_above(future, FAINT**0.5, future, 0.0))
-        if code < 0:
-            for j in range(k):
-                lanes.store(flows, (k, j), lanes.load(flows, (k, j)) + lanes.load(behind, (1, j)))
-                lanes.store(behind, (0, j), 1.0)
-            continue
-        for i in range(k):
-            past, onward = lanes.load(ahead, (t, i)) * lanes.load(ahead, (t, k)), lanes.spread(0.0)
-            for j in range(k):
-                future = lanes.load(behind, (1, j))
-                onward += future * lanes.load(chain, (i, j))
-                lanes.store(flows, (i, j), lanes.load(flows, (i, j)) + past * future)
-            lanes.store(behind, (0, i), onward)
+            future = lanes.if_above(future, FAINT**0.5, future, 0.0)
+            lanes.store(behind, (RUN + 1, j), future)
+            lanes.store(behind, (t - first, j), future * earlier)
+        if code >= 0:
+            _multiply(chain, k, False, behind, RUN + 1, behind, RUN)
+        for j in range(k if code < 0 else 0):
+            lanes.store(flows, (k, j), lanes.load(flows, (k, j)) + lanes.load(behind, (RUN + 1, j)))
+            lanes.store(behind, (t - first, j), 0.0)
+            lanes.store(behind, (RUN, j), 1.0)
+
+
+@helper
+def _add_flows(ahead: Array, behind: Array, k: int, first: int, stop: int, flows: Array) -> None:
+    """`flows`, times the chain, are the expected moves. At an edge an index repeats, and counts once."""
+    for i0 in range(0, k, 2):
+        for j0 in range(0, k, 2):
+            i1, j1 = min(i0 + 1, k - 1), min(j0 + 1, k - 1)
+            sum00, sum01 = lanes.load(flows, (i0, j0)), lanes.load(flows, (i0, j1))
+            sum10, sum11 = lanes.load(flows, (i1, j0)), lanes.load(flows, (i1, j1))
+            for t in range(first, stop):
+                past0, past1 = lanes.load(ahead, (t, i0)), lanes.load(ahead, (t, i1))
+                future0, future1 = lanes.load(behind, (t - first, j0)), lanes.load(behind, (t - first, j1))
+                sum00, sum01 = sum00 + past0 * future0, sum01 + past0 * future1
+                sum10, sum11 = sum10 + past1 * future0, sum11 + past1 * future1
+            lanes.store(flows, (i0, j0), sum00)
+            lanes.store(flows, (i0, j1), sum01)
+            lanes.store(flows, (i1, j0), sum10)
+            lanes.store(flows, (i1, j1), sum11)
+
+
+@helper
+def _segment(arrays: Any, k: int, back: bool) -> Any:
+    codes, densities, chain, ahead, behind, _, flows = arrays
+    log_likelihood = _forward(codes, densities, chain, k, ahead)
+    for stop in range(len(codes) if back else 0, 0, -RUN):
+        _backward(arrays, k, max(stop - RUN, 0), stop)
+        _add_flows(ahead, behind, k, max(stop - RUN, 0), stop, flows)
+    return log_likelihood
 
 
 @helper
@@ -157,7 +198,9 @@ def _smooth(
     k, n, n_segments = transitions.shape[1], WIDTH * len(tiles), -(-len(codes) // length)
     densities, tallies, rest = work[:n], work[n : 2 * n], work[2 * n :]
     chain, flows, rest = rest[: k + 1], rest[k + 1 : 2 * k + 2], rest[2 * k + 2 :]  # row k is for the first states
-    behind, ahead, edges = rest[:2], rest[2 : length + 3], rest[length + 3 :]
+    behind, ahead, edges = rest[: RUN + 2], rest[RUN + 2 : RUN + length + 3], rest[RUN + length + 3 :]
+    for j in range(k + 1):
+        lanes.store(edges, (0, j), 1.0)
     for first in range(0, len(totals), WIDTH):
         n_climbs = min(WIDTH, len(totals) - first)
         for j in range(k):
@@ -168,7 +211,7 @@ def _smooth(
             for i in range(k + 1):
                 lanes.store(flows, (i, j), 0.0)
                 lanes.store(chain, (i, j), 1 / k)
-            lanes.store(behind, (0, j), 1.0)
+            lanes.store(behind, (RUN, j), 1.0)
         for lane in range(n_climbs):
             own = (first + lane) * k
             totals[first + lane] = _densities(tiles, weights, own, k, cutoff, lane, densities)
@@ -184,14 +227,19 @@ def _smooth(
             part = codes[segment * length : (segment + 1) * length]
             for j in range(k + 1):
                 lanes.store(ahead, (0, j), lanes.load(edges, (segment, j)))
-            gained = _forward(part, densities, chain, k, ahead)
+            arrays, back = (part, densities, chain, ahead, behind, tallies, flows), turn >= n_segments - 1
+            if k == 2:  # the same code, which the compiler unrolls once it knows k: half as fast again
+                gained = _segment(arrays, k, back)
+            elif k == 3:
+                gained = _segment(arrays, k, back)
+            elif k == 4:
+                gained = _segment(arrays, k, back)
+            else:
+                gained = _segment(arrays, k, back)
             if turn < n_segments:
                 log_likelihood += gained
-            if turn < n_segments - 1:
                 for j in range(k + 1):
-                    lanes.store(edges, (segment + 1, j), lanes.load(ahead, (length, j)))
-            else:
-                _backward(part, densities, chain, k, ahead, behind, tallies, flows)
+                    lanes.store(edges, (segment + 1, j), lanes.load(ahead, (len(part), j)))
         lanes.store(behind, (0, 0), log_likelihood)
         for lane in range(n_climbs):
             own, flow = (first + lane) * k, 0.0
@@ -200,7 +248,8 @@ def _smooth(
                 for j in range(k):
                     flow += lanes.at(flows, (i, j, lane))
                     lanes.put(row, (j,), lanes.at(flows, (i, j, lane)) * (lanes.at(chain, (i, j, lane)) - floor))
-            totals[first + lane] += lanes.at(behind, (0, 0, lane)) if floor * flow < most_floor_use else np.inf
+            scale, own_total = totals[first + lane], totals[first + lane] + lanes.at(behind, (0, 0, lane))
+            totals[first + lane] = own_total if floor * flow < most_floor_use or np.isnan(scale) else np.inf
             for g in range(len(tiles)):
                 for j in range(k):
                     for value in range(WIDTH):
