@@ -248,8 +248,8 @@ def _smooth(
                 for j in range(k):
                     flow += lanes.at(flows, (i, j, lane))
                     lanes.put(row, (j,), lanes.at(flows, (i, j, lane)) * (lanes.at(chain, (i, j, lane)) - floor))
-            scale, own_total = totals[first + lane], totals[first + lane] + lanes.at(behind, (0, 0, lane))
-            totals[first + lane] = own_total if floor * flow < most_floor_use or np.isnan(scale) else np.inf
+            needs_logs = totals[first + lane] == -np.inf or floor * flow > most_floor_use
+            totals[first + lane] = np.inf if needs_logs else totals[first + lane] + lanes.at(behind, (0, 0, lane))
             for g in range(len(tiles)):
                 for j in range(k):
                     for value in range(WIDTH):
