@@ -113,9 +113,10 @@ class Gaussian(TiledFamily):
     def pooled(self, k: int) -> Any:
         variances = self.floors.variances
         variances = np.full_like(variances, variances.mean()) if self.form.spherical else variances
-        variances = np.maximum(variances, self.floors.floors)
-        covariance = variances if self.form.diagonal else np.diag(variances)
-        return GaussianParams(self.floors.means[None].repeat(k, 0), covariance[None].repeat(k, 0))
+        variances = np.maximum(variances[None].repeat(k, 0), self.floors.floors)
+        return GaussianParams(
+            self.floors.means[None].repeat(k, 0), variances if self.form.diagonal else full_matrices(variances)
+        )
 
     def from_responsibilities(self, cells: Cells, weights: Array, rng: np.random.Generator) -> Any:
         if len(cells.incomplete) or not self.plain_normal:
