@@ -169,7 +169,8 @@ def decode_hmm(
     [1, 2, 2]
     """
     if not isinstance(model, (StoredHmm, HmmResult)):
-        decode = read_model(model, {KIND: predictor, GROUPS_KIND: partial(group_predictor, predictor)})
+        builders: dict[str, Any] = {KIND: predictor, GROUPS_KIND: partial(group_predictor, predictor)}
+        decode: Any = read_model(model, builders)
         layout = {"sequence": sequence, "lengths": lengths, "kind": kind, "bin_size": bin_size}
         return decode(data, method=method, positions=positions, n_jobs=n_jobs, **layout, **reading)
     model = model.stored if isinstance(model, HmmResult) else model

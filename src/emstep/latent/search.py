@@ -129,13 +129,13 @@ class Search:
         return True
 
     @contextmanager
-    def attempting(self, key: Key, final: bool = False) -> Iterator[None]:
+    def attempting(self, *keys: Key, final: bool = False) -> Iterator[None]:
         """A candidate that fails leaves the search, unless it has an earlier fit and this one is not `final`."""
         try:
             yield
         except FAILURES as error:
             self._failures.append(error)
-            if final or key not in self.fits:
+            for key in (key for key in keys if final or key not in self.fits):
                 k, (family, covariance) = key
                 self.candidates[key] = Candidate(k, covariance, nan, 0, inf, None, False, family, str(error))
                 self.fits.pop(key, None)

@@ -1,8 +1,7 @@
 """Choosing a mixture's number of components and covariance form. Each candidate starts from its neighbours' fits."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
 from math import log
 from typing import Any
 
@@ -10,30 +9,36 @@ import numpy as np
 
 from emstep.data.dataset import Dataset, Encoded
 from emstep.engine import Settings, solve
-from emstep.engine.climb import Climb
 from emstep.engine.fitting import working
-from emstep.engine.problem import Problem
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.errors import InputError
 from emstep.families import Family
 from emstep.families.forms import UPDATES, Form
 from emstep.families.given import set_apart
+from emstep.kernels.lanes import WIDTH
 from emstep.latent.fitted import Candidate
 from emstep.latent.fitting import DEFAULT_SETTINGS
+from emstep.latent.model import N_MOVES
 from emstep.latent.search import CRITERIA as CRITERIA
 from emstep.latent.search import Key, Search, Variant
+from emstep.latent.starts import Starter
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import fit_rows
 from emstep.mixture.model import MixtureModel, MixtureParams
 from emstep.mixture.rows import usable_rows
+from emstep.mixture.survey import short_climbs
 
 USUAL_COUNTS = range(1, 10)
-SHORT_SEARCH = Settings(max_iter=60)
-CLOSENESS = 0.02  # a short search stops within this share of its distance from the lead
-CONTENDER_STARTS = 4  # in a contender's race; more find better optima for models that seldom win
-WORTH_SHARING = 1.0  # in BIC, once the forms have had one solution with that k
-MOST_RACED_ROWS = 5000  # with more, a contender gains little from a race that a longer climb does not give it
+# More starts find better optima for models that seldom win. On small data they cost little, as they share each step.
+FEWEST_SEEDS, FIRST_SEEDS, MOST_SEEDS = 3, 5, 8  # for each candidate; the second if it has no smaller fit to grow from
+SEED_NUMBERS = 1 << 17  # cells x components that a batch of them may take at little cost
+MOST_MEMBERSHIPS = 1 << 16  # rows x k x candidates that climb together: more leave the cache
+CLOSENESS = 0.08  # a short climb stops when it gains less than this share of its distance from the lead
+SURVEY_TOL, CONTENDER_TOL = 1e-4, 2e-5  # or less than this per row
+REACH = 0.6  # in BIC per parameter: a better optimum seldom makes up more, so a candidate further behind is not raced
+RACED_TOGETHER = 3  # variants with the same k
+MOST_ROUNDS = 4  # of a race, each of which must gain 1 in BIC
 WIDEST_FULL_SEARCH = 50  # columns; past this, the forms that need eigenvectors cost more than they can repay
 
 
@@ -58,7 +63,7 @@ def select(
     largest = max(counts or USUAL_COUNTS)
     data = usable_rows(family, Dataset.of(values, weights), largest, min(counts or [1]))
     family = set_apart(family, ["weights"], data.response.shape[1])
-    families = {key: own.bind(data.response, data.weights) for key, own in variants(family, data, forms).items()}
+    families = variants(family, data, forms)
     with working(settings) as (workers, bar):
         search = MixtureSearch(families, data, largest, criterion, tol, settings, workers)
         best = search.run(counts, len(data.response), bar.show)
@@ -66,27 +71,34 @@ def select(
 
 
 class SeededModel(MixtureModel):
-    """Starts from given memberships of the sample's rows first, and then as usual."""
+    """Races on a given sample, and starts from `seeds`, tiles of its rows' memberships, before the usual starts."""
 
-    def __init__(self, family: Family, k: int, n_rows: float, sample: Encoded, seeds: list[Array]) -> None:
+    def __init__(self, family: Family, k: int, n_rows: float, sample: Encoded, starter: Starter, seeds: Array) -> None:
         super().__init__(family, k, n_rows)
-        self.sample, self.seeds = sample, seeds
+        self._racing: Any = sample, starter.under(self.family), seeds
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"sample": None, "seeds": []}
+        return super().__getstate__() | {"_racing": None}
 
     def subsample(self, rows: Encoded, rng: np.random.Generator) -> Encoded:
-        return self.sample
+        return self._racing[0]
+
+    def starter(self, rows: Encoded, rng: np.random.Generator) -> Starter:
+        return self._racing[1]
 
     def starts(self, rows: Encoded, rng: np.random.Generator) -> Iterator[MixtureParams]:
-        starter = self.starter(rows, rng)
-        return map(self.with_given, chain(map(starter.from_memberships, self.seeds), starter.starts()))
+        _, starter, seeds = self._racing
+        yield from map(self.with_given, starter.from_tiles(seeds.copy()))
+        yield from super().starts(rows, rng)
 
 
 class MixtureSearch(Search):
-    """Variants with the same `family` share one encoding of the data, and all share one sample of the rows."""
+    """Variants with the same `family` differ in covariance form only, and share an encoding of the data.
 
-    n_usual, most_unasked, n_contenders = len(USUAL_COUNTS), 40, 5
+    All share one sample of the rows, through whose memberships each starts from the others' fits.
+    """
+
+    n_usual, most_unasked, n_contenders = len(USUAL_COUNTS), 40, 12
 
     def __init__(
         self,
@@ -101,32 +113,55 @@ class MixtureSearch(Search):
         super().__init__(families, criterion)
         self.data, self.tol, self.settings, self.workers = data, tol, settings, workers
         self.n_rows, self.rng = data.total_weight, np.random.default_rng(settings.seed)
-        most_general = {key.family: MixtureModel(own, largest, self.n_rows) for key, own in families.items()}
-        self.rows = {name: model.encode(data) for name, model in most_general.items()}
-        name, model = next(iter(most_general.items()))
-        sample = model.subsample(self.rows[name], self.rng).data
-        self.samples = self.rows if sample is data else {name: m.encode(sample) for name, m in most_general.items()}
-        self.memberships: dict[Key, tuple[Array, Array]] = {}
-        self._shared: set[int] = set()
+        most_general = {name: own for (name, _), own in families.items()}
+        models = {name: MixtureModel(own, largest, self.n_rows) for name, own in most_general.items()}
+        self.rows = {name: model.encode(data) for name, model in models.items()}
+        name = next(iter(models))
+        sample = models[name].subsample(self.rows[name], self.rng).data
+        self.samples = self.rows if sample is data else {name: own.encode(sample) for name, own in models.items()}
+        self.starters = {name: own.make_starter(self.samples[name], self.rng) for name, own in models.items()}
+        self._raced: set[int] = set()
 
     def survey(self, k: int, variants: list[Variant]) -> None:
-        for variant in variants:
-            with self.attempting((k, variant)):
-                model = self._model((k, variant), self.ranking(k)[:1])
-                if (k - 1, variant) in self.memberships:
-                    model.seeds += model.starter(model.sample, self.rng).grown(*self.memberships[k - 1, variant])
-                self._try((k, variant), model, n_starts=1 if k == 1 else 3 if len(model.seeds) == 3 else 5)
+        for batch in self._batches(k, variants):
+            with self.attempting(*((k, variant) for variant in batch)):
+                self._try(k, batch, self._seeds(k, batch))
 
     def race(self, key: Key) -> None:
-        """A solution that the race finds may suit the other variants better than any they have tried."""
-        before, n_starts = self.candidates[key].bic, CONTENDER_STARTS if len(self.data) <= MOST_RACED_ROWS else 1
-        self._keep(key, self._fit(key, 1e-5, replace(self.settings, n_init=n_starts)), final=True)
-        if self.candidates[key].bic < before - WORTH_SHARING or key[0] not in self._shared:
-            self._shared.add(key[0])
-            for other in self.ranking(key[0])[: 2 * self.n_contenders]:
-                if other != key:
-                    with self.attempting(other):
-                        self._try(other, self._model(other, [key]), 1)
+        """The leading variants with this k try rearrangements of its solution together, for as long as that helps."""
+        k, own = key[0], self.candidates[key]
+        behind = getattr(own, self.criterion) - self.least_score
+        if k == 1 or k in self._raced or behind > 5 + REACH * own.n_parameters:
+            return
+        self._raced.add(k)
+        for _ in range(MOST_ROUNDS):
+            leaders = self.ranking(k)[:RACED_TOGETHER]
+            before, seeds = self.candidates[leaders[0]].bic, self._rearranged(leaders)[:, None]
+            for batch in self._batches(k, [variant for _, variant in leaders]):
+                with self.attempting(*((k, variant) for variant in batch)):
+                    self._try(k, batch, seeds.repeat(len(batch), 1), CONTENDER_TOL)
+            if self.candidates[self.ranking(k)[0]].bic > before - 1:
+                break
+
+    def _rearranged(self, leaders: list[Key]) -> Array:
+        """(groups, starts, k, 8) memberships: the leaders' own, revisions of the first, and from k - 1 and k + 1."""
+        k, (weights, components) = leaders[0][0], self.fits[leaders[0]].params
+        seeds = [self._memberships([key])[0] for key in leaders[:2]]
+        revised = self._starter(leaders[0]).revised(weights, components, N_MOVES)
+        seeds += [tiles.reshape(len(tiles), -1, k, WIDTH) for tiles in revised]
+        for smaller in self.ranking(k - 1)[:1]:
+            tiles, by_row = self._memberships([smaller])
+            seeds += self._starter(leaders[0]).grown(tiles.repeat(3, 1), by_row)
+        for larger in self.ranking(k + 1)[:1]:
+            weights, components = self.fits[larger].params
+            dropped = weights.argsort()[:2]
+            fits = [(weights * (np.arange(k + 1) != each), components) for each in dropped]
+            tiles = self._starter(larger).membership_tiles(fits)[0]
+            seeds += [np.delete(tiles[:, [place]], each, axis=2) for place, each in enumerate(dropped)]
+        return np.concatenate(seeds, axis=1)
+
+    def _starter(self, key: Key) -> Starter:
+        return self.starters[key[1].family].under(self.families[key[1]].grouped(key[0]))
 
     def finish(self, key: Key) -> FittedMixture:
         return self._fit(key, self.tol, self.settings)
@@ -135,55 +170,76 @@ class MixtureSearch(Search):
         by_row, weights = fitted.entropies(self.data.response, self.settings.n_jobs), self.data.weights
         return float(by_row.sum() if weights is None else by_row @ weights)
 
-    def _model(self, key: Key, seeds: Iterable[Key]) -> SeededModel:
-        k, variant = key
-        memberships = [self.memberships[seed][0] for seed in seeds]
-        return SeededModel(self.families[variant], k, self.n_rows, self.samples[variant.family], memberships)
+    def _batches(self, k: int, variants: Sequence[Variant]) -> Iterator[list[Variant]]:
+        """Those whose parameters have the same shapes can climb together."""
+        alike: dict[Any, list[Variant]] = {}
+        for variant in variants:
+            diagonal = variant.covariance and Form(variant.covariance).diagonal
+            alike.setdefault((variant.family, diagonal or self.data.response.shape[1] == 1), []).append(variant)
+        for (name, _), own in alike.items():
+            size = max(1, MOST_MEMBERSHIPS // (k * len(self.starters[name].values)))
+            yield from (own[first : first + size] for first in range(0, len(own), size))
+
+    def _seeds(self, k: int, batch: list[Variant]) -> Array:
+        """(groups, variants, starts, k, 8) memberships, from the fits with one component fewer and the best with k."""
+        starter = self._starter((k, batch[0]))
+        if k == 1:
+            return np.ones((len(starter.block.weights), len(batch), 1, 1, WIDTH))
+        shared = [self._memberships([key])[0] for key in self.ranking(k)[:1]]
+        own, parents = [], [key for key in self.ranking(k - 1) if key[1] in batch]
+        if parents:
+            split, added = starter.grown(*self._memberships(parents))
+            places = {variant: place for place, (_, variant) in enumerate(parents)}
+            own, shared = [split[:, [places.get(variant, 0) for variant in batch], None]], [*shared, added]
+        affordable = SEED_NUMBERS // (k * len(batch) * starter.values.size)
+        if (
+            n_fresh := min(max(FEWEST_SEEDS if parents else FIRST_SEEDS, affordable), MOST_SEEDS)
+            - len(own)
+            - len(shared)
+        ):
+            fresh = starter.indicators(next(starter.partitioner.batches(k, size=n_fresh * len(batch))))
+            own.append(fresh.reshape(len(fresh), n_fresh, len(batch), k, WIDTH).swapaxes(1, 2))
+        return np.concatenate([*own, *(each[:, None].repeat(len(batch), 1) for each in shared)], axis=2)
+
+    def _memberships(self, keys: Sequence[Key]) -> tuple[Array, Array]:
+        """(groups, keys, k, 8) tiles of the sample under these fits, and its rows' log-likelihoods under the first."""
+        return self._starter(keys[0]).membership_tiles([self.fits[key].params for key in keys])
 
     def _fit(self, key: Key, tol: float | None, settings: Settings) -> FittedMixture:
-        model = self._model(key, list(dict.fromkeys([key, *self.ranking(key[0])]))[:3])
-        return fit_rows(model, self.rows[key[1].family], tol, settings)
+        k, variant = key
+        sources = list(dict.fromkeys([key, *self.ranking(k)]))[:3]
+        seeds = np.concatenate([self._memberships([source])[0][:, 0] for source in sources], axis=1)
+        racing = self.samples[variant.family], self.starters[variant.family], seeds
+        model = SeededModel(self.families[variant], k, self.n_rows, *racing)
+        return fit_rows(model, self.rows[variant.family], tol, settings)
 
-    def _try(self, key: Key, model: SeededModel, n_starts: int) -> None:
-        climb = self._short_search(model, islice(model.starts(model.sample, self.rng), n_starts))
-        fit = climb.result()
-        if self.samples is not self.rows:
-            settings = replace(self.settings, tol=self._tolerance(model, climb), max_iter=2, accelerate=False)
-            fit = solve(model, self.rows[key[1].family], settings, model.generalize(fit.params))
-        self._keep(key, FittedMixture.of(model, fit), model=model)
+    def _try(self, k: int, batch: list[Variant], seeds: Array, tol: float = SURVEY_TOL) -> None:
+        name, models = batch[0].family, [MixtureModel(self.families[variant], k, self.n_rows) for variant in batch]
+        penalties, least_score = log(self.n_rows) * np.array([own.n_parameters for own in models]), self.least_score
 
-    def _keep(self, key: Key, fitted: FittedMixture, final: bool = False, model: SeededModel | None = None) -> None:
-        model = model or self._model(key, ())
-        memberships = model.starter(model.sample, self.rng).memberships(*fitted.params)
-        if self.record(key, fitted, final):
-            self.memberships[key] = memberships
+        def tolerance(places: Any, log_likelihoods: Any) -> Any:
+            behind = penalties[places] - 2 * log_likelihoods - least_score if self.criterion == "bic" else 0 * places
+            return np.maximum(CLOSENESS * behind / 2, tol * max(500, self.n_rows))
 
-    def _short_search(self, model: SeededModel, starts: Iterable[MixtureParams]) -> Climb:
-        problem = Problem(model, model.sample, self.workers)
-        climbs = [Climb(problem, start, SHORT_SEARCH) for start in starts]
-        for climb in climbs:
-            climb.advance(self._tolerance(model, climb), n_expect=3)
-        for climb in sorted(climbs, key=lambda climb: -climb.point.objective):
-            while not (climb.finished(tol := self._tolerance(model, climb)) or _has_slowed(climb, tol)):
-                climb.advance(tol, climb.n_expect + 3)
-            if not climb.collapsed():
-                break
-        return climb
-
-    def _tolerance(self, model: MixtureModel, climb: Climb) -> float:
-        behind = model.n_parameters * log(model.n_rows) - 2 * climb.point.log_likelihood - self.least_score
-        return max(CLOSENESS * behind / 2 if self.criterion == "bic" else 0.0, 0.05, 1e-4 * model.n_rows)
-
-
-def _has_slowed(climb: Climb, tol: float) -> bool:
-    return len(climb.trace) > 3 and climb.trace[-1] - climb.trace[-3] < tol
+        starter, codes = self.starters[name].under(models[-1].family), [variant.covariance for variant in batch]
+        tiles = seeds.reshape(len(seeds), -1, WIDTH)
+        fits = short_climbs(models[-1], codes, starter, tiles, self.samples[name], tolerance, self.workers)
+        for place, (variant, model, fit) in enumerate(zip(batch, models, fits, strict=True)):
+            with self.attempting((k, variant)):
+                if isinstance(fit, Exception):
+                    raise fit
+                if self.samples is not self.rows:
+                    gain = float(tolerance(place, fit.log_likelihood))
+                    settings = replace(self.settings, tol=gain, max_iter=2, accelerate=False)
+                    fit = solve(model, self.rows[name], settings, model.generalize(fit.params))
+                self.record((k, variant), FittedMixture.of(model, fit))
 
 
 def variants(family: Family, data: Dataset, forms: Sequence[str] | None) -> dict[Variant, Family]:
-    """The family under each of the covariance `forms`, or by default under each that suits the data's width."""
+    """The family, bound to the data, under each of the covariance `forms`: by default all that suit their width."""
     n_rows, n_columns = data.response.shape
     if not (widest := max(family.covariance_widths(n_columns), default=0)):
-        return {Variant(family.name): family}
+        return {Variant(family.name): family.bind(data.response, data.weights)}
     if forms is not None:
         codes = [Form.named(name).code for name in forms]
     elif widest == 1:
@@ -193,4 +249,6 @@ def variants(family: Family, data: Dataset, forms: Sequence[str] | None) -> dict
         codes = [code for code in codes if Form(code).diagonal or widest < n_rows]
     if not codes:
         raise InputError("give at least one covariance form")
+    fullest = min(codes, key=lambda code: Form(code).diagonal)  # its survey of the data serves the other forms too
+    family = family.with_covariance(fullest).bind(data.response, data.weights)
     return {Variant(family.name, code): family.with_covariance(code) for code in codes}
