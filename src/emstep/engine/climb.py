@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence, Sized
 from itertools import count
 from math import inf
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from emstep.engine.batch import Batch, Run, SingleRun
 from emstep.engine.problem import REFUSALS, Point, Problem, impossible
 from emstep.engine.results import Fit, Step
 from emstep.engine.settings import Settings
-from emstep.engine.state import FELL, INITIAL, INVALID, PAIRS
+from emstep.engine.state import ARRIVE, FELL, GOING, INITIAL, INVALID, PAIRS, REST
 from emstep.engine.values import Array, flatten, from_rows_like, join, pick, select
 from emstep.errors import InvalidParameters, ObjectiveFell
 
@@ -24,6 +24,19 @@ THREADED_STEP = 2e-4  # seconds; quicker E-steps are mostly Python, which thread
 FIRST_TRACE = 128  # updates that the traces have room for, until a climb needs more
 
 Rows = Sequence[int] | Array
+
+
+class Goal(NamedTuple):
+    """An objective to beat. A climb that is behind it pauses if it has no prospect of passing."""
+
+    objective: float = -inf
+    reach: float = inf
+    """It has none if it is further behind than this many times its latest gain,"""
+    margin: float = 0.0
+    """or if its gap and its gain are both below this, as they are when it arrives at the same optimum."""
+
+
+NO_GOAL = Goal()
 
 
 class Climbs:
@@ -90,17 +103,19 @@ class Climbs:
         state = self.state
         return (state["remaining"] < tol) | (state["n_iter"] >= self.settings.max_iter) | (state["failure"] > 0)
 
-    def advance(self, tol: float, n_expect: float = inf, rows: Rows | None = None) -> None:
+    def advance(self, tol: float, n_expect: float = inf, rows: Rows | None = None, goal: Goal = NO_GOAL) -> None:
         """Climb until finished, or until each has taken `n_expect` E-steps in all."""
-        rows = np.arange(len(self)) if rows is None else np.asarray(rows, np.intp)
-        while len(rows := rows[(~self.finished(tol) & (self.state["n_expect"] < n_expect))[rows]]):
-            room = self.traces.shape[1] - 1
-            self._advance(rows, np.array([tol, n_expect, min(self.settings.max_iter, room), self.settings.accelerate]))
-            if self.state["n_iter"].max() < room:
-                return
+        rows, moves = np.arange(len(self)) if rows is None else np.asarray(rows, np.intp), self.state["move"]
+        room = self.traces.shape[1] - 1
+        limits = np.array([tol, n_expect, min(self.settings.max_iter, room), self.settings.accelerate, *goal])
+        moves[rows] = ARRIVE
+        if not self.judge(self.state, rows, np.zeros((2, len(rows))), self.traces, 0, limits) & GOING:
+            return
+        self._advance(rows[moves.take(rows) != REST], limits)
+        if n_expect >= room and room in self.state["n_iter"]:
             self.traces = np.concatenate([self.traces, np.empty((len(self), 3 * room))], axis=1)
-            if self._paused:
-                return
+            if not self._paused:
+                self.advance(tol, n_expect, rows, goal)
 
     def _advance(self, rows: Array, limits: Array) -> None:
         def run(group: Array) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import count
+from math import inf
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,6 +26,9 @@ class Hooks:
 
     drops_failed_climbs = False
     """Whether a climb that meets a singular matrix or `ObjectiveFell` just leaves its race, unless all do."""
+    reach = inf
+    """A racing climb is dropped once it lags by this many times its latest gain. Lower is quicker, but loses climbs
+    that cross a plateau."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -86,6 +90,10 @@ class Hooks:
     def n_starts(self, data: Any) -> int:
         """How many starts to race by default."""
         return 10
+
+    def n_opening(self, data: Any) -> int:
+        """How many of those go first. If they agree at once, as on well separated data, the others are spared."""
+        return self.n_starts(data)
 
     def most_starts(self, data: Any) -> int:
         """How far the default race may go on adding starts and revisions while few agree. By default it adds none."""

@@ -1,13 +1,13 @@
 """Racing starts: many short climbs, the best continued (Biernacki, Celeux & Govaert 2003), in halving rounds."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from math import ceil, inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from emstep.engine.climb import Climb, Climbs
+from emstep.engine.climb import NO_GOAL, Climb, Climbs, Goal
 from emstep.engine.problem import Problem
 from emstep.engine.results import Starts
 from emstep.engine.settings import Settings
@@ -15,6 +15,9 @@ from emstep.engine.values import Array, flatten
 from emstep.errors import InvalidParameters
 
 FIRST_ROUND = 8  # E-steps; each later round doubles the total. Fewer tell too little of where a climb will end
+FIRST_GOAL = 3  # E-steps, after which the best of the first heat is something for the others to beat
+PROMPT = 5  # E-steps; a climb that converges in so few had nearly no label in doubt
+BRIEF = 8  # how much less reach is allowed against an obvious optimum
 FINALISTS = 3  # climbs that go on for as long as they might win
 LONGEST_FINAL = 1000  # E-steps; only the winner goes further
 MOST_HEATS = 40  # after the first: revisions of the leader, and more starts
@@ -47,6 +50,7 @@ class Race:
         self.margin = AGREEMENT * self.tol
         self.n_tried = 0
         self.n_collapsed = 0
+        self._n_fresh = 0
         self._first_heat: Climbs | None = None
         self._numbers: dict[object, int] = {}  # of the distinct starts, by their bytes
         self._ends: dict[int, float] = {}  # the objectives of those that were run to the end
@@ -54,28 +58,36 @@ class Race:
 
     def run(self, problem: Problem, starts: Iterator[Any], rng: np.random.Generator) -> list[Entrant]:
         """The leading climbs, best first and one per optimum. They are collapsed only if all are."""
-        fresh = list(islice(starts, self.n_starts))
-        leaders = self._heat(problem, fresh, [], lead=-inf)
-        n_fresh, n_fruitless = len(fresh), 0
+        n_opening = problem.hooks.n_opening(problem.data) if self.most_starts else self.n_starts
+        leaders = self._heat(problem, list(islice(starts, n_opening)), [], lead=-inf)
+        n_fruitless = 0
         for _ in range(MOST_HEATS):
-            if n_fruitless >= self._patience(leaders[0], n_fresh) or 0 < self.most_starts <= self.n_tried:
+            best, is_obvious = leaders[0], self._is_obvious(leaders[0])
+            n_owed = 0 if is_obvious else max(0, self.n_starts - self._n_fresh)
+            n_heats = (1 if is_obvious or n_owed else self._patience(best)) - n_fruitless
+            if n_heats < 1 or 0 < self.most_starts <= self.n_tried:
                 break
-            fresh = list(islice(starts, self.n_starts // 2 if self.most_starts and n_fruitless else 0))
+            n_heats = max(1, min(n_heats, problem.batch_size // self.n_starts))  # small ones share their ticks
+            n_more = (n_heats - (not n_fruitless)) * (self.n_starts // 2) if self.most_starts else 0
+            fresh = list(islice(starts, n_owed + n_more))
             room = max(self.n_starts, self.most_starts - self.n_tried) if self.most_starts else None
-            lead = -inf if leaders[0].collapsed else leaders[0].objective
+            room = min(n_opening, self.n_starts // 2) if is_obvious else room
+            params, lead = best.climb.point.params, -inf if best.collapsed else best.objective
             try:
-                revisions = list(
-                    islice(problem.hooks.revisions(leaders[0].climb.point.params, problem.data, rng), room)
-                )
+                rounds = (problem.hooks.revisions(params, problem.data, rng) for _ in range(n_heats))
+                revisions = list(islice(chain.from_iterable(rounds), room))
             except InvalidParameters:
                 break
-            if not fresh and not revisions and not self.most_starts:
-                break
-            rivals = [each for each in self._heat(problem, fresh, revisions, lead) if not each.collapsed]
+            rivals = [each for each in self._heat(problem, fresh, revisions, lead, is_obvious) if not each.collapsed]
             leaders = self._distinct(sorted(leaders + rivals))
-            improved = bool(rivals) and rivals[0].objective > lead + self.margin
-            n_fresh, n_fruitless = n_fresh + len(fresh), 0 if improved else n_fruitless + 1
+            n_fruitless = 0 if rivals and rivals[0].objective > lead + self.margin else n_fruitless + n_heats
         return self._distinct(leaders)
+
+    def _is_obvious(self, leader: Entrant) -> bool:
+        """Whether the starts agree on an optimum that EM reaches at once, which it does when no label is in doubt."""
+        if leader.collapsed or not self.most_starts or leader.climb.n_expect > PROMPT:
+            return False
+        return self.summary(leader.objective).agreed >= max(2, self._n_fresh / 2)
 
     def first_sound(self, leaders: list[Entrant]) -> Climb:
         """A leader can still collapse or fail in its last steps; the next in line then takes over."""
@@ -110,11 +122,11 @@ class Race:
         agreed = max(1, sum(abs(objective - best) <= self.margin for objective in ends))
         return Starts(self.n_tried, max(agreed, len(ends)), agreed, self.n_collapsed)
 
-    def _patience(self, leader: Entrant, n_fresh: int) -> int:
+    def _patience(self, leader: Entrant) -> int:
         """How many further heats may bring nothing. The fewer the starts that found the lead, the more."""
         if not self.most_starts:
             return 1
-        agreed = self.summary(leader.objective).agreed
+        agreed, n_fresh = self.summary(leader.objective).agreed, self._n_fresh
         return 1 if 4 * agreed >= 3 * n_fresh else 3 if 5 * agreed >= n_fresh else 6
 
     def _distinct(self, leaders: list[Entrant]) -> list[Entrant]:
@@ -124,7 +136,7 @@ class Race:
                 distinct.append(each)
         return distinct[:FINALISTS]
 
-    def _heat(self, problem: Problem, fresh: list[Any], revisions: list[Any], lead: float) -> list[Entrant]:
+    def _heat(self, problem: Problem, fresh: list[Any], revisions: list[Any], lead: float, brief: bool = False) -> list[Entrant]:
         """The heat's finalists, best first. A start that has been seen before does not climb again."""
         first, starts, numbers = len(self._numbers), [], []
         for start in fresh + revisions:
@@ -133,48 +145,60 @@ class Race:
                 self._numbers[key] = len(self._numbers)
                 starts.append(start)
             numbers.append(self._numbers[key])
-        self.n_tried += len(numbers)
+        self.n_tried, self._n_fresh = self.n_tried + len(numbers), self._n_fresh + len(fresh)
         self._counted += numbers[: len(fresh)]
         if not starts and self._first_heat:
             return []
         climbs = self._begin(problem, starts)
         self._first_heat = self._first_heat or climbs
-        field, fallen = self._knock_out(climbs, rival=lead + self.tol)
+        field, fallen = self._knock_out(climbs, lead + self.tol, problem.hooks.reach / (BRIEF if brief else 1))
         self.n_collapsed += sum(number - first in fallen for number in numbers)
         objectives = climbs.objectives
         if not field:
             if first == 0:
                 climbs[int(objectives.argmax())].check()
-            return [Entrant(True, -objectives.max(), first, climbs[int(objectives.argmax())])]
+            return [Entrant(True, -objectives.max().item(), first, climbs[int(objectives.argmax())])]
         arrived = (climbs.state["remaining"] < self.tol) | (objectives >= max(lead, objectives[field[0]]) - self.margin)
-        self._ends |= {first + row: objectives[row] for row in np.flatnonzero(arrived).tolist() if row not in fallen}
+        self._ends |= {first + row: objectives.item(row) for row in np.flatnonzero(arrived).tolist() if row not in fallen}
         if objectives[field[0]] > lead + self.margin and first + field[0] not in self._counted:
             self._counted.append(first + field[0])
-        return [Entrant(False, -objectives[row], first + row, climbs[row]) for row in field]
+        return [Entrant(False, -objectives.item(row), first + row, climbs[row]) for row in field]
 
     def _begin(self, problem: Problem, starts: list[Any]) -> Climbs:
         climbs = Climbs(problem, starts, self.settings)
         climbs.on_update = self.on_update
         return climbs
 
-    def _knock_out(self, climbs: Climbs, rival: float) -> tuple[list[int], set[int]]:
+    def _knock_out(self, climbs: Climbs, rival: float, reach: float) -> tuple[list[int], set[int]]:
         """The finalists and the collapsed. The field halves each round; a place lost to a collapse goes to the next."""
         fallen: set[int] = set()
-        waiting, places, budget = list(range(len(climbs))), len(climbs), FIRST_ROUND
+        waiting, places, budget, state = list(range(len(climbs))), len(climbs), FIRST_ROUND, climbs.state
+        best = -inf
+        if reach < inf and rival == -inf:
+            climbs.advance(self.tol, FIRST_GOAL)
+            best = climbs.objectives.max()
         while True:
             field: list[int] = []
+            goal = Goal(max(rival, best), reach, self.margin) if reach < inf else NO_GOAL
             while waiting and len(field) < places:
                 called, waiting = waiting[: places - len(field)], waiting[places - len(field) :]
-                climbs.advance(self.tol, budget, called)
-                fallen.update(row for row, flaw in zip(called, climbs.collapsed(called), strict=True) if flaw)
+                climbs.advance(self.tol, budget, called, goal)
+                matters = ((state["objective"] >= rival - self.margin) | (state["n_expect"] >= budget)).tolist()
+                checked = [row for row in called if matters[row] or row in climbs.errors]
+                fallen.update(row for row, flaw in zip(checked, climbs.collapsed(checked), strict=True) if flaw)
                 field += [row for row in called if row not in fallen]
-            objectives = climbs.state["objective"].tolist()
+            objectives = state["objective"].tolist()
             field.sort(key=lambda row: -objectives[row])
             if not field or budget >= LONGEST_FINAL:
                 return field, fallen
-            to_pass = max(rival, objectives[field[0]] - self.margin)
-            if places <= FINALISTS and not self._may_pass(climbs, to_pass)[field].any():
-                return field, fallen
+            if reach < inf and max(rival, objectives[field[0]]) < best - self.margin:  # the goal was set by a climb that has since collapsed
+                best, waiting = objectives[field[0]], field + waiting
+                continue
+            best = objectives[field[0]]
+            if state["n_expect"].take(field).max() < budget or (
+                places <= FINALISTS and not self._may_pass(climbs, max(rival, best - self.margin))[field].any()
+            ):
+                return field[:FINALISTS], fallen
             waiting = field + waiting
             places, budget = max(FINALISTS, ceil(places / 2)), 2 * budget
 

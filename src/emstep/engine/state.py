@@ -49,7 +49,7 @@ FIELDS: dict[str, Any] = {
     "n_expect": 1,
     # Stopping
     "remaining": inf,  # the projected gain still to be had
-    "gain": 0.0,  # of the latest update if that was a plain step
+    "latest": inf,  # the gain of the latest update
     "after_plain": False,
     "base_gain": 0.0,  # of an earlier plain step, against which the rate of convergence is measured
     "since_base": 0.0,  # the gains from that step on

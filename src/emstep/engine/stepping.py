@@ -35,8 +35,8 @@ STRIDE_GROWTH = 4.0  # Varadhan & Roland's factor for the longest stride allowed
 def judge(state: Array, rows: Array, totals: Array, traces: Array, tick: int, limits: Array) -> int:
     """Take in one E-step of each of `rows`, and return the bits of what they need next.
 
-    `totals` is (2, rows): the log-likelihoods and log priors. `limits` is tol, the most E-steps, the most updates, and
-    whether to accelerate.
+    `totals` is (2, rows): the log-likelihoods and log priors. `limits` is tol, the most E-steps, the most updates,
+    whether to accelerate, and the fields of a `Goal`.
     """
     needs = 0
     for place in range(len(rows)):
@@ -64,6 +64,7 @@ def judge(state: Array, rows: Array, totals: Array, traces: Array, tick: int, li
         if kept:
             if move != PLAIN:
                 _note_leap(climb, objective - climb["objective"])
+            climb["latest"] = abs(objective - climb["objective"])
             climb["log_likelihood"], climb["objective"] = totals[0, place], objective
             climb["tick"], climb["place"] = tick, place
             climb["n_iter"] += 1
@@ -87,7 +88,9 @@ def judge(state: Array, rows: Array, totals: Array, traces: Array, tick: int, li
 def _plan(climb: Any, limits: Array) -> int:
     """Choose the first move from a new point."""
     tol, n_expect = limits[0], climb["n_expect"]
-    if climb["remaining"] < tol or n_expect >= limits[1] or climb["n_iter"] >= limits[2]:
+    behind, reach, margin = limits[4] - climb["objective"], limits[5], limits[6]
+    hopeless = behind > 0 and (behind > reach * climb["latest"] or (behind < margin and climb["latest"] < margin))
+    if hopeless or climb["remaining"] < tol or n_expect >= limits[1] or climb["n_iter"] >= limits[2]:
         climb["move"] = REST
         return VECTORS
     climb["move"], climb["fresh"] = PLAIN, True
@@ -95,7 +98,8 @@ def _plan(climb: Any, limits: Array) -> int:
         return GOING | M_STEP
     needs = GOING | M_STEP | VECTORS
     # Near the top the steps are plain, because the stopping rule needs two of their gains in a row.
-    if n_expect < FIRST_LEAP or (climb["leap_gain"] < tol and climb["gain"] * climb["slowness"] < tol):
+    plain_gain = climb["latest"] if climb["after_plain"] else 0.0
+    if n_expect < FIRST_LEAP or (climb["leap_gain"] < tol and plain_gain * climb["slowness"] < tol):
         return needs
     if climb["may_switch"] and n_expect >= SLOW_CLIMB:
         climb["newton"], climb["may_switch"] = True, False
@@ -130,7 +134,7 @@ def _judge_plain(climb: Any, objective: float) -> bool:
     if not climb["after_plain"] or abs(climb["base_gain"] - gain) > 20 * RESOLUTION * size:
         climb["base_gain"], climb["since_base"] = gain, 0.0
     climb["since_base"] += gain
-    climb["gain"], climb["after_plain"] = gain, True
+    climb["after_plain"] = True
     return True
 
 
@@ -150,7 +154,7 @@ def _projected_gain(climb: Any, gain: float, noise: float) -> float:
 def _note_leap(climb: Any, gain: float) -> None:
     earlier = climb["leap_gain"]
     climb["leap_gain"] = max(gain, min(earlier / 4, 100 * gain)) if earlier < inf else gain
-    climb["remaining"], climb["gain"], climb["after_plain"] = inf, 0.0, False
+    climb["remaining"], climb["after_plain"] = inf, False
 
 
 def _judge_squarem(climb: Any, gain: float, valid: bool) -> bool:

@@ -17,6 +17,7 @@ from emstep.latent.k_means import partition
 LLOYD_ROUNDS = 10  # EM does the rest; more rounds only make the starts alike
 MOST_MERGED = 900  # groups; the time of Ward's rule grows with their cube
 MOST_WHITENED = 200  # features; with more, the eigenvectors cost more than the starts
+N_KINDS, N_CAREFUL = 9, 4  # of mixed starts; the first few find well separated clusters most often
 AT_ONCE = 8  # partitions made in one call: a race asks for them in about such numbers
 
 
@@ -57,9 +58,9 @@ class Partitioner:
         # With large k, k-means alone misses some cluster. Small neighbourhoods let rare and nested ones take hold.
         merged = Recipe(False, 3 * k, 2) if 3 * k <= min(MOST_MERGED, n_rows) else k_means
         near = centres._replace(core=max((n_features + 3) / n_rows, 0.25 / k))
-        mixed = [merged, k_means, k_means, centres, Recipe(False, k), near, merged, centres, near]
+        mixed = [merged, k_means, Recipe(False, k), merged, near, k_means, centres, centres, near]
         kinds = {
-            "mixed": [own._replace(whitened=True) if i in (2, 3, 6, 8) else own for i, own in enumerate(mixed)],
+            "mixed": [own._replace(whitened=True) if i in (3, 5, 6, 8) else own for i, own in enumerate(mixed)],
             "kmeans": [k_means],
             "k-means++": [k_means._replace(rounds=0)],
             "random_from_data": [centres],

@@ -20,7 +20,7 @@ from emstep.latent.posterior import normalise, responsibilities
 MEMBERSHIPS_AT_ONCE = 1 << 17  # starts x k x rows in one M-step: more leave the cache, fewer cost more Python
 
 # Revisions come in rounds of eight. Most split a component, and the others are these.
-N_KINDS = 8
+N_REVISIONS = 8
 ON_HALF = 2, 4  # a fit to half of the rows, since with few rows a component overfits its own and keeps them
 ON_OUTLIERS = 3, 7
 
@@ -131,7 +131,7 @@ class Starter:
         by_row = normalise(memberships, log_shares, self._ones)[1]
         dispensable, divisible = self._ranked(memberships, by_row)
         for first in range(0, n_moves, self._most_at_once):
-            moves = [move % N_KINDS for move in range(first, min(first + self._most_at_once, n_moves))]
+            moves = [move % N_REVISIONS for move in range(first, min(first + self._most_at_once, n_moves))]
             ranks = self.rng.geometric(1 / (1 + np.array(moves) / 3), (2, len(moves))).tolist()
             removed = [dispensable[min(rank, self.k) - 1] for rank in ranks[0]]
             remaining = np.tile(log_shares, (len(moves), 1))

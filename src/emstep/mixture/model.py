@@ -12,6 +12,7 @@ from emstep.engine.values import Array
 from emstep.families import Family
 from emstep.families.columns import Lines
 from emstep.latent.model import MOST_STARTS, N_MOVES, N_STARTS, LatentModel
+from emstep.latent.partitions import N_CAREFUL, N_KINDS
 from emstep.latent.posterior import responsibilities
 from emstep.latent.prior import Probabilities
 from emstep.latent.starts import Starter
@@ -48,6 +49,7 @@ class MixtureModel(LatentModel):
 
     Params = MixtureParams
     simpler = "covariance form"
+    reach = 40.0  # halves the E-steps of a start, and loses one in six of those that would have won
 
     def __init__(
         self,
@@ -116,6 +118,10 @@ class MixtureModel(LatentModel):
     def n_starts(self, rows: Encoded) -> int:
         return 1 if self.k == 1 or self.is_located else min(N_STARTS, round(self.most_starts(rows) / 2.5))
 
+    def n_opening(self, rows: Encoded) -> int:
+        """One start of each kind if they can share a batch, and otherwise the most careful kinds."""
+        return min(self.n_starts(rows), N_KINDS if self.batch_size(rows) >= 2 * N_KINDS else N_CAREFUL)
+
     def most_starts(self, rows: Encoded) -> int:
         """Local optima multiply with k."""
         affordable = self._race_seconds / (STEPS_PER_START * self.step_seconds(len(rows.data.response)))
@@ -124,7 +130,7 @@ class MixtureModel(LatentModel):
     def starts(self, rows: Encoded, rng: np.random.Generator) -> Iterator[MixtureParams]:
         starter = self.starter(rows, rng)
         if not self.is_located:
-            return map(self.with_given, starter.starts(self.start_kind))
+            return map(self.with_given, starter.starts(self.start_kind, self.n_opening(rows)))
         # Each row goes to the given component that suits it best; that settles the parameters not given.
         equal = np.full(self.k, 1 / self.k)
         memberships, _ = starter.memberships(*self.with_given((equal, starter.pooled)))
