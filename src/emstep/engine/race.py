@@ -67,8 +67,9 @@ class Race:
             n_heats = (1 if is_obvious or n_owed else self._patience(best)) - n_fruitless
             if n_heats < 1 or 0 < self.most_starts <= self.n_tried:
                 break
-            n_heats = max(1, min(n_heats, problem.batch_size // self.n_starts))  # small ones share their ticks
-            n_more = (n_heats - (not n_fruitless)) * (self.n_starts // 2) if self.most_starts else 0
+            # A new leader's first revisions often win, so they go alone. After that, small heats share their ticks.
+            n_heats = max(1, min(n_heats, problem.batch_size // self.n_starts)) if n_fruitless else 1
+            n_more = n_heats * (self.n_starts // 2) if self.most_starts and n_fruitless else 0
             fresh = list(islice(starts, n_owed + n_more))
             room = max(self.n_starts, self.most_starts - self.n_tried) if self.most_starts else None
             room = min(n_opening, self.n_starts // 2) if is_obvious else room
@@ -127,7 +128,7 @@ class Race:
         if not self.most_starts:
             return 1
         agreed, n_fresh = self.summary(leader.objective).agreed, self._n_fresh
-        return 1 if 4 * agreed >= 3 * n_fresh else 3 if 5 * agreed >= n_fresh else 6
+        return 1 if 2 * agreed >= n_fresh else 3 if 5 * agreed >= n_fresh else 6
 
     def _distinct(self, leaders: list[Entrant]) -> list[Entrant]:
         distinct = leaders[:1]
@@ -136,7 +137,9 @@ class Race:
                 distinct.append(each)
         return distinct[:FINALISTS]
 
-    def _heat(self, problem: Problem, fresh: list[Any], revisions: list[Any], lead: float, brief: bool = False) -> list[Entrant]:
+    def _heat(
+        self, problem: Problem, fresh: list[Any], revisions: list[Any], lead: float, brief: bool = False
+    ) -> list[Entrant]:
         """The heat's finalists, best first. A start that has been seen before does not climb again."""
         first, starts, numbers = len(self._numbers), [], []
         for start in fresh + revisions:
@@ -159,7 +162,9 @@ class Race:
                 climbs[int(objectives.argmax())].check()
             return [Entrant(True, -objectives.max().item(), first, climbs[int(objectives.argmax())])]
         arrived = (climbs.state["remaining"] < self.tol) | (objectives >= max(lead, objectives[field[0]]) - self.margin)
-        self._ends |= {first + row: objectives.item(row) for row in np.flatnonzero(arrived).tolist() if row not in fallen}
+        self._ends |= {
+            first + row: objectives.item(row) for row in np.flatnonzero(arrived).tolist() if row not in fallen
+        }
         if objectives[field[0]] > lead + self.margin and first + field[0] not in self._counted:
             self._counted.append(first + field[0])
         return [Entrant(False, -objectives.item(row), first + row, climbs[row]) for row in field]
@@ -191,7 +196,9 @@ class Race:
             field.sort(key=lambda row: -objectives[row])
             if not field or budget >= LONGEST_FINAL:
                 return field, fallen
-            if reach < inf and max(rival, objectives[field[0]]) < best - self.margin:  # the goal was set by a climb that has since collapsed
+            if (
+                reach < inf and max(rival, objectives[field[0]]) < best - self.margin
+            ):  # the goal was set by a climb that has since collapsed
                 best, waiting = objectives[field[0]], field + waiting
                 continue
             best = objectives[field[0]]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,13 +19,27 @@ from emstep.latent.posterior import normalise, responsibilities
 
 MEMBERSHIPS_AT_ONCE = 1 << 17  # starts x k x rows in one M-step: more leave the cache, fewer cost more Python
 
-# Revisions come in rounds of eight. Most split a component, and the others are these.
-N_REVISIONS = 8
-ON_HALF = 2, 4  # a fit to half of the rows, since with few rows a component overfits its own and keeps them
-ON_OUTLIERS = 3, 7
+# The kinds of revision, in the order in which they are taken. Each beats a race's leader several times as often, per
+# E-step, as a fresh start does.
+SPLIT = 0  # merge two components and split another (Ueda et al. 2000)
+OUTLIERS = 1  # move a component to rows that are badly explained
+FEW = 2  # fit each to a few of its rows: a component overfits its own rows and keeps them, and this frees the rest
+HALF = 3  # the same with half of them
+REDRAW = 4  # draw the labels from a tempered posterior, as stochastic EM does (Celeux & Diebolt 1985)
+ANY_ROWS = 5  # move a component to the rows around a random one
+REVISIONS = SPLIT, OUTLIERS, SPLIT, FEW, SPLIT, REDRAW, FEW, HALF
+NARROW_REVISIONS = SPLIT, OUTLIERS, SPLIT, ANY_ROWS, SPLIT, OUTLIERS, ANY_ROWS, FEW
+NARROW = 2  # features; with so few, no component overfits its rows
 
 Start = tuple[Array, Any]
 """The components' shares of the rows, and their parameters."""
+
+
+class Ranked(NamedTuple):
+    dispensable: list[int]
+    """The components, first those that share most of their rows."""
+    divisible: list[int]
+    """First the large ones that fit their rows badly."""
 
 
 class Starter:
@@ -121,45 +135,58 @@ class Starter:
         return tiles.reshape(len(tiles), len(fits), self.k, WIDTH), by_row
 
     def revisions(self, shares: Array, components: Any, n_moves: int) -> Iterator[Start]:
-        """Merge two components and split another (Ueda et al. 2000), which escapes optima that restarts repeat."""
+        """Starts near a fit, which escape the optima that fresh starts keep finding."""
         return chain.from_iterable(map(self.from_tiles, self.revised(shares, components, n_moves) if n_moves else ()))
 
     def revised(self, shares: Array, components: Any, n_moves: int) -> Iterator[Array]:
         """The memberships behind `revisions`, as (groups, moves x k, 8) tiles of some moves at a time."""
-        log_densities, _ = self.family.evaluate(self.family.prepare(components), self.block.cells)
-        log_shares, memberships = np.log(np.maximum(shares, 1e-300)), log_densities.copy()
-        by_row = normalise(memberships, log_shares, self._ones)[1]
-        dispensable, divisible = self._ranked(memberships, by_row)
+        joint, _ = self.family.evaluate(self.family.prepare(components), self.block.cells)
+        joint += np.log(np.maximum(shares, 1e-300))[:, None]
+        by_row = normalise(memberships := joint.copy(), np.zeros(self.k), self._ones)[1]
+        ranked = self._ranked(memberships, by_row)
         for first in range(0, n_moves, self._most_at_once):
-            moves = [move % N_REVISIONS for move in range(first, min(first + self._most_at_once, n_moves))]
-            ranks = self.rng.geometric(1 / (1 + np.array(moves) / 3), (2, len(moves))).tolist()
-            removed = [dispensable[min(rank, self.k) - 1] for rank in ranks[0]]
-            remaining = np.tile(log_shares, (len(moves), 1))
-            for place, move in enumerate(moves):
-                remaining[place, removed[place]] -= 0 if move in ON_HALF else np.inf
-            tiles = np.tile(log_densities, (1, len(moves), 1))
-            responsibilities(tiles, remaining.ravel(), self._ones, self.k)
-            splits = []
-            for place, move in enumerate(moves):
-                top = place * self.k
-                if move in ON_HALF:
-                    tiles[:, top : top + self.k] *= self.rng.random(self._ones.shape) < 0.5
-                elif move in ON_OUTLIERS:
-                    self._seed_outliers(tiles[:, top : top + self.k], by_row, removed[place])
-                else:
-                    candidates = [each for each in divisible if each != removed[place]]
-                    splits.append((top + candidates[min(ranks[1][place], self.k - 1) - 1], top + removed[place]))
-            if splits:
-                self._split(tiles, *np.array(splits).T)
-            yield tiles
+            moves = range(first, min(first + self._most_at_once, n_moves))
+            yield self._revised(joint, by_row, shares, ranked, moves)
 
-    def _ranked(self, memberships: Array, by_row: Array) -> tuple[list[int], list[int]]:
-        """The components by how worth merging they are, as they share rows; and splitting, as they fit many badly."""
+    def _revised(self, joint: Array, by_row: Array, shares: Array, ranked: Ranked, moves: range) -> Array:
+        """The memberships of each move, from the fit's `joint` log densities. Later moves choose more at random."""
+        k, rng, (n_features, n_rows) = self.k, self.rng, self.partitioner.plain.shape
+        kinds = [(REVISIONS if n_features > NARROW else NARROW_REVISIONS)[move % len(REVISIONS)] for move in moves]
+        ranks = rng.geometric([1 / (1 + move % len(REVISIONS) / 2) for move in moves], (2, len(moves))).tolist()
+        removed = [ranked.dispensable[min(rank, k) - 1] for rank in ranks[0]]
+        tiles, log_weights, splits = np.concatenate([joint] * len(moves), axis=1), np.zeros(len(moves) * k), []
+        for place, kind in enumerate(kinds):
+            if kind in (SPLIT, OUTLIERS, ANY_ROWS):
+                log_weights[place * k + removed[place]] = -np.inf
+            elif kind == REDRAW:  # the largest of these is a draw, and the factor makes it certain
+                temperature = 1 + n_features ** rng.uniform(0.3, 1)
+                tiles[:, place * k : (place + 1) * k] = 50 * (joint / temperature + rng.gumbel(size=joint.shape))
+        responsibilities(tiles, log_weights, self._ones, k)
+        for place, kind in enumerate(kinds):
+            own = tiles[:, place * k : (place + 1) * k]
+            if kind == SPLIT:
+                others = [each for each in ranked.divisible if each != removed[place]]
+                splits.append((place * k + others[min(ranks[1][place], k - 1) - 1], place * k + removed[place]))
+            elif kind == OUTLIERS:
+                self._seed_outliers(own, by_row, removed[place])
+            elif kind == ANY_ROWS:
+                points = self.partitioner.plain
+                self._seed_outliers(
+                    own, np.square(points - points[:, rng.integers(n_rows), None]).sum(0), removed[place]
+                )
+            elif kind != REDRAW:
+                few = (1.5 * n_features + 3) / (n_rows * shares[:, None] + 1e-300)
+                own *= rng.random(self._ones.shape) < (few if kind == FEW else 0.5)
+        if splits:
+            self._split(tiles, *np.array(splits).T)
+        return tiles
+
+    def _ranked(self, memberships: Array, by_row: Array) -> Ranked:
         weighted = memberships * self.block.weights
         counts, overlaps = column_totals(weighted) + 1e-300, column_totals(weighted * (1 - memberships))
         misfit = np.log(counts) - column_totals(weighted * np.maximum(by_row, -1e100)) / counts
         sharing = overlaps / counts + 1e-3 * self.rng.random(self.k) + 1e-2 / counts
-        return (-sharing).argsort().tolist(), (-misfit).argsort().tolist()
+        return Ranked((-sharing).argsort().tolist(), (-misfit).argsort().tolist())
 
     def grown(self, memberships: Array, by_row: Array) -> tuple[Array, Array]:
         """Two ways to k components from (groups, fits, k - 1, 8) memberships, as (groups, fits, k, 8) tiles.

@@ -19,7 +19,7 @@ from emstep.latent.starts import Starter
 from emstep.latent.subsample import race_size, representative_rows
 from emstep.mixture.device import device_blocks
 
-BATCH_NUMBERS = 1 << 16  # responsibilities in a batch of climbs: more leave the cache, fewer cost more Python
+BATCH_NUMBERS = 1 << 17  # responsibilities in a batch of climbs: more leave the cache, fewer cost more Python
 RACE_TOL_PER_ROW = 3e-6  # tighter tells closer optima apart, and takes longer
 STEPS_PER_START = 16  # what a start costs a race on average
 RACE_SECONDS = 0.3  # a race's budget by `step_seconds`, which is a formula and not a clock, so results repeat
@@ -49,7 +49,7 @@ class MixtureModel(LatentModel):
 
     Params = MixtureParams
     simpler = "covariance form"
-    reach = 40.0  # halves the E-steps of a start, and loses one in six of those that would have won
+    reach = 50.0  # halves the E-steps of a start, and loses one in seven of those that would have won
 
     def __init__(
         self,
