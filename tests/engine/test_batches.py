@@ -151,3 +151,46 @@ class Halving:
 assert emstep.fit(Halving(), None, start=1.0).converged and "numba" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+class Slopes:
+    """Climb (top, gap) stands `gap` below `top`, and closes half of the gap at each step."""
+
+    reach = 10.0
+
+    def __init__(self, starts, rate=0.5):
+        self.all_starts, self.rate, self.steps = starts, rate, []
+
+    def starts(self, data, rng):
+        return iter(self.all_starts)
+
+    def n_starts(self, data):
+        return len(self.all_starts)
+
+    def expect(self, params, data):
+        self.steps.append(params[0])
+        return None, params[0] - params[1]
+
+    def maximize(self, params, stats):
+        return params[0], self.rate * params[1]
+
+    def collapsed(self, params, stats):
+        return "a spike" if params[0] > 1000 else None
+
+
+def test_a_hopeless_climb_is_dropped_early_and_a_late_winner_is_not():
+    model = Slopes([(0.0, 1.0), (-50.0, 1.0), (1.0, 400.0)])
+    assert emstep.fit(model, None, accelerate=False).params[0] == 1
+    assert model.steps.count(-50) == 3
+
+
+def test_climbs_that_a_collapsing_leader_outran_go_on():
+    fit = emstep.fit(Slopes([(2000.0, 1.0), (0.0, 1.0), (1.0, 400.0)]), None, accelerate=False)
+    assert (fit.params[0], fit.collapsed) == (1, None)
+
+
+@pytest.mark.parametrize(("rate", "n_tried"), [(0.0, 2), (0.9, 8)])
+def test_only_starts_that_agree_at_once_spare_the_others(rate, n_tried):
+    model = Slopes([(0.0, 1.0 + n) for n in range(8)], rate)
+    model.n_opening, model.most_starts = lambda data: 2, lambda data: 100
+    assert emstep.fit(model, None, accelerate=False).starts.tried == n_tried

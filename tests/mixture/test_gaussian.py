@@ -123,9 +123,10 @@ def test_report_no_early_stop():
             state.multivariate_normal([0, 0], [[4, 2], [2, 3]], 100),
         ]
     )
-    fitted = fit(values, 2)
-    np.testing.assert_allclose(fitted.weights_, [0.239, 0.761], atol=1e-3)
-    assert fitted.log_likelihood_ == pytest.approx(-1803.870, abs=1e-3)
+    from_truth = emstep.GaussianMixture(2, means_init=[[0, 0], [2, 4]]).fit(values)
+    np.testing.assert_allclose(from_truth.weights_, [0.239, 0.761], atol=1e-3)
+    assert from_truth.log_likelihood_ == pytest.approx(-1803.870, abs=1e-3)
+    assert fit(values, 2).log_likelihood_ > -1803.871  # there is a higher maximum, -1803.06, which some races find
 
 
 def test_report_a_wide_noise_column_does_not_hide_the_clusters():
