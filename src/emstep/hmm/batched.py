@@ -56,8 +56,8 @@ def is_quicker(n_climbs: int, n_rows: int, n_values: int, k: int) -> bool:
 def smooth_batch(tiles: Array, whole: WholeSeries, start: Array, transitions: Array) -> tuple[Array, Array, Array]:
     """Turn tiles of log densities into each value's expected rows, for climbs that are joined along the first axis.
 
-    Returns the expected first states, the expected moves and the log-likelihoods, which are NaN for an invalid climb and
-    infinite for one that needs logs.
+    Returns the expected first states, the expected moves and the log-likelihoods, which are NaN or -inf for an invalid
+    climb and +inf for one that needs logs.
     """
     k = transitions.shape[1]
     starts, moves, totals = np.empty(len(start)), np.empty(transitions.shape), np.empty(len(start) // k)
@@ -248,8 +248,8 @@ def _smooth(
                 for j in range(k):
                     flow += lanes.at(flows, (i, j, lane))
                     lanes.put(row, (j,), lanes.at(flows, (i, j, lane)) * (lanes.at(chain, (i, j, lane)) - floor))
-            needs_logs = totals[first + lane] == -np.inf or floor * flow > most_floor_use
-            totals[first + lane] = np.inf if needs_logs else totals[first + lane] + lanes.at(behind, (0, 0, lane))
+            if totals[first + lane] > -np.inf:
+                totals[first + lane] += lanes.at(behind, (0, 0, lane)) if floor * flow < most_floor_use else np.inf
             for g in range(len(tiles)):
                 for j in range(k):
                     for value in range(WIDTH):

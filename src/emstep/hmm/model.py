@@ -97,6 +97,8 @@ def _cut_part(family: Family, series: Series, k: int, keep: bool) -> list[Series
 
 class HmmModel(LatentModel):
     Params, noun = HmmParams, "state"
+    first_round = 16  # E-steps; after 8, sticky starts still lag that would have won
+    reach = 200.0  # Baum-Welch crosses long plateaus: at 40 a race is a tenth quicker and misses the best more often
 
     def __init__(
         self,
@@ -136,6 +138,8 @@ class HmmModel(LatentModel):
         tiles, collect = self.family.evaluate(emissions, chunk.whole.cells)
         starts, moves, totals = smooth_batch(tiles, chunk.whole, params.start, params.transitions)
         result = HmmStats(starts, moves, collect(tiles)), totals
+        if not (totals > -np.inf).any():
+            self._expect_one(prepared, chunk, 0)  # raises, and names the impossible row
         if np.inf not in totals.tolist():
             return result
         return join(

@@ -22,6 +22,7 @@ from emstep.latent.starts import Starter
 
 MOST_WINDOWS = 2048  # clustered for one start; more take longer and give the same centres
 MEMBERSHIPS_AT_ONCE = 1 << 18  # starts x rows x states: more leave the cache, and fewer spend more time in Python
+N_NARROW = 2  # of a round's splits take a small band of values, where a rare state may hide; the others take halves
 GOLDEN = 0.618034  # multiples of it, less their whole part, fill the unit interval evenly
 
 BY_VALUE, STICKY, BY_WINDOW, AT_RANDOM, IN_ORDER = range(5)
@@ -121,6 +122,10 @@ class HmmStarter:
         elif not by_window.all():
             tiles = to_tiles(self._by_value(weights[~by_window]).T + 1e-12, padding=0)
             shares[~by_window] = self.values.partitioner.many_halves(tiles).take(self.codes, axis=1)
+            if tiles.shape[1] > N_NARROW:
+                recipes = [Recipe(False, 1, 1, False, 0, core) for core in self.rng.uniform(0.03, 0.2, N_NARROW)]
+                narrow = self.values.partitioner.divide(2, recipes, np.ascontiguousarray(tiles[:, -N_NARROW:])) == 0
+                shares[np.flatnonzero(~by_window)[-N_NARROW:]] = narrow.take(self.codes, axis=1)
         return shares
 
     @cached_property
