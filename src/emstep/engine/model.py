@@ -29,6 +29,8 @@ class Hooks:
     reach = inf
     """A racing climb is dropped once it lags by this many times its latest gain. Lower is quicker, but loses climbs
     that cross a plateau."""
+    first_round = 8
+    """The E-steps after which half of a race's climbs are dropped. Fewer tell too little of where a climb will end."""
 
     def __init__(self, model: Any) -> None:
         self.model = model

@@ -14,7 +14,6 @@ from emstep.engine.settings import Settings
 from emstep.engine.values import Array, flatten
 from emstep.errors import InvalidParameters
 
-FIRST_ROUND = 8  # E-steps; each later round doubles the total. Fewer tell too little of where a climb will end
 FIRST_GOAL = 3  # E-steps, after which the best of the first heat is something for the others to beat
 PROMPT = 5  # E-steps; a climb that converges in so few had nearly no label in doubt
 BRIEF = 8  # how much less reach is allowed against an obvious optimum
@@ -177,7 +176,12 @@ class Race:
     def _knock_out(self, climbs: Climbs, rival: float, reach: float) -> tuple[list[int], set[int]]:
         """The finalists and the collapsed. The field halves each round; a place lost to a collapse goes to the next."""
         fallen: set[int] = set()
-        waiting, places, budget, state = list(range(len(climbs))), len(climbs), FIRST_ROUND, climbs.state
+        waiting, places, budget, state = (
+            list(range(len(climbs))),
+            len(climbs),
+            climbs.problem.hooks.first_round,
+            climbs.state,
+        )
         best = -inf
         if reach < inf and rival == -inf:
             climbs.advance(self.tol, FIRST_GOAL)
