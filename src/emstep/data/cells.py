@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import inf, isfinite, nan
+from math import inf, isfinite, isinf, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 WORD = inf
 DOUBTFUL = -inf  # a number only under another decimal mark
 
-MISSING = frozenset({"", "?", ".", "NA", "na", "NaN", "nan", "NAN", "NULL", "null", "Null", "\\N"}) | {
+MISSING = frozenset({"", "?", ".", "NA", "na", "NaN", "nan", "NAN", "NaT", "NULL", "null", "Null", "\\N"}) | {
     spelling for word in ("n/a", "n.a.", "#n/a", "<na>") for spelling in (word, word.upper())
 }
 # Among labels these are real answers, or sodium. Compared in lower case.
@@ -152,11 +152,8 @@ class CellRules:
 
     @cached_property
     def codes(self) -> list[float]:
-        """Codes such as -999, which also stand for -999.0."""
-        return [float(word.translate(self._to_python)) for word in self.na if self.numeral.fullmatch(word)]
-
-    def without_codes(self, values: np.ndarray) -> np.ndarray:
-        return np.where(np.isin(values, self.codes), nan, values) if self.codes else values
+        """Those of `na` that are numbers, so that -999 also stands for -999.0. `Table` applies them by column."""
+        return [value for value in map(self.number, self.na) if isfinite(value)]
 
     def is_missing_label(self, text: str) -> bool:
         return text in MISSING or text.lower() in self.na
@@ -169,14 +166,14 @@ class CellRules:
         """The cell's value, NaN if it is missing, or else `WORD` or `DOUBTFUL`."""
         if not cell.strip(self._plain):  # among these characters, Python's numbers are ours, at a fifth of the cost
             try:
-                value = float(cell.replace(",", "."))
-                return nan if value in self.codes else value
+                if isfinite(value := float(cell.replace(",", "."))):
+                    return value
             except ValueError:
                 pass
         cell = cell.strip(SPACES)
         if self.numeral.fullmatch(signed := cell.replace(MINUS, "-")):
             value = float(signed.translate(self._to_python))
-            return nan if value in self.codes else value
+            return nan if isinf(value) and cell.lower() in self.na else value
         if cell.lower() in MISSING_AMONG_NUMBERS or cell.lower() in self.na:
             return nan
         return DOUBTFUL if is_numeral(cell) else WORD

@@ -29,9 +29,18 @@ class ArraySource:
             mixed = isinstance(data, list) and np.asarray(data).dtype.kind == "U"  # would turn None and NaN into words
             data = check_array(np.array(data, object) if mixed else data, dtype=None, ensure_all_finite=False)
         self._data = data
+        self._refuse_dates()
         self.n_rows, width = data.shape
         self.named = self._is_frame and all(isinstance(name, str) for name in data.columns)
         self.names = list(names or (data.columns if self.named else (f"V{j + 1}" for j in range(width))))
+
+    def _refuse_dates(self) -> None:
+        """As floats they would be counts of nanoseconds, and NaT the lowest of them all."""
+        data = self._data
+        types = zip(data.columns, getattr(data, "dtypes", ()), strict=False) if self._is_frame else [(0, data.dtype)]
+        for name, dtype in types:
+            if getattr(dtype, "kind", None) in ("M", "m") or str(dtype).startswith("Date"):
+                raise InputError(f"X has dates or times in column {name!r}. Leave them out, or turn them into numbers")
 
     @cached_property
     def _index(self) -> dict[str, int]:

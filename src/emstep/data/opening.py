@@ -1,5 +1,6 @@
 """Opening an input, whether it is a file, an archive or standard input ("-")."""
 
+import io
 import os
 import shutil
 import sys
@@ -14,14 +15,28 @@ from emstep.data.scratch import needing_room, scratch_path
 from emstep.errors import InputError
 
 LARGEST_TEXT = 1 << 28
-COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ", *(b"BZh%d1AY" % level for level in range(1, 10)))
+COMPRESSED = {b"\x1f\x8b": "gz", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zst", b"\x50\x2a\x4d\x18": "zst"}
+COMPRESSED |= {b"BZh%d1AY" % level: "bz2" for level in range(1, 10)}
+ZIP = b"PK\x03\x04"
 
 
-def xopen(file: Any, mode: Any, **text: Any) -> Any:
-    """Unpacks what is compressed. Imported late, since most runs would pay 10 ms for nothing."""
-    import xopen
+def _compression(start: bytes) -> str | None:
+    return next((kind for magic, kind in COMPRESSED.items() if start.startswith(magic)), None)
 
-    return xopen.xopen(file, mode, threads=0, **text)
+
+@contextmanager
+def unpacked(path: PathLike) -> Iterator[IO[bytes]]:
+    """A file's bytes. They say whether it is compressed; its name may be wrong, as after a browser unpacks it."""
+    with ExitStack() as stack:
+        file: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(open(path, "rb"))
+        if not hasattr(file, "peek"):
+            file = io.BufferedReader(file)
+            stack.callback(file.detach)
+        if kind := _compression(file.peek(8)):
+            from xopen import xopen  # 10 ms that most runs need not pay
+
+            file = stack.enter_context(xopen(file, "rb", threads=0, format=kind))
+        yield file
 
 
 def source_name(path: PathLike) -> str:
@@ -42,9 +57,12 @@ def reading(path: PathLike) -> Iterator[None]:
 
 @contextmanager
 def opened_text(path: PathLike) -> Iterator[IO[str]]:
-    source: Any = sys.stdin.buffer if path == "-" else path
-    with reading(path), xopen(source, "rt", encoding="utf-8-sig", errors="backslashreplace") as file:
-        yield file
+    with reading(path), unpacked(path) as file:
+        text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace")
+        try:
+            yield text
+        finally:
+            text.detach()
 
 
 def whole_text(path: PathLike) -> str:
@@ -61,7 +79,7 @@ def first_bytes(path: PathLike) -> bytes:
     """Unpacked. A pipe is left unread, and a file that cannot be read is left for its reader to explain."""
     with suppress(Exception):
         if os.path.isfile(path):
-            with xopen(path, "rb") as file:
+            with unpacked(path) as file:
                 return file.read(4096)
     return b""
 
@@ -76,10 +94,26 @@ class LocalFile:
         elif not self.path.is_file():
             with self.path.open("rb") as pipe:
                 self._copy(pipe)
-        if self.start().startswith(COMPRESSED):
-            with reading(path), self.path.open("rb") as packed, xopen(packed, "rb") as stream:
-                self._copy(stream)
+        with reading(path):
+            if _compression(self.start()):
+                with unpacked(self.path) as stream:
+                    self._copy(stream)
+            elif self.start().startswith(ZIP):
+                self._unzip()
         self._seen = self._state()
+
+    def _unzip(self) -> None:
+        """An archive of one file. A workbook has several, and its reader explains one that is damaged."""
+        import zipfile
+
+        if zipfile.is_zipfile(self.path):
+            with zipfile.ZipFile(self.path) as archive:
+                names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+                if len(names) == 1:
+                    with archive.open(names[0]) as stream:
+                        self._copy(stream)
+                elif not {"[Content_Types].xml", "mimetype", "content.xml"}.intersection(names):
+                    raise InputError(f"{self.source} is an archive of {len(names)} files; unpack the one to read")
 
     def _copy(self, stream: Any) -> None:
         weakref.finalize(self, (stack := ExitStack()).close)
@@ -89,7 +123,7 @@ class LocalFile:
 
     def start(self) -> bytes:
         with self.path.open("rb") as file:
-            return file.read(8)
+            return file.read(32)
 
     def _state(self) -> tuple[int, int] | None:
         return ((status := self.path.stat()).st_size, status.st_mtime_ns) if self.path.exists() else None

@@ -33,7 +33,7 @@ def write_files(files: Mapping[Path, Content], inputs: Iterable[PathLike | None]
             path.parent.mkdir(parents=True, exist_ok=True)
             drafts[path] = draft = path.with_name(f".{os.urandom(4).hex()}.{path.name}")
             if isinstance(content, str):
-                draft.write_text(content, encoding="utf-8", newline="\n")
+                draft.write_text(content, encoding="utf-8", errors="backslashreplace", newline="\n")
             else:
                 content(draft)
         for path, draft in drafts.items():

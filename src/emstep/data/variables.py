@@ -59,6 +59,11 @@ class Variables:
 
     def matched(self, table: "Table", named: bool) -> "Variables":
         """A stored model's columns in another table: by position only where one side has no names."""
+        found = self._renamed_for(table, named)
+        table.screen(found.columns, found.labels)
+        return found
+
+    def _renamed_for(self, table: "Table", named: bool) -> "Variables":
         if named == table.has_header and (named or set(self.columns) <= set(table.names)):
             return self
         if len(table.names) != len(self.columns):

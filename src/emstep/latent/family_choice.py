@@ -50,9 +50,9 @@ def choose_family(
     left_out: dict[str, str] = {}
     if general or columns or not assigned:
         kinds = (
-            {table.kind(name) for name in table.names if name not in map(table.find, exclude)} if not general else set()
+            {table.role(name) for name in table.names if name not in map(table.find, exclude)} if not general else set()
         )
-        text = general in (MIXED, Categorical.name, Bernoulli.name) or (not general and "number" not in kinds)
+        text = general in (MIXED, Categorical.name, Bernoulli.name) or (not general and "measurement" not in kinds)
         names, left_out = choose_columns(table, columns, exclude, text)
         if columns is None and text:
             free = [name for name in names if name not in assigned and _is_free_text(table, name, general)]
@@ -126,14 +126,13 @@ def _assignments(
 def _is_free_text(table: Table, name: str, general: str | None) -> bool:
     if table.holds_numbers(name):
         return False
-    n_levels = table.count_labels(name)
-    return n_levels > max(20, table.n_rows // 2) or (n_levels == table.n_rows > 2 and general != Bernoulli.name)
+    return table.is_free_text(name) or (table.count_labels(name) == table.n_rows > 2 and general != Bernoulli.name)
 
 
 def _suited_family(table: Table, name: str, distinct: Array | None) -> type[Family]:
     """`distinct` has the column's values, if they are few."""
     if not table.holds_numbers(name):
-        return Categorical if table.kind(name) != "number" else Gaussian  # whose reading reports the stray word
+        return Categorical if table.role(name) != "measurement" else Gaussian  # whose reading reports the stray word
     if distinct is None or (distinct != distinct.round()).any() or len(distinct) < 2:
         return Gaussian
     if distinct.tolist() == [0, 1]:

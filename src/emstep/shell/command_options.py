@@ -79,6 +79,9 @@ reading_options = together(
     click.option("--header/--no-header", default=None, help="Whether the first row names the columns."),
     click.option("--skip", type=click.IntRange(0), metavar="N", help="Lines above the table."),
     click.option("--na", multiple=True, metavar="TEXT", help="Another spelling of a missing cell."),
+    click.option(
+        "--not-na", multiple=True, type=float, metavar="N", help="A real value that looks like a code, as 99."
+    ),
     click.option("--encoding", metavar="NAME", help="Encoding of a text file [default: UTF-8]."),
     click.option("--sheet", metavar="NAME|N", help="Sheet of a workbook [default: the first with a table]."),
 )

@@ -1,18 +1,19 @@
 """What every job returns: the answer in each of the forms in which it is shown or kept."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from emstep.data.output import Content, PathLike, write_files
+from emstep.data.output import Content, PathLike
 from emstep.diagnostics import Diagnostic
 from emstep.errors import InputError
 from emstep.shell.report.loading import load_without_help
+from emstep.shell import output_folder
+from emstep.shell.output_folder import OutputFolder
 
 if TYPE_CHECKING:
     from emstep.shell.report.view import View
 
-MODEL_FILE = "model.json"
+MODEL_FILE = output_folder.MODEL_FILE
 REPORT_FILE = "report.html"
 
 
@@ -67,14 +68,18 @@ class Result:
     ) -> list[str]:
         """Write the result's files and its report into `directory`, as `-o` does, and return their names.
 
-        None of `inputs` is overwritten. The report shows `command` and `seed`, to repeat the run. A report that fails
-        costs nothing else: the last name is then a `NoReport` that says why.
+        The folder then holds this run: files of emstep's earlier runs go, and no others are touched. None of `inputs`
+        is overwritten or removed. The report shows `command` and `seed`, to repeat the run. A report that fails costs
+        nothing else: the last name is then a `NoReport` that says why.
         """
-        files, inputs = self.files(), list(inputs)
-        write_files({Path(directory, name): content for name, content in files.items()}, inputs)
-        return [*files, *self._write_report(Path(directory, REPORT_FILE), inputs, command, seed)]
+        return self.write_into(OutputFolder(directory, inputs), command, seed)[0]
 
-    def _write_report(self, path: Path, inputs: list[PathLike], command: str, seed: int | None) -> list[str]:
+    def write_into(self, folder: OutputFolder, command: str, seed: int | None) -> tuple[list[str], list[str]]:
+        """`write`, returning also the names of the earlier files that were removed."""
+        folder.write(files := self.files())
+        return [*files, *self._write_report(folder, command, seed)], folder.remove_earlier()
+
+    def _write_report(self, folder: OutputFolder, command: str, seed: int | None) -> list[str]:
         try:
             if command and type(self).view is not Result.view:
                 load_without_help()
@@ -82,12 +87,11 @@ class Result:
                 return []
             from emstep.shell.report.page import report_page
 
-            write_files({path: report_page(view, command, seed)}, inputs)
+            folder.write({REPORT_FILE: report_page(view, command, seed)})
         except Exception as error:
             cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            stale = f" {path} is as it was before this run." if path.is_file() else ""
-            return [NoReport(f"The results are complete, but there is no report ({cause}).{stale}")]
-        return [path.name]
+            return [NoReport(f"The results are complete, but there is no report ({cause}).")]
+        return [REPORT_FILE]
 
     def plot(self, kind: str | None = None, *, ax: Any = None) -> Any:
         """Draw one of the report's figures, on `ax` if given, and return the axes. docs/reports.md lists the kinds."""

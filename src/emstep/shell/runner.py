@@ -10,8 +10,10 @@ from typing import Any
 
 import click
 
-from emstep.data.output import refuse_overwriting
-from emstep.shell.result import Listing, NoReport, Result, TextTable
+from emstep.data.names import listing
+from emstep.errors import InputError
+from emstep.shell.output_folder import LIST_FILE, OutputFolder
+from emstep.shell.result import REPORT_FILE, Listing, NoReport, Result, TextTable
 from emstep.shell.terminal import note, print_file, print_json, say, say_table
 
 WRITTEN_OPTIONS = {"checkpoint"}
@@ -47,14 +49,16 @@ def run(
     file_names: Iterable[str] = (),
     as_json: bool = False,
     quiet: bool = False,
+    clobber: bool = False,
 ) -> None:
-    """Files come before printing, so that a closed pipe loses nothing. `quiet` does not say what was written."""
+    """Files come before printing, so that a closed pipe loses nothing.
+
+    `quiet` does not say what was written, and `clobber` overwrites files that emstep did not write.
+    """
     context = click.get_current_context()
-    inputs = list(_input_files(context))
-    if output:
-        refuse_overwriting([output / name for name in file_names], inputs)
+    folder = _checked_folder(context, output, list(file_names), clobber) if output else None
     result = job()
-    written = result.write(output, inputs, command_line(), context.params.get("seed")) if output else []
+    written, removed = result.write_into(folder, command_line(), context.params.get("seed")) if folder else ([], [])
     if as_json:
         diagnostics = [{"kind": own.kind, "serious": own.serious, "text": own} for own in result.notes]
         print_json(result.to_dict() | {"diagnostics": diagnostics})
@@ -63,7 +67,18 @@ def run(
     for text in result.notes:
         note(text)
     if output and not quiet:
-        _say_written(output, written)
+        _say_written(output, written, removed)
+
+
+def _checked_folder(context: click.Context, output: Path, names: list[str], clobber: bool) -> OutputFolder:
+    others = {option: Path(path) for option in WRITTEN_OPTIONS if (path := context.params.get(option))}
+    results = {(output / name).resolve() for name in (".", *names, REPORT_FILE, LIST_FILE)}
+    for option, path in others.items():
+        if path.resolve() in results:
+            raise InputError(f"-o would overwrite --{option} {path}; give that file another name")
+    folder = OutputFolder(output, [*_input_files(context), *others.values()], clobber)
+    folder.check(names)
+    return folder
 
 
 def command_line() -> str:
@@ -93,7 +108,9 @@ def _print_summary(result: Result, with_listings: bool) -> None:
             print_file(part.content)
 
 
-def _say_written(directory: Path, written: list[str]) -> None:
+def _say_written(directory: Path, written: list[str], removed: list[str]) -> None:
+    if removed:
+        note(f"Removed from {directory} what an earlier run wrote: {listing(removed, 5)}")
     note(f"Wrote {', '.join(name for name in written if not isinstance(name, NoReport))} to {directory}")
     for name in written:
         if isinstance(name, NoReport):

@@ -1,11 +1,12 @@
 """Results go to stdout and notes to stderr. Users' text is never read as markup or as terminal codes."""
 
 import logging
+import os
 import re
-import shutil
+import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import isnan
 from typing import Any
 
@@ -17,6 +18,7 @@ from emstep.data.scratch import needing_room, row_slices, scratch_path
 
 JSON_CELLS = 1 << 16  # printed at a time; more take more memory and save little
 CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+PLAIN_BYTES = bytes({9, 10, *range(32, 256)} - {0x7F, 0xC2})  # in UTF-8 the upper controls start with C2
 
 
 def printable(text: str) -> str:
@@ -24,11 +26,17 @@ def printable(text: str) -> str:
 
 
 def say(text: str = "") -> None:
-    click.echo(printable(text))
+    """What the code page lacks is shown as an escape, as Python does on stderr."""
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo(printable(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def note(text: str) -> None:
-    click.echo(printable(text), err=True)
+    """A closed pipe, as after `2>&1 | head`, must not stop a job that has yet to write its files."""
+    try:
+        click.echo(printable(text), err=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 def cell_text(value: Any) -> str:
@@ -66,27 +74,42 @@ def announce_compiling() -> Iterator[None]:
 
 
 def print_file(content: Content) -> None:
-    if isinstance(content, str):
-        sys.stdout.buffer.write(content.encode())
-        return
+    """As UTF-8. Control characters stay as they are only on their way into a file, where no terminal obeys them."""
     with scratch_path() as path:
         with needing_room():
-            content(path)
+            path.write_bytes(content.encode()) if isinstance(content, str) else content(path)
+        is_raw = _is_file(sys.stdout)
         with path.open("rb") as written:
-            shutil.copyfileobj(written, sys.stdout.buffer)
+            while lines := written.read(1 << 20) + written.readline():
+                if not is_raw and lines.translate(None, PLAIN_BYTES):
+                    lines = printable(lines.decode(errors="backslashreplace")).encode()
+                sys.stdout.buffer.write(lines)
+    sys.stdout.flush()
+
+
+def _is_file(stream: Any) -> bool:
+    with suppress(OSError):
+        return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+    return False
 
 
 def print_json(document: dict[str, Any]) -> None:
-    """Arrays go out a few rows at a time, since as Python objects they take many times their size."""
+    """As UTF-8. Arrays go out a few rows at a time, since as Python objects they take many times their size."""
+
+    def put(text: str) -> None:
+        if not text.isascii() or "\x7f" in text:  # JSON has escaped the other controls
+            text = CONTROL_CHARACTERS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+        click.echo(text.encode(errors="backslashreplace"), nl=False)
+
     for position, (key, value) in enumerate(document.items()):
-        click.echo(f'{", " if position else "{"}"{key}": ', nl=False)
+        put(f"{', ' if position else '{'}{to_json(key).rstrip()}: ")
         if not isinstance(value, np.ndarray) or value.size <= JSON_CELLS:
-            click.echo(to_json(value).rstrip(), nl=False)
+            put(to_json(value).rstrip())
             continue
         for rows in row_slices(value, JSON_CELLS):
-            click.echo((", " if rows.start else "[") + to_json(value[rows]).rstrip()[1:-1], nl=False)
-        click.echo("]", nl=False)
-    click.echo("}")
+            put((", " if rows.start else "[") + to_json(value[rows]).rstrip()[1:-1])
+        put("]")
+    put("}\n")
 
 
 class _Notes(logging.Handler):

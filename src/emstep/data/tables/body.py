@@ -29,9 +29,9 @@ def _bare(cells: Sequence[str]) -> list[str]:
 class Body:
     """Picks the data out of batch after batch. Only the few rows that stand out are looked at one by one."""
 
-    def __init__(self, layout: Layout, source: str, unit: str = "line") -> None:
+    def __init__(self, layout: Layout, source: str, unit: str = "line", keep_empty: bool = False) -> None:
         self.layout, self.source, self.unit = layout, source, unit
-        self._keeps_blanks = "" in layout.rules.na
+        self._keeps_blanks, self._keeps_empty = "" in layout.rules.na, keep_empty
         header = layout.header
         self._named = [j for j in layout.numeric if header and layout.rules.number(header[j]) == WORD]
         self._skipped: dict[str, tuple[int, int]] = {}  # the first line and the count, by reason
@@ -47,10 +47,12 @@ class Body:
     def keep(self, rows: Rows, values: Array) -> Array:
         """The positions of the rows that belong to the table. `last_line` may take back the latest."""
         is_data, is_spacer = rows.lines >= self.layout.first_line, np.zeros(len(values), bool)
+        holds_place = np.full(len(values), self._keeps_blanks)
         odd = np.flatnonzero(is_data & self._stand_out(rows, values))
         for i, row in zip(odd.tolist(), rows.listed(odd) if len(odd) else (), strict=True):
             if self._is_spacer(row.cells):
                 is_data[i], is_spacer[i] = False, True
+                holds_place[i] |= self._keeps_empty and (len(row.cells) > 1 or self.layout.width == 1)
             elif reason := self._reason_to_skip(row.cells):
                 is_data[i] = False
                 self._skip(reason, row.line, 1)
@@ -59,10 +61,8 @@ class Body:
         data = np.flatnonzero(is_data)
         if len(data):
             self._remember(rows, data[-LONGEST_FOOTER:])
-        if self._keeps_blanks:
-            return np.flatnonzero(is_data | is_spacer)
-        self._count_blanks(rows.lines[is_spacer], rows.lines[data[-1]] if len(data) else None)
-        return data
+        self._count_blanks(rows.lines[is_spacer & ~holds_place], rows.lines[data[-1]] if len(data) else None)
+        return np.flatnonzero(is_data | (is_spacer & holds_place))
 
     def _stand_out(self, rows: Rows, values: Array) -> Array:
         """The rows that may be blank, a comment, the header again, or of the wrong length."""
@@ -172,8 +172,9 @@ class Body:
             for part, rows in (("title", self.layout.titles), ("footer", self._footer))
             if rows
         ]
-        if units := self.layout.units:
-            notes.append(f"skipped the units at {self.unit} {units.line}: {excerpt(units.cells)}")
+        if more := self.layout.more_header:
+            what = "the units or labels at" if len(more) == 1 else f"{len(more)} more rows of the header from"
+            notes.append(f"skipped {what} {self.unit} {more[0].line}: {excerpt(more[0].cells)}")
         for reason, (line, count) in sorted(self._skipped.items(), key=lambda entry: entry[1]):
             advice = " (--na '' keeps them as missing observations)" if reason == "blank row" else ""
             first = "at" if count == 1 else "the first at"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import TextIO, TypeVar
 
 import numpy as np
@@ -55,7 +55,8 @@ def read_text(file: LocalFile, options: TableOptions) -> Sheet:
             "Pass --decimal . or --decimal , to name the decimal mark"
         )
     layout = find_layout(head, options, source, rules)
-    body = Body(layout, source)
+    is_double_spaced = layout.width == 1 and not any(a.cells and b.cells for a, b in pairwise(head[1:]))
+    body = Body(layout, source, keep_empty=options.keep_empty and not is_double_spaced)
     width = max(layout.width, usual_length([row.cells for row in head]))
     line_length = len(sample) / len(lines)
     start = max(row.line for row in head if row.line <= layout.first_line)  # a header may span lines

@@ -20,7 +20,7 @@ FEW_WORDS = 300
 
 
 class TooWide(Exception):
-    """`read_table` adds the name of the file."""
+    """The reader adds the name of the file."""
 
 
 def check_width(columns: int) -> None:
@@ -80,11 +80,13 @@ class Grid:
         for start in range(0, len(cells), step):
             part = slice(start, start + step)
             values[part], is_numeral[part] = _numerals(cells[part], is_numeral[part], rules)
+        if rules.na:  # which may name a numeral that overflows
+            is_numeral &= np.isfinite(values)
         if not is_numeral.all():
             others = np.flatnonzero(~is_numeral)
             words, codes = arrow.distinct(arrow.take(cells, others))
             values[others] = _words(words, rules)[codes]
-        return rules.without_codes(values).reshape(self.width, count).T
+        return values.reshape(self.width, count).T
 
 
 def _numerals(cells: Texts, likely: Array, rules: CellRules) -> tuple[Array, Array]:

@@ -1,13 +1,13 @@
-"""What a column is for: measurements, labels, or only telling rows apart."""
+"""What columns hold: counts and ranges, and the tests on names and numbers that their roles rest on."""
 
 import re
 
 import numpy as np
 
-from emstep.data.cells import WORD
+from emstep.data.cells import DOUBTFUL, WORD
 from emstep.data.scratch import by_rows, first_row, row_slices
 
-FIRST_ROWS = 20
+FOLD = 32  # rows laid side by side, since NumPy is slow to reduce a few long columns
 SHORTEST_COUNTER = 10  # 1, 2, 3 may well be measurements
 SHORTEST_FROM_ZERO = 30  # and 0, 1, 2, ... the counts of a frequency table
 ROW_NAMES = re.compile(r"|unnamed: ?0|\.\.\.1|row[._ ]?names?|__index_level_0__", re.IGNORECASE)
@@ -25,29 +25,24 @@ class Profile:
     def __init__(self, values: np.ndarray) -> None:
         count, width = values.shape
         self.words, self.doubtful, self.missing = np.zeros((3, width), dtype=np.int64)
-        self.varies = np.zeros(width, dtype=bool)
-        seen = np.full(width, np.nan)
-        # The first rows show that most columns vary, which spares looking at the rest of them.
-        for block in (values[:FIRST_ROWS], *(values[FIRST_ROWS:][rows] for rows in row_slices(values[FIRST_ROWS:]))):
-            finite = np.isfinite(block)
-            if not finite.all():
-                rows, columns = np.nonzero(~finite)
-                odd = block[rows, columns]
-                for total, chosen in (
-                    (self.words, odd == WORD),
-                    (self.doubtful, odd < 0),
-                    (self.missing, np.isnan(odd)),
-                ):
-                    total += np.bincount(columns[chosen], minlength=width)
-            if len(same := np.flatnonzero(~self.varies)):
-                part = np.where(finite[:, same], block[:, same], np.nan)
-                low, seen[same] = (ends.reduce(np.vstack([part, seen[same]])) for ends in (np.fmin, np.fmax))
-                self.varies[same] = low < seen[same]
+        self.low, self.high = np.full(width, np.inf), np.full(width, -np.inf)
+        for block in (values[rows] for rows in row_slices(values)):
+            if not (finite := np.isfinite(block)).all():
+                columns, odd = np.flatnonzero(~finite) % width, block[~finite]
+                for total, value in (self.words, WORD), (self.doubtful, DOUBTFUL):
+                    total += np.bincount(columns[odd == value], minlength=width)
+                self.missing += np.bincount(columns[np.isnan(odd)], minlength=width)
+                block = np.where(finite, block, np.nan) if np.isinf(odd).any() else block
+            even = len(block) // FOLD * FOLD
+            for part in block[:even].reshape(-1, FOLD * width), block[even:]:
+                for ends, pick in (self.low, np.fmin), (self.high, np.fmax):
+                    if len(part):
+                        pick(ends, pick.reduce(pick.reduce(part).reshape(-1, width)), out=ends)
         self.numbers = count - self.words - self.missing
 
 
 def is_whole(column: np.ndarray) -> bool:
-    return first_row(lambda part: part != np.floor(part.astype(float)), column) is None
+    return first_row(lambda part: part > np.floor(part.astype(float)), column) is None
 
 
 def is_distinct(column: np.ndarray) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import accumulate, islice, pairwise, takewhile
 from math import isfinite, isnan
 
 import numpy as np
@@ -15,6 +15,7 @@ from emstep.data.tables.options import TableOptions
 from emstep.errors import InputError
 
 LONGEST_TITLE = 100  # rows
+LONGEST_HEADER = 6  # rows; weather loggers write four
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Layout:
     titles: list[Row]
     numeric: list[int]  # the columns that hold mostly numbers in the first rows
     rules: CellRules
-    units: Row | None = None
+    more_header: Sequence[Row] = ()  # units, questions or tickers below the names
     guessed: bool = False  # whether the header, or the lack of one, is our own finding
     short_header: bool = False
     doubtful_header: bool = False  # numbers, or labels with nothing to set them apart from the labels below
@@ -78,12 +79,13 @@ def find_layout(head: Sequence[Row], options: TableOptions, source: str, rules: 
         raise InputError(f"{source} is empty" + (f" after --skip {options.skip}" if options.skip else ""))
     plain = plain or rows
     top = _Top(plain, rules)
-    start = top.first_row() if options.skip is None else 0
+    marked = top.marked_header() if options.header is not False else None
+    start = marked.start if marked else top.first_row() if options.skip is None else 0
     if (hashed := top.hashed_header(rows, start, options)) is not None:
         first, named = hashed, True
     else:
         first = plain[start]
-        named = top.is_header(start, source) if options.header is None else options.header
+        named = bool(marked) or top.is_header(start, source) if options.header is None else options.header
     titles = [row for row in rows if row.line < first.line]
     body = [row.cells for row in plain if row.line > first.line]
     if not named:
@@ -104,12 +106,33 @@ def find_layout(head: Sequence[Row], options: TableOptions, source: str, rules: 
         header.insert(0, "")
     header = header[: max(reach(header), top.width)]
     numeric = [j for j in top.numeric if j < len(header)]
-    units = top.units_row(start + 1) if hashed is None else None
-    first_line = (units or first).line + 1
-    unproven = not (numeric or any(map(has_unit, body[:1])) or short or hashed or top.recurs(start + 1))
+    more = [] if hashed else plain[start + 1 : marked.stop] if marked else top.more_header(start + 1)
+    first_line = (more or [first])[-1].line + 1
+    above = [row.cells for row in titles[-1:] if row.line + 1 == first.line and len(row.cells) == len(header)]
+    header = stacked_names([cells for cells in above if filled(cells) > 1], header, [row.cells for row in more])
+    unproven = not (numeric or any(map(has_unit, body[:1])) or short or hashed or marked or top.recurs(start + 1))
     doubtful = unproven or any(is_numeral(header[j]) for j in numeric)
     guessed = options.header is None
-    return Layout(header, len(header), first_line, titles, numeric, rules, units, guessed, short, doubtful)
+    return Layout(header, len(header), first_line, titles, numeric, rules, more, guessed, short, doubtful)
+
+
+def stacked_names(above: Sequence[list[str]], header: list[str], below: Sequence[list[str]]) -> list[str]:
+    """The header, completed from the rows around it where its names are blank or repeat: "Close AAPL", "Close MSFT"."""
+    if not (above or below):
+        return header
+    header, width = list(header), len(header)
+    if below and reach(below[-1]) == 1:  # pandas puts the name of the index in a row of its own
+        header[0], below = below[-1][0], [["", *cells[1:]] for cells in below[:-1]]
+    levels = [[plain_text(cell) for cell in [*cells, *[""] * width][:width]] for cells in (*above, header, *below[:1])]
+    own = levels[len(above)]
+    for level in levels[:-1]:  # a merged cell is saved in its first column only
+        level[:] = accumulate(level, lambda left, cell: cell or left)
+    counts = Counter(own)
+    names = [
+        " ".join(filter(None, parts)) if counts[name] > 1 or not name else cell
+        for cell, name, *parts in zip(header, own, *levels, strict=True)
+    ]
+    return names if len(set(names)) == width else header
 
 
 def _has_row_names(body: Sequence[Sequence[str]]) -> bool:
@@ -204,19 +227,37 @@ class _Top:
         more_names = len(set(lower) - {""}) > len(set(upper) - {""}) + (not upper[0].strip())
         return set_apart or sentence or reach(upper) > self.width or more_names
 
-    def units_row(self, i: int) -> Row | None:
-        """A row such as `cm, kg, -` between the header and the data."""
+    def marked_header(self) -> range | None:
+        """The rows of a header that shows by a mark of its own where it ends, as those of Qualtrics and pandas do."""
+        for i, row in enumerate(self.rows[:5]):
+            if i >= 2 and row.cells[0].startswith('{"ImportId"'):
+                return range(i - 2, i + 1)
+            if i >= 2 and reach(row.cells) == 1 < self.width <= len(row.cells) and i + 1 < len(self.rows):
+                is_stacked = all(self._names_numbers(level) for level in range(i))
+                if is_stacked and self.values(i)[0] == WORD and self.words_and_numbers(self.values(i + 1))[1]:
+                    return range(i + 1)
+        return None
+
+    def _names_numbers(self, i: int) -> bool:
+        return self.words_and_numbers(self.values(i))[0] >= max(1, len(set(self.numeric) - {0}))
+
+    def more_header(self, i: int) -> list[Row]:
+        """The rows of units, labels or questions between the names and the data."""
+        return [self.rows[j] for j in takewhile(self._describes_columns, range(i, i + LONGEST_HEADER - 1))]
+
+    def _describes_columns(self, i: int) -> bool:
+        """Whether a row such as `cm, kg, -` has words, and no numbers, where the rows below have numbers."""
         if (
             i + 1 >= len(self.rows)
             or self.words_and_numbers(self.values(i))[1]
             or reach(self.rows[i].cells) > self.width
         ):
-            return None
+            return False
         cells = self.rows[i].cells
         units = {j: cells[j].strip(SPACES) for j in self.numeric if j < len(cells) and cells[j].strip(SPACES)}
         values = self.values(i)
         if not units or any(values[j] != WORD and unit.strip("-") for j, unit in units.items()):
-            return None
+            return False
         # A spelling that comes again further down marks missing values.
         if any(
             row.cells[j].strip(SPACES) == unit
@@ -224,12 +265,12 @@ class _Top:
             for j, unit in units.items()
             if j < len(row.cells)
         ):
-            return None
+            return False
         bracketed = all(unit[0] in "([" for unit in units.values())
         labelled = any(cell.strip() for j, cell in enumerate(cells) if j not in units) and not "".join(
             units.values()
         ).strip("-")
-        return self.rows[i] if bracketed or (not labelled and (len(units) > 1 or [*units.values()] == ["-"])) else None
+        return bracketed or (not labelled and (len(units) > 1 or [*units.values()] == ["-"]))
 
     def hashed_header(self, rows: Sequence[Row], start: int, options: TableOptions) -> Row | None:
         """A header such as `# x y`, as NumPy writes it, or `#CHROM`."""

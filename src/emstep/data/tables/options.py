@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any
 
 from emstep.errors import InputError
@@ -11,7 +12,11 @@ DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semico
 
 @dataclass(frozen=True)
 class TableOptions:
-    """None means automatic. `na` adds spellings of a missing cell; with "" among them, blank rows are kept."""
+    """None means automatic. `na` adds spellings of a missing cell; with "" among them, blank rows are kept.
+
+    `not_na` names numbers such as 99 that are real values, however much they look like codes for missing.
+    `keep_empty` is for series, where a row of empty cells is a step in time and not a spacer.
+    """
 
     encoding: str | None = None
     delimiter: str | None = None
@@ -20,10 +25,15 @@ class TableOptions:
     header: bool | None = None
     sheet: str | None = None
     na: tuple[str, ...] = ()
+    not_na: tuple[float, ...] = ()
+    keep_empty: bool = False
 
     def __post_init__(self) -> None:
-        spellings: Any = [self.na] if isinstance(self.na, (str, int, float)) else self.na or ()
-        object.__setattr__(self, "na", tuple(map(str, spellings)))
+        object.__setattr__(self, "na", tuple(map(str, _several(self.na))))
+        try:
+            object.__setattr__(self, "not_na", tuple(map(float, _several(self.not_na))))
+        except ValueError:
+            raise InputError(f"--not-na takes numbers, not {self.not_na!r}") from None
         if self.sheet is not None:
             object.__setattr__(self, "sheet", str(self.sheet))
         if self.delimiter is not None:
@@ -39,6 +49,10 @@ class TableOptions:
             "".encode("utf-8" if self.encoding is None else self.encoding)
         except (LookupError, ValueError) as error:
             raise InputError(f"unknown --encoding {self.encoding!r}; try utf-8, utf-16 or cp1252") from error
+
+
+def _several(given: Any) -> list[Any]:
+    return [] if given is None else [given] if isinstance(given, (str, Real)) else list(given)
 
 
 def split_reading(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -1,26 +1,31 @@
 """A table that has been read: its columns as numbers, text or labels."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from math import inf, isfinite
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from emstep.data.cells import OTHER_MARK, is_numeral, label_key, label_keys, plain_text
-from emstep.data.names import Names, column_names, listing
+from emstep.data.cells import OTHER_MARK, is_numeral, label_key, label_keys, plain_text, shorten
+from emstep.data.names import Names, column_names, count_of, listing
 from emstep.data.scratch import by_rows, first_row, row_slices
-from emstep.data.tables import labels
-from emstep.data.tables.kinds import CODE, ID_NAME, ROW_NAMES, Profile, is_counter, is_distinct, is_whole
+from emstep.data.tables import dates, labels, roles
+from emstep.data.tables.codes import far_off_codes
+from emstep.data.tables.dates import Times
+from emstep.data.tables.kinds import CODE, Profile
 from emstep.data.tables.labels import Coder, TooManyLabels
+from emstep.data.tables.roles import KEYS, Column, Role
 from emstep.data.tables.sheet import Sheet
 from emstep.data.tables.store import TOP_ROWS
 from emstep.data.tables.writing import Writer, cells_writer
 from emstep.diagnostics import Reading
 from emstep.errors import InputError
 
-Kind = Literal["number", "text", "id", "constant", "empty"]
+
+class MissingCode(Reading):
+    """A far-off number that several cells share was taken for missing."""
 
 
 class _Distinct(NamedTuple):
@@ -43,7 +48,7 @@ class Table:
     ([1.5, nan, 3.0], ['a', 'b'])
     """
 
-    def __init__(self, sheet: Sheet) -> None:
+    def __init__(self, sheet: Sheet, not_na: Collection[float] = ()) -> None:
         self._sheet, self._store, self._rules = sheet, sheet.store, sheet.rules
         self.source = sheet.source
         self.n_rows, width = sheet.store.values.shape
@@ -65,6 +70,52 @@ class Table:
         given = [plain_text(cell) for cell in sheet.header or ()]
         if repeated := [name for name, count in Counter(given).items() if name and count > 1]:
             self._note(f"repeated column names got a suffix, as in {repeated[0]}.1: {listing(repeated)}")
+        self._not_na, self._screened = not_na, set[int]()
+        self._special: dict[int, Role | None] = {}
+        if self._rules.na:
+            self._apply_na()
+
+    def _apply_na(self) -> None:
+        """Respondent 99 keeps that id under --na 99."""
+        infinite = [float(word) for word in self._rules.na if word.lstrip("+-") in ("inf", "infinity")]
+        low, high, codes = self._profile.low, self._profile.high, {}
+        for j in range(len(self.names)):
+            own = [code for code in self._rules.codes if low[j] <= code <= high[j]]
+            own = [] if own and self._special_role(j) in KEYS else own
+            if own := own + infinite * (j in self._store.typed):
+                codes[j] = own
+        self._blank(codes)
+
+    def _blank(self, codes: Mapping[int, Collection[float]]) -> None:
+        """Makes these numbers of these columns missing, in a copy: the values may be the caller's own array."""
+
+        def blanked(block: np.ndarray) -> np.ndarray:
+            copy = block.astype(float)
+            for j, own in codes.items():
+                as_stored = np.array(list(own), block.dtype if block.dtype.kind == "f" else float)
+                copy[np.isin(block[:, j], as_stored), j] = np.nan
+            return copy
+
+        if codes:
+            self._store.values, self._coder = by_rows(blanked, self._store.values), Coder(self._store)
+            self._special = {j: role for j, role in self._special.items() if j not in codes}
+            self.__dict__.pop("_profile", None)
+
+    def screen(self, names: Sequence[str], labels: Mapping[str, Sequence[Any]] | None = None) -> None:
+        """Takes far-off codes such as -999 for missing in these columns, unless a model has them among its `labels`."""
+        real = {*self._not_na, *(self._rules.number(str(label)) for own in (labels or {}).values() for label in own)}
+        fresh = {j for j in map(self._at, names) if j not in self._screened and self.holds_numbers(self.names[j])}
+        self._screened |= fresh
+        low, high = self._profile.low.tolist(), self._profile.high.tolist()
+        found = far_off_codes(self._store.values, {j: (low[j], high[j]) for j in sorted(fresh)}, real)
+        for code, count in sum(found.values(), Counter[float]()).items():
+            where = listing([self.names[j] for j, own in found.items() if code in own])
+            self._note(
+                f"read {code:.10g} as missing in {count_of(count, 'cell')} of {where}, as it lies far from the other "
+                f"values (--not-na {repr(code).removesuffix('.0')} keeps it)",
+                MissingCode,
+            )
+        self._blank(found)
 
     def _grouped_cell(self) -> str | None:
         grouper, rules = OTHER_MARK[self._rules.decimal], self._rules
@@ -72,9 +123,9 @@ class Table:
         whole = (cell.strip() for cell in cells if grouper in cell and rules.decimal not in cell)
         return next((cell for cell in whole if isfinite(rules.number(cell))), None)
 
-    def _note(self, text: str) -> None:
+    def _note(self, text: str, kind: type[Reading] = Reading) -> None:
         if (text := f"{self.source}: {text}") not in self.notes[-100:]:
-            self.notes.append(Reading(text))
+            self.notes.append(kind(text))
 
     def find(self, name: str) -> str:
         """The column's name as the table spells it."""
@@ -152,6 +203,10 @@ class Table:
 
         return _Distinct(texts, coded.numbers[used], counts[used], spread)
 
+    def is_free_text(self, name: str) -> bool:
+        """Whether a column has too many different words to be categories."""
+        return not self.holds_numbers(name) and self.count_labels(name) > max(20, self.n_rows // 2)
+
     def count_labels(self, name: str) -> float:
         """Infinite for a column with too many to be labels, which is then not read to its end."""
         try:
@@ -192,42 +247,84 @@ class Table:
     def _profile(self) -> Profile:
         return Profile(self._store.values)
 
-    def kind(self, name: str) -> Kind:
-        """A column that is mostly numbers is a number, so that `numbers` reports the words in it."""
-        j = self._at(name)
-        profile, values = self._profile, self._store.values[:, j]
-        given = plain_text(self._sheet.header[j]) if self._sheet.header else None
-        row_names = given is not None and (j == 0 or given.startswith("__")) and bool(ROW_NAMES.fullmatch(given))
-        named = len(self.names) > 1 and (row_names or bool(given and ID_NAME.fullmatch(given)))
-        words = 0 if j in self._store.typed else profile.words[j]  # else they are infinities
-        if profile.missing[j] == self.n_rows or profile.numbers[j] < words:
-            return self._text_kind(j, named)
-        if not self.holds_numbers(name):
-            return "number"
-        if named and self.n_rows > 1 and is_whole(values) and (row_names or is_distinct(values)):
-            return "id"
-        if not profile.varies[j]:
+    def role(self, name: str) -> Role:
+        """What the column is for; docs/tables.md has the rules.
+
+        One that is mostly numbers is a measurement, so that `numbers` reports the words in it.
+        """
+        j, profile = self._at(name), self._profile
+        if profile.missing[j] == self.n_rows and j in self._store.typed:
+            return "empty"
+        if self._is_worded(j):
+            return self._special_role(j) or self._role_of_text(j)
+        if self.holds_numbers(name) and profile.low[j] == profile.high[j]:
             return "constant"
-        if len(self.names) > 1 and is_counter(values):
-            return "id"
-        return "text" if j not in self._store.typed and self._is_coded(j) else "number"
+        return self._special_role(j) or ("text" if self._is_coded(j) else "measurement")
+
+    def _is_worded(self, j: int) -> bool:
+        profile = self._profile  # in a column that is stored as numbers, its words are infinities
+        return j not in self._store.typed and (not profile.numbers[j] or profile.numbers[j] < profile.words[j])
+
+    def _column(self, j: int) -> Column:
+        def first_cells() -> list[str]:
+            return [text for text in map(plain_text, self._store.top[j]) if not self._rules.is_missing_label(text)]
+
+        header = plain_text(self._sheet.header[j]) if self._sheet.header else None
+        ends = float(self._profile.low[j]), float(self._profile.high[j])
+        is_numeric = self.holds_numbers(self.names[j]) and not self._is_worded(j)
+        return Column(header, j, self.names, self._store.values[:, j], ends, is_numeric, first_cells)
+
+    def _special_role(self, j: int) -> Role | None:
+        if j not in self._special:
+            self._special[j] = roles.special_role(self._column(j))
+        return self._special[j]
+
+    def times(self, name: str) -> Times:
+        """A column of dates, times of day or numbers, as numbers that put the rows in order."""
+        column = self._column(j := self._at(name))
+        if column.holds_numbers and not self._has_digit_dates(column):
+            unit = roles.unix_unit(column)
+            return Times(self.numbers([name])[:, 0] / (unit or 1.0), unit is not None)
+        if not self._is_worded(j) and not column.holds_numbers:
+            self.numbers([name])  # which names the stray word
+        texts, _, _, spread = self._distinct(j)
+        present, candidates = [code for code, text in enumerate(texts) if text is not None], []
+        for reading in dates.readings([texts[code] or "" for code in present]):
+            values = np.full(len(texts), np.nan)
+            values[present] = np.where(np.isnan(reading), np.inf, reading)
+            candidates.append(spread(values))
+        if (row := first_row(np.isinf, candidates[0])) is not None:
+            problem = "is not a date or a time. Write it as 2024-01-31 or 2024-01-31 13:45"
+            raise InputError(f"{self.place(row, self.names[j])}: {shorten(self.cell(row, name))!r} {problem}")
+        if (found := candidates[0] if len(candidates) == 1 else dates.likeliest(candidates)) is None:
+            row = int((np.nan_to_num(candidates[0]) != np.nan_to_num(candidates[1])).argmax())
+            problem = "does not show which is the day and which the month. Write the dates as 2024-01-31"
+            raise InputError(f"{self.place(row, self.names[j])}: {self.cell(row, name)!r} {problem}")
+        return Times(found, True)
+
+    def _has_digit_dates(self, column: Column) -> bool:
+        """20240131, or under a date's name 31012024."""
+        if roles.are_compact_dates(column):
+            return True
+        return (
+            column.is_named(roles.DATE_NAME) and {len(cell) for cell in column.first_cells()} == {8} and column.is_whole
+        )
 
     def _is_coded(self, j: int) -> bool:
-        if (self._store.values[:TOP_ROWS, j] % 1 > 0).any():
+        if (
+            j in self._store.typed
+            or not self.holds_numbers(self.names[j])
+            or (self._store.values[:TOP_ROWS, j] % 1 > 0).any()
+        ):
             return False
         cells = [cell.strip() for cell in self._store.top[j]]
         return any(map(CODE.fullmatch, cells)) and not any("." in cell or "," in cell for cell in cells)
 
-    def _text_kind(self, j: int, named: bool) -> Kind:
-        if j in self._store.typed:
-            return "empty"
-        if not named:
-            first = set(map(plain_text, self._store.top[j]))
-            if len({label_key(text) for text in first if not self._rules.is_missing_label(text)}) > 1:
-                return "text"
-        if (count := self.count_labels(self.names[j])) < 2:
-            return "constant" if count else "empty"
-        return "id" if named and (count == inf or len(self._distinct(j).texts) == self.n_rows) else "text"
+    def _role_of_text(self, j: int) -> Role:
+        if len(set(map(label_key, self._column(j).first_cells()))) > 1:
+            return "text"
+        count = self.count_labels(self.names[j])
+        return "text" if count > 1 else "constant" if count else "empty"
 
     def writer(self, added: Mapping[str, Any] | None = None, filled: Mapping[str, np.ndarray] | None = None) -> Writer:
         """A CSV of the original cells, with `added` columns beside them and the gaps of `filled` columns filled."""

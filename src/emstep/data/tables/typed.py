@@ -1,4 +1,4 @@
-"""Tables whose columns have types: Parquet and NumPy files, data frames and arrays."""
+"""Tables whose columns have types: Parquet, NumPy, SPSS, Stata and SAS files, data frames and arrays."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from tokenize import TokenError
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from emstep.data.cells import CellRules
 from emstep.data.opening import LocalFile, reading
-from emstep.data.scratch import Spool, by_rows
+from emstep.data.scratch import Spool
 from emstep.data.tables import arrow
 from emstep.data.tables.arrow import Texts
 from emstep.data.tables.grid import Grid, check_width
@@ -59,6 +59,20 @@ def read_array(file: LocalFile, options: TableOptions) -> Sheet:
     return _read_numpy(file.source, array, options)
 
 
+def read_statistical(kind: str, file: LocalFile, options: TableOptions) -> Sheet:
+    """A file of SPSS, Stata or SAS, whole. Its own missing values are missing, and labelled codes stay numbers."""
+    try:
+        import pyreadstat
+    except ImportError:
+        program = {"sav": "SPSS", "dta": "Stata"}.get(kind, "SAS")
+        raise InputError(f"{file.source} is a file of {program}. To read it, pip install 'emstep[stats]'") from None
+    with reading(file.source):
+        read = getattr(pyreadstat, f"read_{kind}")
+        columns, _ = read(str(file.path), output_format="dict", encoding=options.encoding)
+    check_width(len(columns))
+    return read_columns(file.source, list(columns), [_as_array(cells) for cells in columns.values()], options)
+
+
 def read_memory(data: Any, options: TableOptions) -> Sheet:
     """A data frame of pandas, Polars or Arrow, a dict of columns, or an array. Its rows count from 0."""
     if hasattr(data, "iloc"):
@@ -94,6 +108,8 @@ def _as_array(cells: Any) -> Array:
         array = np.asarray(cells)
     except ValueError:
         raise InputError(f"the rows of {IN_MEMORY} differ in length") from None
+    if array.dtype == object and array.ndim == 1 and all(cell is None or type(cell) is float for cell in array):
+        return array.astype(float)
     is_mixed = array.dtype.kind == "U" and not isinstance(cells, np.ndarray)  # None and NaN would become words
     return np.array(cells, object) if is_mixed else array
 
@@ -101,7 +117,7 @@ def _as_array(cells: Any) -> Array:
 def _read_numpy(source: str, array: Array, options: TableOptions) -> Sheet:
     header = array.dtype.names
     parts = [array[name] for name in header] if header else [array]
-    if not all(part.dtype.kind in "biufUSTMO" and 1 <= part.ndim <= (1 if header else 2) for part in parts):
+    if not all(part.dtype.kind in "biufUSTMmO" and 1 <= part.ndim <= (1 if header else 2) for part in parts):
         raise InputError(f"{source} holds {array.dtype} of shape {array.shape}, not rows and columns of reals or text")
     if not array.size:
         raise InputError(f"{source} is empty")
@@ -117,7 +133,7 @@ def _read_numpy(source: str, array: Array, options: TableOptions) -> Sheet:
             yield Grid(spell_numbers(array[rows][:, columns].T.ravel(), missing="NA"), len(columns))
 
     rules = CellRules.of((), None, options.na)
-    store = Store(by_rows(rules.without_codes, array) if rules.codes else array, scan, range(width))
+    store = Store(array, scan, range(width))
     return Sheet(source, store, None, rules, range(1, len(array) + 1))
 
 
@@ -127,12 +143,17 @@ def read_columns(source: str, names: Sequence[Any], columns: Sequence[Column], o
         raise InputError(f"{source} has no rows")
     if any(len(column) != len(columns[0]) or getattr(column, "ndim", 1) != 1 for column in columns):
         raise InputError(f"the columns of {source} must be flat and of one length")
+    columns = [column / np.timedelta64(1, "s") if _is_duration(column) else column for column in columns]
     header = None if list(names) == list(range(len(names))) else list(map(str, names))
     count = len(columns[0])
     slices = cut(count, batch_length(len(columns)))
     return _read_batches(
         source, header, lambda: ([column[rows] for column in columns] for rows in slices), count, options
     )
+
+
+def _is_duration(column: Column) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype.kind == "m"
 
 
 def _read_batches(
@@ -154,7 +175,7 @@ def _read_batches(
     def numbers(columns: list[Column]) -> Array:
         values = np.empty((len(columns), len(columns[0])))
         for j in typed:
-            values[j] = rules.without_codes(_floats(columns[j]))
+            values[j] = _floats(columns[j])
         if worded:
             values[worded] = text(columns, worded).numbers(rules).T
         return np.ascontiguousarray(values.T)

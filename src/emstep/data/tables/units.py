@@ -1,7 +1,6 @@
 """Columns in which every number has the same unit, such as 12%, $1,200 or 5 kg."""
 
 import re
-from math import isnan
 
 import numpy as np
 
@@ -17,7 +16,7 @@ def read_units(store: Store, rules: CellRules) -> dict[int, Unit]:
     """Puts the numbers of such columns in the store, and returns their units. Any other cell keeps a column text."""
     groups: dict[Unit, list[int]] = {}
     for j in np.flatnonzero((store.values[:TOP_ROWS] == WORD).any(0)).tolist():
-        first = next((cell for cell in store.top[j] if not isnan(rules.number(cell))), "")
+        first = next((cell for cell in store.top[j] if rules.number(cell) == WORD), "")
         if unit := split_unit(first)[1]:
             groups.setdefault(unit, []).append(j)
     found: dict[int, Unit] = {}
@@ -41,7 +40,8 @@ def _numbers_in(unit: Unit, store: Store, columns: list[int], rules: CellRules) 
     for rows, grid in store.batches(columns):
         bare = Grid(arrow.replace(grid.cells, pattern, r"\1\2", regex=True), grid.width).numbers(rules)
         part = np.where(arrow.matches(grid.cells, pattern).reshape(grid.width, -1).T, bare, WORD)
-        numbers[rows] = part = np.where(np.isnan(store.values[rows][:, columns]), np.nan, part)
+        read = store.values[rows][:, columns]
+        numbers[rows] = part = np.where(np.isnan(read) | np.isin(read, rules.codes), np.nan, part)
         sound &= (part != WORD).all(0)
         if not sound.any():
             break

@@ -91,5 +91,5 @@ def _read_grid(rows: Sequence[Any], options: TableOptions, source: str) -> Sheet
             if n_plain < HEAD_ROWS:
                 head.append(row)
                 n_plain += is_plain(row.cells)
-    body = Body(find_layout(head, options, source, rules), source, "row")
+    body = Body(find_layout(head, options, source, rules), source, "row", options.keep_empty)
     return collect(body, ((batch, body.numbers(batch)) for batch in batches), lambda: batches, len(rows))

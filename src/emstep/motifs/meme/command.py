@@ -75,7 +75,13 @@ def command(file: str, o: Path | None, oc: Path | None, text: bool, **flags: Any
     """Find motifs with MEME's flags, defaults and output files. Any other flag is refused by name."""
     line = click.get_current_context().meta["command"]
     directory = None if text else _directory(o, oc)
-    run(lambda: discover_like_meme(file, command=line, **flags), directory, FILE_NAMES, quiet=flags["nostatus"])
+    run(
+        lambda: discover_like_meme(file, command=line, **flags),
+        directory,
+        FILE_NAMES,
+        quiet=flags["nostatus"],
+        clobber=True,
+    )
 
 
 def _directory(new: Path | None, reused: Path | None) -> Path:
