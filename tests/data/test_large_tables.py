@@ -62,7 +62,7 @@ def everything(path, **options):
         found = [table.names, [table.place(row) for row in range(table.n_rows)]]
         for name in table.names:
             levels, codes = table.labels(name)
-            found += [table.kind(name), levels, codes.tolist(), table.text(name).tolist()]
+            found += [table.role(name), levels, codes.tolist(), table.text(name).tolist()]
         table.writer({"n": np.arange(table.n_rows)})(written := path.with_name("written.csv"))
         found += [written.read_bytes(), table.notes, str(table.numbers(["x", "y"]).tolist())]
     except InputError as error:
@@ -150,10 +150,10 @@ def test_an_array_file_is_used_where_it_lies(tmp_path, dtype, order, own):
 
 def test_kinds_depend_on_every_row(tmp_path):
     count, last = np.arange(1.0, N + 1), np.arange(N) == N - 1
-    columns = {"t": count, "u": count + last, "id": np.where(last, 1, count), "key": count + last / 2, "c": 1.0 * last}
+    columns = {"n": count, "u": count + last, "no": np.where(last, 1, count), "key": count + last / 2, "c": 1.0 * last}
     with large():
         table = read_table(save(tmp_path / "t.csv", columns | {"few": count % 7 + 9 * last}))
-        assert choose_columns(table, None)[1] == {"t": "id"}
+        assert choose_columns(table, None)[1] == {"n": "counter"}
         assert {name: few.tolist() for name, few in table.few_values(table.names, 7).items()} == {"c": [0, 1]}
 
 
@@ -162,7 +162,7 @@ def test_columns_with_too_many_labels_are_left_out_unless_named(tmp_path, monkey
     many = np.array([f"s{i % 60}" for i in range(N)], object)
     with large():
         table = read_table(save(tmp_path / "t.csv", {"sample": many, "remark": many, "answer": sample()["answer"]}))
-        assert choose_family(table).left_out == {"sample": "id", "remark": "text"}
+        assert choose_family(table).left_out == {"sample": "text", "remark": "text"}
         levels, codes = table.labels("remark")
     assert [levels[code] for code in codes] == many.tolist()
 

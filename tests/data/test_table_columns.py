@@ -71,40 +71,6 @@ def test_every_column_of_a_wide_table_keeps_its_own_text(table_of):
     assert [table.text(f"c{j}")[1] for j in range(50)] == [f"b{j}" for j in range(50)]
 
 
-SCATTERED = [(7 * i) % 41 + 100 for i in range(40)]
-FRACTIONS = [value + 0.5 for value in SCATTERED]
-
-
-@pytest.mark.parametrize(
-    ("name", "cells", "kind"),
-    [
-        ("x", FRACTIONS, "number"),
-        ("x", ["oops", *FRACTIONS[1:]], "number"),
-        ("x", ["oops", *[1] * 39], "number"),
-        ("x", ["NA"] * 38 + [1, 2], "number"),
-        *((name, SCATTERED, "number") for name in ["weight", "acid", "Lipid", "price index", "sample size", "NO"]),
-        *((name, FRACTIONS, "number") for name in ["", "id", "index"]),
-        ("id", [1, 2] * 20, "number"),
-        ("deaths", [*range(20), *range(20)], "number"),
-        *((name, SCATTERED, "id") for name in ["", "Unnamed: 0", "ID", "patient_id", "customerId", "subject"]),
-        ("t", range(40), "id"),
-        ("year", range(1950, 1990), "id"),
-        ("sample", [f"s{i}" for i in range(40)], "id"),
-        ("x", [f"1_{i}" for i in range(40)], "text"),
-        ("x", ["0101", "1201"] * 20, "text"),
-        ("x", ["T", "F"] * 20, "text"),
-        ("x", ["a"] * 39 + [1], "text"),
-        ("x", ["None", "Some"] * 20, "text"),
-        ("x", [3, "3.0", "NA", 3] * 10, "constant"),
-        ("x", ["a", "A"] * 20, "constant"),
-        ("x", ["", "NA"] * 20, "empty"),
-    ],
-)
-def test_kind(table_of, name, cells, kind):
-    table = table_of({name: cells, "other": FRACTIONS})
-    assert table.kind(table.names[0]) == kind
-
-
 def test_choose_columns(table_of):
     table = table_of({"id": [4, 9], "Len, cm": [1.5, 2], "w": [1, 2], "sex": "fm", "c": [1, 1], "e": ["", ""]})
     left_out = {"id": "id", "c": "constant", "e": "empty"}
@@ -115,11 +81,6 @@ def test_choose_columns(table_of):
         choose_columns(table, ["age"])
     with pytest.raises(InputError, match="'w' is named twice"):
         choose_columns(table, ["w", "W"])
-
-
-def test_the_values_of_a_frequency_table_are_not_a_counter(table_of):
-    table = table_of({"id": SCATTERED, "visits": range(40), "people": SCATTERED})
-    assert choose_columns(table, None, ["people"]) == (["visits"], {"id": "id"})
 
 
 def test_names_that_differ_only_in_case_must_be_given_exactly(table_of):

@@ -1,5 +1,6 @@
 """Workbooks, Parquet and NumPy files, frames and arrays."""
 
+import sys
 import zipfile
 from decimal import Decimal
 
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
+from emstep.data.opening import whole_text
 from emstep.data.tables import TableOptions, choose_columns, open_table, read_table
 from emstep.errors import InputError
 
@@ -233,3 +235,41 @@ def test_arrays_are_tables_without_a_header(data):
 def test_what_is_no_table_is_refused(data):
     with pytest.raises(InputError):
         open_table(data)
+
+
+@pytest.mark.parametrize("kind", ["sav", "dta", "xport", "old Stata"])
+def test_files_of_statistics_programs(tmp_path, kind):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    frame = pd.DataFrame({"x": [1.5, None, -2], "seen": pd.date_range("2024-02-28", periods=3), "arm": ["a", "", "b"]})
+    path = tmp_path / "study"
+    if kind == "old Stata":
+        frame.to_stata(path, write_index=False, version=114)
+    elif kind == "sav":
+        pyreadstat.write_sav(frame.fillna({"x": 7}), str(path), missing_ranges={"x": [7]})
+    else:
+        getattr(pyreadstat, f"write_{kind}")(frame, str(path))
+    table = read_table(path)
+    assert choose_columns(table, None) == (["x"], {"seen": "time", "arm": "text"})
+    assert_array_equal(table.numbers(["x"])[:, 0], frame["x"])
+    assert table.text("arm").tolist() == ["a", None, "b"]
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(InputError, match="study"):
+        read_table(path)
+
+
+def test_the_extra_for_those_files_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    (path := tmp_path / "t.sav").write_bytes(b"$FL2@(#) SPSS DATA FILE")
+    with pytest.raises(InputError, match=r"SPSS.*emstep\[stats\]"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("plain.gz", None), ("packed.txt", "zstd"), ("wrong.bz2", "gzip")])
+def test_compression_is_told_by_the_bytes(tmp_path, name, codec):
+    text = b"x\n1\n2\n"
+    (path := tmp_path / name).write_bytes(pa.compress(text, codec, asbytes=True) if codec else text)
+    assert (whole_text(path), read_table(path).n_rows) == (text.decode(), 2)
+
+
+def test_an_infinity_in_an_array_can_be_named_as_missing():
+    assert_array_equal(open_table([[1.0], [-np.inf]], na="-inf").numbers(["V1"]), [[1], [np.nan]])

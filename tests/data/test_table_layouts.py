@@ -5,18 +5,25 @@ import csv
 import gzip
 import io
 import lzma
+import re
+import shlex
 import sys
+import zipfile
 from contextlib import nullcontext
 
+import click
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_array_equal, assert_equal
 from table_kit import large
 
 from emstep.data.tables import TableOptions, choose_columns, read_table
 from emstep.data.tables.grid import Row
 from emstep.data.tables.splitting import split
 from emstep.errors import InputError
+from emstep.shell.command_options import reading_options
 
 NAN = np.nan
 ROWS = [[1.5, -2.25, 30], [0.125, 4.75, 10], [7.5, NAN, 20], [2.5, 8.125, 70], [-3.5, 0.5, 40], [9.25, 6.5, 5]]
@@ -44,6 +51,13 @@ def numbered(delimiter, corner):
     return "\n".join([delimiter.join([*corner, '"x"', '"y"', '"z"']), *rows])
 
 
+def zipped(files):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, text in files.items():
+            archive.writestr(zipfile.ZipInfo(name), text)
+    return content.getvalue()
+
+
 SAME = {
     "clean": (CLEAN, None),
     "tabs": (CLEAN.replace(",", "\t"), None),
@@ -63,6 +77,13 @@ SAME = {
     "gzip": (gzip.compress(CLEAN.encode()), None),
     "bzip2": (bz2.compress(CLEAN.encode(), 1), None),
     "xz": (lzma.compress(CLEAN.encode()), None),
+    "zstd": (pa.compress(CLEAN.encode(), "zstd", asbytes=True), None),
+    "zip": (zipped({"data/": "", "data/t.csv": CLEAN, "__MACOSX/._t.csv": "x"}), None),
+    "survey tool's header": (
+        "x,y,z\nHow much?,How often?,Age\n" + ",".join(['"{""ImportId"":""Q""}"'] * 3) + "\n" + BODY,
+        "2 more rows",
+    ),
+    "logger's header": ("x,y,z\nm/s,degC,V\nAvg,Smp,Min\n" + BODY, "2 more rows"),
     "no last newline": (CLEAN.strip(), None),
     "blank lines around": ("\n\n" + CLEAN + "\n\n", None),
     "blank line": (CLEAN.replace("7.5", "\n7.5"), "1 blank row, at line 4"),
@@ -76,7 +97,7 @@ SAME = {
     "sep line": ("sep=;\n" + EUROPEAN, "title"),
     "group names above": ("Size,,Age\n" + CLEAN, "title"),
     "repeated group names above": ("Size,Size,Age\n" + CLEAN, "title"),
-    "units": ("x,y,z\ncm,kg,-\n" + BODY, "units at line 2"),
+    "units": ("x,y,z\ncm,kg,-\n" + BODY, "units or labels at line 2"),
     "comments": ("# made, by, hand\n" + CLEAN.replace("7.5", "# a, b, c\n#x\n7.5"), "2 comments"),
     "many comments": ("# note\n" * 700 + CLEAN, "700 title lines"),
     "savetxt header": ("# " + CLEAN, None),
@@ -205,6 +226,7 @@ def test_reads(read, content, options, names, values):
         (CLEAN.encode("utf-16-le"), "--encoding"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (b"PK\x03\x04 and no more", "not a workbook"),
+        (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "archive of 2 files"),
         (b"PAR1\x15 and no more", "cannot read"),
         (b"\x93NUMPY and no more", "damaged"),
         ("name\nann\nbob\n", "no usable column of numbers: 'name' is text"),
@@ -302,3 +324,83 @@ def test_spaces_count_only_inside_quotes(read, content):
 )
 def test_a_header_taken_on_no_evidence_is_noted(read, content, options, noted):
     assert any("--no-header reads that row as data" in note for note in read(content, **options).notes) == noted
+
+
+@pytest.mark.parametrize(
+    ("levels", "index_name", "names"),
+    [
+        ([["Close", "Volume"], ["ACME"]], "Date", ["Date", "Close", "Volume"]),
+        ([["Close"], ["ACME"]], "Date", ["Date", "Close"]),
+        (
+            [["Close", "Open"], ["A", "B", "C"]],
+            "Date",
+            ["Date", *(f"{a} {b}" for a in ("Close", "Open") for b in "ABC")],
+        ),
+        ([["x", "y"], ["mean", "sd"]], None, ["Price", "x mean", "x sd", "y mean", "y sd"]),
+    ],
+)
+def test_headers_that_pandas_stacks(read, levels, index_name, names):
+    columns = pd.MultiIndex.from_product(levels, names=["Price", "Ticker"])
+    values = np.random.default_rng(0).random((8, len(columns)))
+    table = read(pd.DataFrame(values, pd.date_range("2024", periods=8, name=index_name), columns).to_csv())
+    assert table.names == names
+    assert_array_equal(table.numbers(choose_columns(table, None)[0]), values)
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        ("id,Size,,Mass,\n,min,max,min,max\n", ["id", "Size min", "Size max", "Mass min", "Mass max"]),
+        (
+            "id,age,Rate us,,\n,Response,Price,Speed,Care\n",
+            ["id", "age", "Rate us Price", "Rate us Speed", "Rate us Care"],
+        ),
+    ],
+)
+def test_merged_header_cells_complete_the_names(read, header, names):
+    table = read(header + "7,31,1,2,5\n9,45,3,4,4\n4,28,5,1,3\n")
+    assert (table.names, table.n_rows) == (names, 3)
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("x,y\n,\n1,2\n,\n\n3,4\n,\n", [[NAN, NAN], [1, 2], [NAN, NAN], [3, 4]]),
+        ("x\n1\n2\n\n\n3\n\n", [[1], [2], [NAN], [NAN], [3]]),
+        ("x\n\n1\n\n2\n\n3\n\n", [[1], [2], [3]]),
+    ],
+)
+def test_an_empty_row_of_a_series_keeps_its_place(read, content, rows):
+    table = read(content, keep_empty=True)
+    assert_array_equal(table.numbers(table.names), rows)
+
+
+@pytest.mark.parametrize(
+    ("content", "first_row"),
+    [
+        ("x;y\n1.234;5\n2.345;7\n", [[1.234, 5], [1234, 5]]),
+        ('x,y\n"1,234",5\n2,7\n3,8\n', [[1.234, 5], [1234, 5]]),
+        ("1,5\n2,7\n", [[1, 5], [1.5]]),
+        ("400,410\n" + "0.5,1.5\n2.5,3.5\n" * 3, [[0.5, 1.5], [400, 410]]),
+        ("Groups,Sizes\nname,n\na,1\nb,2\n", [[NAN], [1]]),
+        ("x,y\n1,5,2,5\n3,6,4,7\n", [[1, 5, 2, 5]]),
+        ("x,y\n-Inf,2\n3,4\n5,6\n", [[NAN, 2]]),
+        ("x,y\n1e999,2\n3,4\n5,6\n", [[NAN, 2]]),
+        ("x,y\nno data,2\n3,4\n5,6\n", [[NAN, 2]]),
+        ("é,y\n1,2\n3,4\n".encode("cp1252"), [[1, 2]]),
+        ("x,y\n1,2\n3,4\n".encode("utf-16-le"), [[1, 2]]),
+    ],
+)
+def test_the_advice_in_an_error_works(read, content, first_row):
+    def numbers(**options):
+        table = read(content, **options)
+        return table.numbers(choose_columns(table, None)[0])
+
+    with pytest.raises(InputError) as error:
+        numbers()
+    advice = re.findall(
+        r"--(?:no-)?header|--(?:decimal|delimiter) [.,]|--skip \d+|--encoding [a-z][\w-]+\d[\w-]*|--na (?:'.*'|\S+)",
+        str(error.value),
+    )
+    parse = click.command()(reading_options(lambda **given: numbers(**given)[0].tolist()))
+    assert_equal([parse.main(shlex.split(option), standalone_mode=False) for option in advice], first_row)

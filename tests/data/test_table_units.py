@@ -51,7 +51,7 @@ def test_units_are_taken_off(saved, spelling, layout):
         "total": [*rows, ["Total", spell(5.5)]],
     }[layout]
     table = read_table(saved(map(delimiter.join, rows)))
-    assert table.kind(table.names[-1]) == "number"
+    assert table.role(table.names[-1]) == "measurement"
     assert_array_equal(table.numbers(table.names[-1:])[:, 0], VALUES)
     assert any("without the unit" in note for note in table.notes)
 
@@ -61,13 +61,13 @@ def test_units_are_taken_off(saved, spelling, layout):
 def test_one_other_cell_keeps_a_column_text(saved, odd, row):
     cells = [odd if i == row else f"{v} kg" for i, v in enumerate(VALUES)]
     table = read_table(saved(["a,b", *(f"{cell},{v} kg" for cell, v in zip(cells, VALUES, strict=True))]))
-    assert [table.kind("a"), table.kind("b")] == ["text", "number"]
+    assert [table.role("a"), table.role("b")] == ["text", "measurement"]
     assert table.text("a").tolist() == cells
 
 
 def test_labels_are_not_units(saved):
     table = read_table(saved(["well,floor,decade", *(f"{i}A,{i}th,{i}0s" for i in range(4, 20))]))
-    assert [table.kind(name) for name in table.names] == ["text"] * 3
+    assert [table.role(name) for name in table.names] == ["text"] * 3
 
 
 def test_filled_cells_get_the_unit(saved, tmp_path):

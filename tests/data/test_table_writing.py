@@ -35,7 +35,7 @@ def test_cells_are_untouched_and_names_never_clash(rewrite):
 
 def test_only_gaps_are_filled(rewrite):
     filled = {"x": np.array([9, 0.5, -2.5]), "y": np.full(3, 9.0)}
-    assert rewrite("x,y,z\n1.50,1,NA\nNA,2,\n,3,1\n", filled=filled) == "x,y,z\n1.50,1,NA\n0.5,2,\n-2.5,3,1\n"
+    assert rewrite("x,y,z\n1.50,1,NA\nNA,2,\n,3,1\n", filled=filled) == "x,y,z\n1.50,1,NA\n0.50,2,\n-2.50,3,1\n"
 
 
 def test_decimal_commas_come_out_consistent(rewrite):
@@ -97,3 +97,19 @@ def test_reading_and_writing_load_neither_pandas_nor_arrows_compute_module(tmp_p
         "sys.exit(' '.join({'pandas', 'pyarrow.compute'} & set(sys.modules)) or 0)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+def test_a_cell_read_as_a_number_is_written_as_typed(rewrite):
+    text = "change,price,n\n-0.8%,-$5,+3\n+1.2%,$7,-1 234\n-2%,-$1,4\n"
+    assert rewrite(text) == text
+
+
+def test_fills_are_spelled_as_their_column_is(rewrite):
+    text = "n,dose,kind,level\n1,2.50,a,<0.5\n,,None,0.75\n2,,,> 9\n4,1.25,b,\n"
+    filled = {"n": np.full(4, 3.0), "dose": np.array([0, 3, 1 / 8, 0]), "kind": np.full(4, "x,y", object)}
+    assert rewrite(text, filled=filled | {"level": np.array([0.2, 0, 11, np.nan])}).splitlines()[1:] == [
+        "1,2.50,a,0.20",
+        "3,3.00,None,0.75",
+        '2,0.125,"x,y",11.00',
+        "4,1.25,b,",
+    ]

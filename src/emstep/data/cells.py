@@ -1,6 +1,7 @@
 """What one cell of a table means: a number, a gap or a word."""
 
 import re
+import shlex
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -184,7 +185,7 @@ class CellRules:
         if cell.lower().lstrip("+-") in ("inf", "infinity") or self.numeral.fullmatch(cell):
             return f"{shown} is infinite. Correct it, or pass --na {cell[:40]} to treat it as missing"
         if not is_numeral(cell):
-            return f"{shown} is not a number. Correct it, or name it with --na if it means missing"
+            return f"{shown} is not a number. Correct it, or pass --na {shlex.quote(cell[:80])} if it means missing"
         if isfinite(CellRules(".", True).number(cell)) and isfinite(CellRules(",", True).number(cell)):
             return f"{shown} may have decimals or thousands. Pass --decimal , or --decimal . to name the decimal mark"
         return f"{shown} does not use the decimal mark {self.decimal!r}. Correct it, or set the mark with --decimal"

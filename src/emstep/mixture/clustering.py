@@ -8,8 +8,8 @@ import numpy as np
 
 from emstep.data.dataset import Dataset
 from emstep.data.placement import place
-from emstep.data.scratch import first_row
 from emstep.data.tables import Table, open_table, split_reading
+from emstep.data.tables.weights import are_counts, read_weights
 from emstep.diagnostics import Diagnostic
 from emstep.engine import Settings
 from emstep.engine.values import Array
@@ -82,7 +82,8 @@ def cluster(
     deciding |= {"trials": trials, "weights": weights, "criterion": criterion, "start": start, "fixed": fixed}
     with effort.running([data, *origins], deciding | reading) as settings:
         table = open_table(data, **reading)
-        row_weights = _read_weights(table, weights)
+        is_choice = len(counts or ()) > 1 or covariance == EVERY_FORM or (counts is None and not start)
+        row_weights = _read_counts(table, weights, is_choice or errors) if weights else None
         if origins and not (family or covariance or columns) and trials is None:
             stored = read_model(origins[-1], {KIND: mixture_from})
             chosen = Chosen(stored.mixture.family, stored.variables, {})
@@ -145,11 +146,12 @@ def _values_in(path: str, chosen: Chosen) -> dict[str, Any]:
     return mixture.params.by_name(mixture.family.export)
 
 
-def _read_weights(table: Table, column: str | None) -> Array | None:
-    if column is None:
-        return None
-    weights = table.numbers([column])[:, 0]
-    if (row := first_row(lambda part: ~(part >= 0), weights)) is not None:
-        found = "is missing" if np.isnan(weights[row]) else f"is {weights[row]:g}"
-        raise InputError(f"{table.place(row, table.find(column))}: the weight {found}; it must be 0 or more")
+def _read_counts(table: Table, column: str, is_sample_size: bool) -> Array:
+    """`is_sample_size` says whether the answer depends on the sum of the weights."""
+    weights = read_weights(table, column)
+    if is_sample_size and not are_counts(table.find(column), weights):
+        raise InputError(
+            f"{table.source}: column {table.find(column)!r} cannot be counts of rows, yet --weights would take the "
+            f"sample for {weights.sum():,.0f} rows. For a survey's weights pass --sampling-weights, or give one -k"
+        )
     return weights

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from emstep.data.tables import Table
+from emstep.data.tables.dates import Times
+from emstep.data.tables.roles import QUANTITY_NAME, words_of
 from emstep.engine.values import Array
 from emstep.errors import InputError
 
@@ -26,6 +28,17 @@ class GroupTable(Table):
 
     def numbers(self, names: Sequence[str]) -> Array:
         return np.asarray(self._ask("numbers", names)[self.rows], float)
+
+    def screen(self, names: Sequence[str], labels: Any = None) -> None:
+        self.whole.screen(names, labels)
+
+    def censored(self, name: str) -> tuple[Array, Array]:
+        values, sides = self._ask("censored", name)
+        return values[self.rows], sides[self.rows]
+
+    def times(self, name: str) -> Times:
+        values, are_dates = self._ask("times", name)
+        return Times(values[self.rows], are_dates)
 
     def text(self, name: str) -> Array:
         return self._ask("text", name)[self.rows]
@@ -66,14 +79,16 @@ class Division:
                 answer = getattr(self.whole, method)(*arguments)
             except InputError as error:
                 answer = error
-            self._answers[key] = self._within_groups(answer, *arguments) if method == "kind" else answer
+            self._answers[key] = self._within_groups(answer, *arguments) if method == "role" else answer
         if isinstance(answer := self._answers[key], InputError):
             raise answer.with_traceback(None)
         return answer
 
-    def _within_groups(self, kind: Any, name: str) -> Any:
+    def _within_groups(self, role: Any, name: str) -> Any:
         """A column of numbers may only describe the groups, or count the rows in each."""
-        if kind != "number" or not self.whole.holds_numbers(name) or not self._within.any():
-            return kind
+        if role != "measurement" or not self.whole.holds_numbers(name) or not self._within.any():
+            return role
         steps = np.diff(self.whole.numbers([name])[self._order, 0])[self._within]
-        return "constant" if (steps == 0).all() else "id" if (steps == 1).all() else kind
+        if (steps == 0).all():
+            return "constant"
+        return "counter" if (steps == 1).all() and not QUANTITY_NAME.fullmatch(words_of(name)) else role

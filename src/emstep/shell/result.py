@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from emstep.data.output import Content, PathLike
 from emstep.diagnostics import Diagnostic
 from emstep.errors import InputError
-from emstep.shell.report.loading import load_without_help
 from emstep.shell import output_folder
 from emstep.shell.output_folder import OutputFolder
+from emstep.shell.report.loading import load_without_help
 
 if TYPE_CHECKING:
     from emstep.shell.report.view import View

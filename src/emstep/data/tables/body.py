@@ -9,7 +9,8 @@ from emstep.data.cells import SPACES, WORD, label_key, shorten
 from emstep.data.names import count_of
 from emstep.data.tables import arrow
 from emstep.data.tables.grid import Row, Rows
-from emstep.data.tables.layout import Layout, filled, has_unit, is_blank, is_hashed, reach
+from emstep.data.tables.layout import Layout
+from emstep.data.tables.rows import filled, has_unit, is_blank, is_hashed, reach
 from emstep.engine.values import Array
 from emstep.errors import InputError
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date
 from functools import lru_cache
@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from emstep.data.scratch import first_row
 from emstep.data.tables import arrow
 from emstep.engine.values import Array
+from emstep.errors import InputError
 
 DAY = 86_400
 YEARS = range(1700, 2200)  # other numbers of four digits are not taken for years
@@ -113,7 +115,22 @@ def _parts(shape: str, words: Sequence[str], text: str, order: str) -> str:
     return SHAPES.get(shape, "")
 
 
-def readings(cells: Sequence[str]) -> list[Array]:
+def read_column(cells: Sequence[str | None], spread: Callable[[Array], Array], shown: Callable[[int], str]) -> Array:
+    """Each row's seconds, from a column's distinct cells. `spread` maps those to rows, and `shown` quotes a row."""
+    present, candidates = [code for code, cell in enumerate(cells) if cell is not None], []
+    for reading in _readings([cell for cell in cells if cell is not None]):
+        values = np.full(len(cells), np.nan)
+        values[present] = np.where(np.isnan(reading), np.inf, reading)
+        candidates.append(spread(values))
+    if (row := first_row(np.isinf, candidates[0])) is not None:
+        raise InputError(f"{shown(row)} is not a date or a time. Write it as 2024-01-31 or 2024-01-31 13:45")
+    if (found := candidates[0] if len(candidates) == 1 else _likeliest(candidates)) is None:
+        row = int((np.nan_to_num(candidates[0]) != np.nan_to_num(candidates[1])).argmax())
+        raise InputError(f"{shown(row)} does not show which is the day and which the month. Write dates as 2024-01-31")
+    return found
+
+
+def _readings(cells: Sequence[str]) -> list[Array]:
     """The seconds of the cells, under each order of day, month and year that reads most of them. Alike ones are one."""
     with suppress(ValueError):  # ISO 8601, twenty times as fast
         return [arrow.to_numpy(arrow.cast(arrow.texts(cells), pa.timestamp("us")), np.int64) / 1e6]
@@ -123,7 +140,7 @@ def readings(cells: Sequence[str]) -> list[Array]:
     return list({values.tobytes(): values for values in found if np.isnan(values).sum() == fewest}.values())
 
 
-def likeliest(candidates: Sequence[Array]) -> Array | None:
+def _likeliest(candidates: Sequence[Array]) -> Array | None:
     """Of several readings of a column, the one that has the rows in order; None if they disagree and none does."""
     candidates = sorted(candidates, key=_irregularity)
     ordered = [values for values in candidates if _turns(values) == min(map(_turns, candidates))]

@@ -17,8 +17,9 @@ from emstep.data.scratch import fits_in_memory
 from emstep.data.tables.body import Body
 from emstep.data.tables.dialect import choose_delimiter
 from emstep.data.tables.grid import Row, Rows
-from emstep.data.tables.layout import find_layout, usual_length
+from emstep.data.tables.layout import find_layout
 from emstep.data.tables.options import TableOptions
+from emstep.data.tables.rows import usual_length
 from emstep.data.tables.sheet import HEAD_BYTES, HEAD_ROWS, LONGEST_HEAD, Sheet, collect
 from emstep.data.tables.splitting import Split, split
 from emstep.data.tables.store import batch_length, map_ahead
@@ -85,7 +86,7 @@ class _Text:
         except UnicodeError as error:
             raise InputError(
                 f"{self.file.source} is not {self.encoding.upper()} text. "
-                "Name its encoding with --encoding (Excel on Windows uses cp1252)"
+                "Name its encoding, such as --encoding cp1252 for Excel on Windows"
             ) from error
 
     def _lines(self, stream: TextIO) -> Iterator[str]:

@@ -6,8 +6,8 @@ from functools import cache
 
 from emstep.data.cells import MISSING_AMONG_NUMBERS, is_numeral, split_unit
 from emstep.data.tables.grid import Row
-from emstep.data.tables.layout import is_blank, is_plain, usual_length
 from emstep.data.tables.options import TableOptions
+from emstep.data.tables.rows import is_blank, is_plain, usual_length
 from emstep.errors import InputError
 
 COMMA_NUMBER = re.compile(r"[+-]?[0-9][0-9.]*,([0-9]+)(?:[eE][+-]?[0-9]+)?")

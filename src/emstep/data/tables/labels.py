@@ -19,14 +19,19 @@ class Coded(NamedTuple):
     """Columns that were read together share their cells, so a column need not hold every one."""
 
     cells: list[str]
-    numbers: Array
-    """Each cell as a float."""
     codes: Array
     """Each row's cell."""
 
     def counts(self) -> Array:
         parts = (np.bincount(self.codes[rows], minlength=len(self.cells)) for rows in row_slices(self.codes))
         return sum(parts, np.zeros(len(self.cells), np.int64))
+
+    def numbers(self, column: Array) -> Array:
+        """Each cell as the column reads it: 99 may be missing in one column and an id in the next."""
+        numbers = np.empty(len(self.cells))
+        for rows in row_slices(self.codes):
+            numbers[self.codes[rows]] = column[rows]
+        return numbers
 
 
 class TooManyLabels(Exception):
@@ -68,7 +73,6 @@ class Coder:
     def _code(self, group: list[int], most: float) -> dict[int, Coded]:
         store = self._store
         index: dict[str, int] = {}
-        numbers: list[float] = []
         codes = scratch_array((len(group) * len(store.values),), np.int32).reshape(len(group), -1)
         for rows, grid in store.batches(group):
             distinct, own = arrow.distinct(grid.cells)
@@ -76,10 +80,6 @@ class Coder:
             shared = np.array([index.setdefault(cell, len(index)) for cell in cells], np.int32)
             if len(index) > most:
                 raise TooManyLabels
-            if len(index) > len(numbers):
-                values = np.empty(len(cells))
-                values[own] = store.values[rows][:, group]
-                numbers.extend(values[shared >= len(numbers)].tolist())
             codes[:, rows] = shared[own.T]
-        cells, values = list(index), np.array(numbers)
-        return {j: Coded(cells, values, own) for j, own in zip(group, codes, strict=True)}
+        cells = list(index)
+        return {j: Coded(cells, own) for j, own in zip(group, codes, strict=True)}

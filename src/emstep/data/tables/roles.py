@@ -49,6 +49,11 @@ QUANTITY_NAME = re.compile(
 )
 
 
+def words_of(name: str) -> str:
+    """patientID and Patient_id are both "patient id"."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+
+
 @dataclass
 class Column:
     """What a role is decided on."""
@@ -65,8 +70,7 @@ class Column:
 
     @cached_property
     def words(self) -> str:
-        """patientID and Patient_id are both "patient id"."""
-        return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.header or ""))).lower()
+        return words_of(self.header or "")
 
     @cached_property
     def sample(self) -> Array:
@@ -150,6 +154,12 @@ def are_compact_dates(column: Column) -> bool:
     is_named = column.is_named(DATE_NAME) or column.is_named(TIME_NAME)
     is_valid = column.is_whole and not any(isnan(seconds(f"{value:.0f}")) for value in distinct)
     return is_valid and (is_named or len(distinct) >= FEWEST_DATES)
+
+
+def has_digit_dates(column: Column) -> bool:
+    """Those, or 31012020 under a date's name."""
+    is_named = column.is_named(DATE_NAME) and column.is_whole
+    return are_compact_dates(column) or (is_named and set(map(len, column.first_cells())) == {8})
 
 
 def unix_unit(column: Column) -> float | None:

@@ -4,7 +4,7 @@ Nothing here holds more than a few batches at a time, and a small table is simpl
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import chain, islice
@@ -85,6 +85,18 @@ class Store:
         if index in self.typed:
             return str(self.values[row, index])
         return next(grid.cells[row - rows.start].as_py() for rows, grid in self.batches([index]) if row < rows.stop)
+
+    def blank(self, codes: Mapping[int, Collection[float]]) -> None:
+        """Makes these numbers of these columns missing, in a copy: the values may be the caller's own array."""
+
+        def blanked(block: Array) -> Array:
+            copy = block.astype(float)
+            for j, own in codes.items():
+                as_stored = np.array(list(own), block.dtype if block.dtype.kind == "f" else float)
+                copy[np.isin(block[:, j], as_stored), j] = np.nan
+            return copy
+
+        self.values = by_rows(blanked, self.values)
 
     def take(self, columns: list[int]) -> Array:
         values = self.values

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emstep.data.cells import OTHER_MARK, is_numeral, label_key, label_keys, plain_text, shorten
+from emstep.data.cells import OTHER_MARK, WORD, is_numeral, label_key, label_keys, plain_text, shorten
 from emstep.data.names import Names, column_names, count_of, listing
 from emstep.data.scratch import by_rows, first_row, row_slices
 from emstep.data.tables import dates, labels, roles
@@ -16,10 +16,11 @@ from emstep.data.tables.codes import far_off_codes
 from emstep.data.tables.dates import Times
 from emstep.data.tables.kinds import CODE, Profile
 from emstep.data.tables.labels import Coder, TooManyLabels
+from emstep.data.tables.limits import limit_of, read_limits
 from emstep.data.tables.roles import KEYS, Column, Role
 from emstep.data.tables.sheet import Sheet
 from emstep.data.tables.store import TOP_ROWS
-from emstep.data.tables.writing import Writer, cells_writer
+from emstep.data.tables.writing import Fill, Writer, cells_writer
 from emstep.diagnostics import Reading
 from emstep.errors import InputError
 
@@ -87,17 +88,8 @@ class Table:
         self._blank(codes)
 
     def _blank(self, codes: Mapping[int, Collection[float]]) -> None:
-        """Makes these numbers of these columns missing, in a copy: the values may be the caller's own array."""
-
-        def blanked(block: np.ndarray) -> np.ndarray:
-            copy = block.astype(float)
-            for j, own in codes.items():
-                as_stored = np.array(list(own), block.dtype if block.dtype.kind == "f" else float)
-                copy[np.isin(block[:, j], as_stored), j] = np.nan
-            return copy
-
         if codes:
-            self._store.values, self._coder = by_rows(blanked, self._store.values), Coder(self._store)
+            self._store.blank(codes)
             self._special = {j: role for j, role in self._special.items() if j not in codes}
             self.__dict__.pop("_profile", None)
 
@@ -105,6 +97,8 @@ class Table:
         """Takes far-off codes such as -999 for missing in these columns, unless a model has them among its `labels`."""
         real = {*self._not_na, *(self._rules.number(str(label)) for own in (labels or {}).values() for label in own)}
         fresh = {j for j in map(self._at, names) if j not in self._screened and self.holds_numbers(self.names[j])}
+        if not fresh:
+            return
         self._screened |= fresh
         low, high = self._profile.low.tolist(), self._profile.high.tolist()
         found = far_off_codes(self._store.values, {j: (low[j], high[j]) for j in sorted(fresh)}, real)
@@ -170,6 +164,13 @@ class Table:
             raise InputError(message)
         return self._store.take(columns)
 
+    def censored(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """For a column with cells such as <0.5: each row's number or limit, and -1, 0 or 1 for below, at, above."""
+        values, sides = read_limits(self._store, self._at(name), self._rules)
+        if (row := first_row(np.isinf, values)) is not None:
+            raise InputError(f"{self.place(row, self.find(name))}: {self._rules.complaint(self.cell(row, name))}")
+        return values, sides
+
     def few_values(self, names: Sequence[str], most: int) -> dict[str, np.ndarray]:
         """The sorted distinct numbers of those columns that have no more than `most`."""
         values = self._store.values
@@ -190,7 +191,8 @@ class Table:
         texts: list[str | None] = [plain_text(coded.cells[code]) for code in used.tolist()]
         # Beside 0 and 1, or 1 to 5, "None" and "-" are gaps. Beside words they are answers.
         numeric = self._profile.numbers[j] > 0 and not self._profile.words[j]
-        for code in np.flatnonzero(np.isnan(coded.numbers[used])):
+        values = coded.numbers(self._store.values[:, j])[used]
+        for code in np.flatnonzero(np.isnan(values)):
             if numeric or self._rules.is_missing_label(texts[code] or ""):
                 texts[code] = None
 
@@ -201,7 +203,7 @@ class Table:
                 by_code[coded.codes] if entries.dtype == object else by_rows(by_code.take, coded.codes, entries.dtype)
             )
 
-        return _Distinct(texts, coded.numbers[used], counts[used], spread)
+        return _Distinct(texts, values, counts[used], spread)
 
     def is_free_text(self, name: str) -> bool:
         """Whether a column has too many different words to be categories."""
@@ -262,8 +264,16 @@ class Table:
         return self._special_role(j) or ("text" if self._is_coded(j) else "measurement")
 
     def _is_worded(self, j: int) -> bool:
-        profile = self._profile  # in a column that is stored as numbers, its words are infinities
-        return j not in self._store.typed and (not profile.numbers[j] or profile.numbers[j] < profile.words[j])
+        """Words outnumber the numbers, and are not just limits such as <0.5. A typed column's words are infinities."""
+        numbers, words = self._profile.numbers[j], self._profile.words[j]
+        if j in self._store.typed or numbers >= max(words, 1):
+            return False
+        first = (cell for cell in self._store.top[j] if self._rules.number(cell) == WORD)
+        return not (
+            numbers
+            and all(limit_of(cell, self._rules)[1] for cell in first)
+            and WORD in self._store.values[:TOP_ROWS, j]
+        )
 
     def _column(self, j: int) -> Column:
         def first_cells() -> list[str]:
@@ -282,33 +292,17 @@ class Table:
     def times(self, name: str) -> Times:
         """A column of dates, times of day or numbers, as numbers that put the rows in order."""
         column = self._column(j := self._at(name))
-        if column.holds_numbers and not self._has_digit_dates(column):
+        if column.holds_numbers and not roles.has_digit_dates(column):
             unit = roles.unix_unit(column)
             return Times(self.numbers([name])[:, 0] / (unit or 1.0), unit is not None)
         if not self._is_worded(j) and not column.holds_numbers:
             self.numbers([name])  # which names the stray word
         texts, _, _, spread = self._distinct(j)
-        present, candidates = [code for code, text in enumerate(texts) if text is not None], []
-        for reading in dates.readings([texts[code] or "" for code in present]):
-            values = np.full(len(texts), np.nan)
-            values[present] = np.where(np.isnan(reading), np.inf, reading)
-            candidates.append(spread(values))
-        if (row := first_row(np.isinf, candidates[0])) is not None:
-            problem = "is not a date or a time. Write it as 2024-01-31 or 2024-01-31 13:45"
-            raise InputError(f"{self.place(row, self.names[j])}: {shorten(self.cell(row, name))!r} {problem}")
-        if (found := candidates[0] if len(candidates) == 1 else dates.likeliest(candidates)) is None:
-            row = int((np.nan_to_num(candidates[0]) != np.nan_to_num(candidates[1])).argmax())
-            problem = "does not show which is the day and which the month. Write the dates as 2024-01-31"
-            raise InputError(f"{self.place(row, self.names[j])}: {self.cell(row, name)!r} {problem}")
-        return Times(found, True)
 
-    def _has_digit_dates(self, column: Column) -> bool:
-        """20240131, or under a date's name 31012024."""
-        if roles.are_compact_dates(column):
-            return True
-        return (
-            column.is_named(roles.DATE_NAME) and {len(cell) for cell in column.first_cells()} == {8} and column.is_whole
-        )
+        def shown(row: int) -> str:
+            return f"{self.place(row, self.names[j])}: {shorten(self.cell(row, name))!r}"
+
+        return Times(dates.read_column(texts, spread, shown), True)
 
     def _is_coded(self, j: int) -> bool:
         if (
@@ -327,7 +321,10 @@ class Table:
         return "text" if count > 1 else "constant" if count else "empty"
 
     def writer(self, added: Mapping[str, Any] | None = None, filled: Mapping[str, np.ndarray] | None = None) -> Writer:
-        """A CSV of the original cells, with `added` columns beside them and the gaps of `filled` columns filled."""
+        """A CSV of the original cells, with `added` columns beside them and the gaps of `filled` columns filled.
+
+        Each has an entry for every row. Censored cells count as gaps; NaN and None leave a gap as it is.
+        """
         added = added or {}
         given = self._sheet.header or self.names
         # A blank name stays blank, so that row names are still row names when read back.
@@ -338,6 +335,8 @@ class Table:
                 name = f"emstep_{name}"
             taken.add(label_key(name))
             names.append(name)
-        columns = {self._at(name): values for name, values in (filled or {}).items()}
-        fills = {j: values for j, values in columns.items() if self._profile.missing[j]}
-        return cells_writer(self._store, self._rules, names, added, fills, self._sheet.column_units)
+        fills = {}
+        for name, values in (filled or {}).items():
+            if self._profile.numbers[j := self._at(name)] < self.n_rows:
+                fills[j] = Fill(values, self._sheet.column_units.get(j), self._is_worded(j), self._store.top[j])
+        return cells_writer(self._store, self._rules, names, added, fills)

@@ -9,8 +9,9 @@ from emstep.data.cells import CellRules, label_key
 from emstep.data.opening import LocalFile
 from emstep.data.tables.body import Body
 from emstep.data.tables.grid import Grid, Row, Rows, check_width
-from emstep.data.tables.layout import find_layout, is_plain
+from emstep.data.tables.layout import find_layout
 from emstep.data.tables.options import TableOptions
+from emstep.data.tables.rows import is_plain
 from emstep.data.tables.sheet import HEAD_ROWS, Sheet, collect
 from emstep.data.tables.store import batch_length, cut
 from emstep.errors import InputError

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from emstep.data.cells import NEEDS_APOSTROPHE, NUMERAL, CellRules, Unit, factorised
+from emstep.data.cells import NEEDS_APOSTROPHE, NUMERAL, CellRules, Unit, factorised, is_numeral, plain_text, split_unit
 from emstep.data.tables import arrow
 from emstep.data.tables.arrow import Texts
 from emstep.data.tables.grid import Grid
@@ -20,6 +22,7 @@ Writer = Callable[[Path], None]
 ANY_NUMERAL = "|".join(numeral.pattern for numeral in NUMERAL.values())
 UNSAFE = re.compile(NEEDS_APOSTROPHE)
 HARMLESS = re.compile(rf" *(?:{ANY_NUMERAL}|-+|-[iI]nf|-nan) *")
+DECIMALS = re.compile(r"[+-]?[0-9]+(?:[.,]([0-9]+))?")
 OPENS_UNSAFE = np.isin(np.arange(256), list(b"=+@-# \t\r\n"))  # by first byte; an apostrophe there already guards
 
 
@@ -135,27 +138,52 @@ def columns_writer(columns: Mapping[str, Any], delimiter: str = ",", header: boo
     return lambda path: _write(path, names, delimiter, batches, fields_of)
 
 
-def cells_writer(
-    store: Store,
-    rules: CellRules,
-    names: Sequence[str],
-    added: Mapping[str, Any],
-    fills: Mapping[int, Array],
-    units: Mapping[int, Unit],
-) -> Writer:
-    """A store's cells with `added` beside them. `fills` has values for the missing cells of some columns."""
-    arrays, delimiter = _as_arrays(added, len(store.values)), "," if rules.decimal == "." else ";"
+@dataclass
+class Fill:
+    """Values for the gaps of a column, and how the column is written."""
 
-    def filled(cells: Texts, j: int, rows: slice) -> Texts:
-        fill = np.asarray(fills[j][rows])
-        gaps = np.isnan(store.values[rows, j]) & (fill == fill)
-        new = _fields(fill[gaps], delimiter, rules.decimal)
-        return arrow.put(cells, gaps, arrow.join([units[j].before, new, units[j].after]) if j in units else new)
+    values: Array
+    unit: Unit | None
+    is_text: bool
+    first_cells: Sequence[str]
+
+    @cached_property
+    def decimals(self) -> int | None:
+        """As many as each of the column's numbers has, if they agree; else 0 if some have none, for 3 beside 2.5."""
+        bare = (split_unit(cell)[0].strip() for cell in self.first_cells)
+        found = {len(match[1] or "") for match in map(DECIMALS.fullmatch, bare) if match}
+        return found.pop() if len(found) == 1 else 0 if 0 in found else None
+
+    def put_into(self, cells: Texts, rows: slice, read: Array, rules: CellRules, delimiter: str) -> Texts:
+        """`read` has the cells as numbers."""
+        fill = np.asarray(self.values[rows])
+        gaps = (np.isnan(read) if self.is_text else ~np.isfinite(read)) & (fill == fill)
+        if fill.dtype == object:
+            gaps &= fill != None  # noqa: E711
+        if self.is_text and gaps.any():  # among words, "None" is an answer
+            words = arrow.take(cells, np.flatnonzero(gaps)).to_pylist()
+            gaps[gaps] = [rules.is_missing_label(plain_text(word)) or is_numeral(word) for word in words]
+        new = _fields(fill := fill[gaps], delimiter, rules.decimal)
+        if fill.dtype.kind == "f" and self.decimals is not None:  # zeros are added or dropped, but nothing is rounded
+            fits = (fill.round(self.decimals) == fill) & (abs(fill) < 1e15)
+            distinct, codes = np.unique(fill[fits] + 0.0, return_inverse=True)
+            spelled = [f"{value:.{self.decimals}f}".replace(".", rules.decimal) for value in distinct.tolist()]
+            new = arrow.put(new, fits, arrow.take(arrow.texts(spelled), codes))
+        return arrow.put(cells, gaps, arrow.join([self.unit.before, new, self.unit.after]) if self.unit else new)
+
+
+def cells_writer(
+    store: Store, rules: CellRules, names: Sequence[str], added: Mapping[str, Any], fills: Mapping[int, Fill]
+) -> Writer:
+    """A store's cells with `added` beside them."""
+    arrays, delimiter = _as_arrays(added, len(store.values)), "," if rules.decimal == "." else ";"
 
     def fields_of(batch: tuple[slice, Grid]) -> list[Texts]:
         rows, grid = batch
         grid = _copied_fields(grid, store.values[rows], delimiter)
-        copied = [filled(grid.column(j), j, rows) if j in fills else grid.column(j) for j in range(grid.width)]
+        copied = [grid.column(j) for j in range(grid.width)]
+        for j, fill in fills.items():
+            copied[j] = fill.put_into(copied[j], rows, store.values[rows, j], rules, delimiter)
         return copied + [_fields(values[rows], delimiter, rules.decimal) for values in arrays]
 
     return lambda path: _write(path, names, delimiter, store.batches(), fields_of)
