@@ -80,6 +80,12 @@ def test_role(role, name, cells):
     assert table.role(table.names[0]) == role
 
 
+def test_sorted_survival_times_are_measurements():
+    durations, status = np.sort(np.random.default_rng(0).exponential(300, 40).round()), [0, 1] * 20
+    roles = [table_of({"time": time, "status": status}).role("time") for time in (durations, range(0, 400, 10))]
+    assert roles == ["measurement", "time"]
+
+
 def test_a_frame_has_the_roles_of_its_file(tmp_path):
     frame = pd.DataFrame({"patient_id": RUNS, "seen": DAYS, "x": FRACTIONS, "label": CLASSES})
     frame.loc[3, "seen"] = pd.NaT

@@ -30,6 +30,7 @@ TIME_NAME = re.compile(
     r"step|frame|tick|trial|wave|zeit|jahr|monat|tag|temps|année|tiempo|año|anno|ano|"
     rf"position|pos|bp|bin|(chrom )?(start|end)){UNIT}"
 )
+EVENT_NAME = re.compile(r"status|event|cens(or(ed)?)?|death|dead", re.IGNORECASE)
 SEQUENCE_NAME = re.compile(
     r"(sequence|seq|series|chromosome|chrom|chr|contig|scaffold|track|trajectory|session|episode|recording)"
     r"( ?(id|name|no|number))?"
@@ -40,7 +41,7 @@ LABEL_NAME = re.compile(r"(.* )?(labels?|cluster)|((true|target) )?(class|target
 CODED_LABEL_NAME = re.compile(r"(.* )?(class|type|category)|group|species|cultivar|variety|diagnosis|outcome")
 RANKED_CLASS = re.compile(r"\d+(st|nd|rd)|first|upper|middle|working|economy", re.IGNORECASE)
 WEIGHT_NAME = re.compile(
-    r"(sampl(e|ing)|survey|design|final|post ?strat\w*) ?(weights?|wg?t)|p ?weight|fnlwgt|wgt|perwt|hhwt|pspwght"
+    r"(sampl(e|ing)|survey|design|final|post ?strat\w*) ?(weights?|wg?t)|p ?weight|fnlwgt|perwt|hhwt|pspwght"
 )
 QUANTITY_NAME = re.compile(
     r"(.* )?(dose|dosage|age|temp|temperature|conc|concentration|distance|depth|height|length|width|size|weight|mass|"
@@ -140,9 +141,16 @@ def _numbers_are_times(column: Column) -> bool:
         return True
     if not (column.is_named(TIME_NAME) or column.is_named(DATE_NAME)) or len(column.sample) < 4:
         return False
+    if column.words == "time" and any(EVENT_NAME.fullmatch(name) for name in column.names):
+        return _is_evenly_spaced(column.sample)  # a log may have a status too; survival times are often sorted
     # A duration or a model year has such a name too, but is in no order.
     is_shuffled_range = column.n_values == len(column.sample) == high - low + 1 >= 10
     return is_ordered(column.sample) or is_shuffled_range
+
+
+def _is_evenly_spaced(values: Array) -> bool:
+    steps = np.diff(values)
+    return bool(np.median(steps)) and np.isclose(steps, np.median(steps), rtol=0.05).mean() >= 0.6
 
 
 def are_compact_dates(column: Column) -> bool:
