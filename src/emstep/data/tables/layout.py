@@ -86,12 +86,17 @@ def _stacked_names(above: list[str], header: list[str], below: Sequence[list[str
     if not (is_lower or below):
         return header
     upper, lower = (above, header) if is_lower else (header, [*below[0], *[""] * width][:width])
-    groups = list(accumulate(map(plain_text, upper), lambda left, cell: cell or left))  # as merged cells are saved
+    groups = list(accumulate(map(plain_text, upper), _merged))
     counts, names = Counter(groups), []
     for cell, group, own in zip(header, groups, map(plain_text, lower), strict=True):
         is_joined = is_lower or (group and counts[group] > 1)
         names.append(f"{group} {'' if own in ANSWER_NAMES else own}".strip() if is_joined else cell)
     return names if len(set(names)) == width else header
+
+
+def _merged(left: str, cell: str) -> str:
+    """A merged cell is saved in its first column only."""
+    return cell or left
 
 
 def _has_row_names(body: Sequence[Sequence[str]]) -> bool:

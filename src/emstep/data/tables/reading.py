@@ -1,7 +1,7 @@
 """Telling the kinds of file apart."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ from emstep.data.output import PathLike
 from emstep.data.tables.delimited import read_text
 from emstep.data.tables.grid import TooWide
 from emstep.data.tables.options import TableOptions
+from emstep.data.tables.sheet import Sheet
 from emstep.data.tables.table import Table
 from emstep.data.tables.typed import IN_MEMORY, read_array, read_memory, read_parquet, read_statistical
 from emstep.data.tables.workbook import read_workbook
@@ -18,7 +19,7 @@ from emstep.errors import InputError
 
 AUTOMATIC = TableOptions()
 # By a file's first bytes, since a pipe has no name. PAR1 alone could be the name of a column.
-READERS = {
+READERS: dict[bytes, Callable[[LocalFile, TableOptions], Sheet]] = {
     b"PK\x03\x04": read_workbook,
     b"\xd0\xcf\x11\xe0": read_workbook,
     b"PAR1\x15": read_parquet,
