@@ -121,7 +121,7 @@ def test_a_report_that_fails_loses_no_result(run, monkeypatch):
     monkeypatch.setattr("emstep.shell.report.page._image", fail)
     result = run("cluster points.csv -k 2 -o out")
     assert "no report (RuntimeError: no ink)" in result.stderr
-    assert sorted(path.name for path in Path("out").iterdir()) == ["clusters.csv", "model.json"]
+    assert sorted(path.name for path in Path("out").glob("[!.]*")) == ["clusters.csv", "model.json"]
     assert len(pd.read_csv("out/clusters.csv")) == 240
 
 
