@@ -118,7 +118,7 @@ SAME = {
     "minus sign and hard spaces": (CLEAN.replace("-", "\u2212").replace("30", "\u00a030"), None),
     **{
         f"gap {gap!r}": (CLEAN.replace("NA", gap), None)
-        for gap in ["", "n/a", "#N/A", "NaN", "-nan", "None", "-", "?", "."]
+        for gap in ["", "n/a", "#N/A", "NaN", "-nan", "#DIV/0!", "None", "-", "?", "."]
     },
 }
 
@@ -227,6 +227,8 @@ def test_reads(read, content, options, names, values):
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (b"PK\x03\x04 and no more", "not a workbook"),
         (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "archive of 2 files"),
+        (CLEAN.replace("-2.25", "(2.25)"), "may be an accountant's -2.25"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "Save it as CSV"),
         (b"PAR1\x15 and no more", "cannot read"),
         (b"\x93NUMPY and no more", "damaged"),
         ("name\nann\nbob\n", "no usable column of numbers: 'name' is text"),
@@ -389,6 +391,7 @@ def test_an_empty_row_of_a_series_keeps_its_place(read, content, rows):
         ("x,y\nno data,2\n3,4\n5,6\n", [[NAN, 2]]),
         ("é,y\n1,2\n3,4\n".encode("cp1252"), [[1, 2]]),
         ("x,y\n1,2\n3,4\n".encode("utf-16-le"), [[1, 2]]),
+        ("é,y\n1,2\n3,4\n".encode("utf-16-be"), [[1, 2]]),
     ],
 )
 def test_the_advice_in_an_error_works(read, content, first_row):

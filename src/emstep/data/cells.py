@@ -28,6 +28,7 @@ MISSING_AMONG_NUMBERS = {word.lower() for word in MISSING} | {
     "--",
     "-nan",
     "-nan(ind)",
+    *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),  # a workbook's reader gives these as empty too
     *"\u2013\u2014\u2212",
 }
 
@@ -51,6 +52,7 @@ NUMERAL = {mark: re.compile(numeral_pattern(mark, GROUPERS + other)) for mark, o
 
 
 SURE_POINT = re.compile(r"-?[0-9]+\.(?:[0-9]{4,}|[0-9]{1,2})")  # most cells, told at a fifth of the cost
+ACCOUNTING = re.compile(r"\((.+)\)|(.+)-")
 CURRENCY = "[$\u20ac\u00a3\u00a5\u20b9]"
 # Without a space, a letter is more often part of a label, such as 1A, 3rd or 1990s.
 JOINED_UNIT = f"[%\u2030]|{CURRENCY}|\u00b0[CF]?|[kmc]?[gm]|m[lLs]"
@@ -184,6 +186,8 @@ class CellRules:
         shown = repr(shorten(cell))
         if cell.lower().lstrip("+-") in ("inf", "infinity") or self.numeral.fullmatch(cell):
             return f"{shown} is infinite. Correct it, or pass --na {cell[:40]} to treat it as missing"
+        if (owed := ACCOUNTING.fullmatch(cell)) and is_numeral(digits := owed[1] or owed[2]):
+            return f"{shown} may be an accountant's -{digits}. Save negative numbers with a minus sign in front"
         if not is_numeral(cell):
             return f"{shown} is not a number. Correct it, or pass --na {shlex.quote(cell[:80])} if it means missing"
         if isfinite(CellRules(".", True).number(cell)) and isfinite(CellRules(",", True).number(cell)):

@@ -84,10 +84,23 @@ class _Text:
                 deque(islice(self._lines(stream), first_line - 1), 0)
                 yield stream
         except UnicodeError as error:
-            raise InputError(
-                f"{self.file.source} is not {self.encoding.upper()} text. "
-                "Name its encoding, such as --encoding cp1252 for Excel on Windows"
-            ) from error
+            raise self._not_text() from error
+
+    def _not_text(self, has_nul: bool = False) -> InputError:
+        """With the remedy that the first bytes suggest. An encoding is never guessed."""
+        source = self.file.source
+        with self.file.path.open("rb") as stream:
+            start = stream.read(1024)
+        for order, high_bytes, low_bytes in ("le", start[1::2], start[::2]), ("be", start[::2], start[1::2]):
+            if self.encoding == "utf-8" and 2 * high_bytes.count(0) > len(high_bytes) and 0 not in low_bytes:
+                return InputError(f"{source} looks like UTF-16; pass --encoding utf-16-{order}")
+        if has_nul or (0 in start and self.encoding == "utf-8"):
+            return InputError(
+                f"{source} holds NUL bytes, so it is not text, nor a format that emstep reads. Save it as CSV"
+            )
+        return InputError(
+            f"{source} is not {self.encoding.upper()} text. If it came from Excel on Windows, pass --encoding cp1252"
+        )
 
     def _lines(self, stream: TextIO) -> Iterator[str]:
         while line := stream.readline(LONGEST_LINE):
@@ -98,7 +111,7 @@ class _Text:
     def checked(self, text: str) -> str:
         """Whole lines without byte-order marks, of which joined files have several."""
         if "\0" in text:
-            raise InputError(f"{self.file.source} is not a text table. If it is UTF-16, pass --encoding utf-16-le")
+            raise self._not_text(has_nul=True)
         text = text.replace("\ufeff", "")
         return text if text.endswith("\n") else text + "\n"
 

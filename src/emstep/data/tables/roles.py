@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from emstep.data.tables.dates import ORDERS, YEARS, is_ordered, seconds
+from emstep.data.tables.dates import DAY, ORDERS, YEARS, Times, is_ordered, seconds
 from emstep.data.tables.kinds import ID_NAME, ROW_NAMES, is_counter, is_distinct, is_whole
 from emstep.engine.values import Array
 
@@ -21,6 +21,7 @@ SAMPLE_ROWS = 10_000  # show order and repeats; more would slow a large table fo
 MOST_CLASSES = 50
 FEWEST_DATES = 6  # different numbers that are all valid dates by chance less than once in 100,000 columns
 UNIX_TIMES = (3e8, 2.2e9)  # seconds; 1979 to 2039
+SERIAL_DAYS, SERIAL_1970 = (10_000, 80_000), 25_569  # spreadsheets count days from 1900; 1927 to 2119
 
 # These are matched against a name's words in lower case, joined by spaces.
 UNIT = r"( (s|ms|us|secs?|seconds|mins?|minutes|h|hr|hours|d|days|bp|kb|mb|utc|index|no|number|point))*"
@@ -137,7 +138,7 @@ def _numbers_are_times(column: Column) -> bool:
     low, high = column.ends
     if (low >= 1000 and column.is_named(DATE_NAME)) or are_compact_dates(column):
         return True
-    if unix_unit(column):
+    if _unix_unit(column):
         return True
     if not (column.is_named(TIME_NAME) or column.is_named(DATE_NAME)) or len(column.sample) < 4:
         return False
@@ -170,7 +171,16 @@ def has_digit_dates(column: Column) -> bool:
     return are_compact_dates(column) or (is_named and set(map(len, column.first_cells())) == {8})
 
 
-def unix_unit(column: Column) -> float | None:
+def counted_times(column: Column, values: Array) -> Times:
+    """Unix times and a spreadsheet's day numbers as dates, and other numbers as they are."""
+    if unit := _unix_unit(column):
+        return Times(values / unit, True)
+    if column.is_named(DATE_NAME) and SERIAL_DAYS[0] <= column.ends[0] and column.ends[1] <= SERIAL_DAYS[1]:
+        return Times(np.round((values - SERIAL_1970) * DAY, 3), True)
+    return Times(values, False)
+
+
+def _unix_unit(column: Column) -> float | None:
     """How many of the column's units make a second, if it holds Unix times."""
     low, high = column.ends
     for unit in 1.0, 1e3, 1e6, 1e9:

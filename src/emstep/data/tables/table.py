@@ -293,8 +293,7 @@ class Table:
         """A column of dates, times of day or numbers, as numbers that put the rows in order."""
         column = self._column(j := self._at(name))
         if column.holds_numbers and not roles.has_digit_dates(column):
-            unit = roles.unix_unit(column)
-            return Times(self.numbers([name])[:, 0] / (unit or 1.0), unit is not None)
+            return roles.counted_times(column, self.numbers([name])[:, 0])
         if not self._is_worded(j) and not column.holds_numbers:
             self.numbers([name])  # which names the stray word
         texts, _, _, spread = self._distinct(j)
