@@ -19,6 +19,7 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 from table_kit import large
 
+from emstep.data.opening import LocalFile
 from emstep.data.tables import TableOptions, choose_columns, read_table
 from emstep.data.tables.grid import Row
 from emstep.data.tables.splitting import split
@@ -288,6 +289,7 @@ def test_standard_input(monkeypatch):
     table = read_table("-")
     assert_array_equal(table.numbers(table.names), ROWS)
     assert table.place(1, "y") == "standard input, line 3, column 'y'"
+    assert read_table(LocalFile("-", io.BytesIO(CLEAN.encode()))).place(1) == "standard input, line 3"
 
 
 @pytest.mark.parametrize("options", [{"delimiter": "ab"}, {"decimal": ";"}, {"skip": -1}, {"encoding": "hex"}])

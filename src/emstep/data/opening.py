@@ -85,19 +85,25 @@ def first_bytes(path: PathLike) -> bytes:
 
 
 class LocalFile:
-    """An uncompressed file that can be read twice. A pipe or an archive is copied, for as long as this object lives."""
+    """An uncompressed file that can be read twice. A pipe or an archive is copied, for as long as this object lives.
 
-    def __init__(self, path: PathLike) -> None:
+    `stream` is read in place of `path`, for a caller that has already looked into a pipe.
+    """
+
+    def __init__(self, path: PathLike, stream: IO[bytes] | None = None) -> None:
         self.source, self.path = source_name(path), Path(path).absolute()
-        if str(path) == "-":
+        if stream is not None:
+            with reading(path):
+                self._copy(stream)
+        elif str(path) == "-":
             self._copy(sys.stdin.buffer)
         elif not self.path.is_file():
             with self.path.open("rb") as pipe:
                 self._copy(pipe)
         with reading(path):
             if _compression(self.start()):
-                with unpacked(self.path) as stream:
-                    self._copy(stream)
+                with unpacked(self.path) as content:
+                    self._copy(content)
             elif self.start().startswith(ZIP):
                 self._unzip()
         self._seen = self._state()

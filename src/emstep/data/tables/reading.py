@@ -34,10 +34,10 @@ READERS: dict[bytes, Callable[[LocalFile, TableOptions], Sheet]] = {
 }
 
 
-def read_table(path: PathLike, options: TableOptions = AUTOMATIC) -> Table:
+def read_table(path: PathLike | LocalFile, options: TableOptions = AUTOMATIC) -> Table:
     """Read a local file, or standard input for "-"."""
-    with _naming(source_name(path)):
-        file = LocalFile(path)
+    with _naming(path.source if isinstance(path, LocalFile) else source_name(path)):
+        file = path if isinstance(path, LocalFile) else LocalFile(path)
         start = file.start()
         reader = next((reader for magic, reader in READERS.items() if start.startswith(magic)), read_text)
         return Table(reader(file, options), options.not_na)
@@ -55,7 +55,7 @@ def open_table(data: Any, **reading: Any) -> Table:
     options = TableOptions(**reading)
     if isinstance(data, Table):
         return data
-    if isinstance(data, (str, os.PathLike)):
+    if isinstance(data, (str, os.PathLike, LocalFile)):
         return read_table(data, options)
     with _naming(IN_MEMORY):
         return Table(read_memory(data, options), options.not_na)
