@@ -33,10 +33,10 @@ def _pandas_frame(path):
     return pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
 
 
-def _compare(job, ways, check):
+def _compare(job, ways, check, repeats=3):
     times, agrees = {}, True
     for name, way in ways.items():
-        times[name], result = best_time(way, 3)
+        times[name], result = best_time(way, repeats)
         agrees &= check(result)
     return Row(job, times.pop("emstep"), times, agrees=agrees)
 
@@ -48,7 +48,7 @@ def _read(folder, name, n_rows):
         "pandas": lambda: np.ascontiguousarray(_pandas_frame(path)),
     }
     job = f"Read {n_rows:,} x 10, {name.partition('.')[2]}"
-    return _compare(job, ways, lambda found: np.allclose(found, values, rtol=1e-14, atol=0))
+    return _compare(job, ways, lambda found: np.allclose(found, values, rtol=1e-14, atol=0), 30 if n_rows <= 1000 else 3)
 
 
 def read():

@@ -136,9 +136,7 @@ def _numbers_are_classes(column: Column) -> bool:
 
 def _numbers_are_times(column: Column) -> bool:
     low, high = column.ends
-    if (low >= 1000 and column.is_named(DATE_NAME)) or are_compact_dates(column):
-        return True
-    if _unix_unit(column):
+    if low >= 1000 and (column.is_named(DATE_NAME) or are_compact_dates(column) or _unix_unit(column)):
         return True
     if not (column.is_named(TIME_NAME) or column.is_named(DATE_NAME)) or len(column.sample) < 4:
         return False
