@@ -11,6 +11,7 @@ from emstep.errors import BadCell, InputError
 from emstep.families.columns import Marginal, ratio, standardized
 from emstep.families.counts import CountCells, count_tiles, evaluate_counts, finite_log, log_factorial, read_trials
 from emstep.families.family import Collect, TiledFamily
+from emstep.families.links import LOGIT, CollectScores, Scores
 from emstep.families.parameters import NEARLY_CERTAIN, Probability, log_dirichlet
 from emstep.families.support import COUNTS, refuse_cells
 from emstep.kernels.tiles import add_products, to_tiles
@@ -29,6 +30,7 @@ class Binomial(TiledFamily):
     support = COUNTS
     parameters = {"probabilities": Probability("probability")}
     needs_trials = True
+    link = LOGIT
 
     def __init__(self, trials: float | None = None) -> None:
         self.trials = read_trials(trials)
@@ -91,6 +93,21 @@ class Binomial(TiledFamily):
     def gradient(self, params: Any, stats: Any) -> Any:
         p = params.probabilities
         return self.Params(ratio(stats.counts - p * stats.exposures, p * (1 - p), np.zeros_like(p)))
+
+    def at_predictors(self, params: Any, predictors: Array, cells: CountCells) -> tuple[Array, CollectScores]:
+        (successes, trials), odds = cells.by_component(), np.exp(predictors)
+        log_densities = (successes * predictors - trials * np.log1p(odds)).sum(2) + cells.constants
+
+        def scores(weights: Array) -> Scores:
+            failure, weights = 1 / (1 + odds), weights[:, :, None]
+            slopes = (successes - (trials - successes) * odds) * failure
+            return Scores(weights * slopes, weights * trials * odds * failure * failure, None)
+
+        return log_densities, scores
+
+    def residuals(self, values: Array, fitted: Array) -> Array:
+        successes, trials = self._separate(values)
+        return (successes - trials * fitted) / np.sqrt(trials * fitted * (1 - fitted) + 0.1)
 
     def with_pseudocounts(self, params: Any, stats: Any, amount: Any) -> Any:
         successes, failures = amount * (params.probabilities > 0), amount * (params.probabilities < 1)

@@ -37,6 +37,8 @@ class Marginal(NamedTuple):
     """From points to (components, points). None for a probability, which needs no histogram."""
     whole: bool = False
     """Whether the values are counts."""
+    circular: bool = False
+    """Whether they are angles."""
 
     @staticmethod
     def of_outcome(name: str, position: int, probabilities: Array) -> "Marginal":

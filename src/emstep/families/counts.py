@@ -28,6 +28,10 @@ class CountCells(NamedTuple):
     constants: Array | float
     """(groups, 1, 8): the terms of each row's log density that involve no parameter."""
 
+    def by_component(self) -> tuple[Array, Array | float]:
+        """The counts and exposures, shaped to broadcast over (groups, k, columns, 8)."""
+        return self.counts[:, None], self.exposures if isinstance(self.exposures, float) else self.exposures[:, None]
+
 
 class CountStats(NamedTuple):
     counts: Array

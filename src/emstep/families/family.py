@@ -17,6 +17,7 @@ from emstep.errors import BadCell, BadColumn, InputError, InvalidParameters
 from emstep.families.catalogue import register
 from emstep.families.columns import Labels, Marginal, NamedColumns, standardized
 from emstep.families.declared import DeclaredParameters
+from emstep.families.links import CollectScores, Link
 from emstep.families.support import REAL, Support, refuse_cells, refuse_partial_rows
 from emstep.kernels.tiles import from_tiles, to_tiles
 
@@ -60,6 +61,8 @@ class Family(DeclaredParameters, ABC):
     """Whether every cell is the code of a label."""
     plain_normal: ClassVar[bool] = False
     """Whether the components are multivariate normals and nothing more."""
+    link: ClassVar[Link | None] = None
+    """If the first parameter can depend on predictors: how. See `TiledFamily.at_predictors`."""
 
     def __init_subclass__(cls, register_name: bool = True) -> None:
         if isinstance(vars(cls).get("discrete"), bool):
@@ -153,6 +156,10 @@ class Family(DeclaredParameters, ABC):
         """The rows as points for distance-based starts, with no missing cell and no units."""
         return standardized(values)
 
+    def residuals(self, values: Array, fitted: Array) -> Array:
+        """For the starts of a regression: how far each response lies from its `fitted` first parameter."""
+        return (values - fitted) / np.sqrt(fitted + 0.1) if self.discrete else values - fitted
+
     def from_responsibilities(self, cells: Any, weights: Array, rng: np.random.Generator) -> Any:
         """Starting parameters from (groups, components, 8) tiles of weighted responsibilities."""
         pooled = self.pooled(weights.shape[1])
@@ -221,6 +228,10 @@ class Family(DeclaredParameters, ABC):
     def slack(self, params: Any) -> float:
         """How far rounding in an M-step may lower the log-likelihood of one row."""
         return 1e-13 * self.n_columns
+
+    def regression_slack(self, params: Any) -> float:
+        """The same, when the first parameter depends on predictors."""
+        return self.slack(params)
 
     def log_prior(self, params: Any) -> float:
         return 0.0
@@ -291,6 +302,15 @@ class Family(DeclaredParameters, ABC):
         """Each plain family within this one, the positions of its columns, and its share of `params`."""
         return [(self, list(range(self.n_columns)), params)]
 
+    @property
+    def stem(self) -> str:
+        """What a product puts before the names of its parameters."""
+        return self.name
+
+    def caption(self) -> str:
+        """For people to read."""
+        return f"{self.name} ({form})" if (form := self.options().get("covariance")) else self.name
+
     def options(self) -> dict[str, Any]:
         """The constructor's arguments, for a model file. By default, the attributes of the same names."""
         return {name: getattr(self, name) for name in signature(type(self)).parameters}
@@ -333,6 +353,23 @@ class TiledFamily(Family, register_name=False):
 
     def maximize(self, params: Any, stats: Any) -> Any:
         return self.hold_fixed(params, self.estimate(params, stats))
+
+    # For a family with a `link` and independent columns
+
+    def encode_responses(self, values: Array) -> Any:
+        """The `cells` of `at_predictors`."""
+        return self.encode(values)
+
+    def at_predictors(self, params: Any, predictors: Array, cells: Any) -> tuple[Array, CollectScores]:
+        """`evaluate`, with (groups, k, columns, 8) linear predictors in place of the first parameter."""
+        raise NotImplementedError
+
+    def maximize_rest(self, params: Any, stats: Any) -> Any:
+        """The M-step of the other parameters, from `Scores.rest`. The first is held where the predictor is zero."""
+        return self.maximize(params, stats)
+
+    def rest_gradient(self, params: Any, stats: Any) -> Any:
+        return self.gradient(params, stats)
 
 
 def _histograms(draws: Array, x: Array, whole: bool) -> Array:

@@ -16,6 +16,7 @@ from emstep.families.ellipsoids import AlignedEllipsoids, Cells, Moments, Rotate
 from emstep.families.family import Collapse, Collect, TiledFamily
 from emstep.families.floors import CONDITION, FLOOR, Floors, variances_of
 from emstep.families.forms import Form, Forms, forms_of
+from emstep.families.links import IDENTITY
 from emstep.families.matrices import whiten
 from emstep.families.parameters import Parameter, read_array
 from emstep.families.support import LARGEST_VALUE
@@ -53,6 +54,7 @@ class Gaussian(TiledFamily):
     Params: ClassVar[Any] = GaussianParams
     needs_every_value = False
     plain_normal = True
+    link = IDENTITY
     _codes: tuple[str, ...] = ()
     """Each climb's form, if they differ."""
 

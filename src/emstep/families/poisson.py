@@ -8,6 +8,7 @@ from emstep.engine.values import Array
 from emstep.families.columns import column_moments, ratio, standardized
 from emstep.families.counts import CountCells, count_tiles, evaluate_counts, finite_log, log_factorial
 from emstep.families.family import Collect, TiledFamily
+from emstep.families.links import LOG, CollectScores, Scores
 from emstep.families.parameters import MeanCount
 from emstep.families.support import COUNTS
 
@@ -22,6 +23,7 @@ class Poisson(TiledFamily):
 
     support = COUNTS
     parameters = {"rates": MeanCount("rate")}
+    link = LOG
 
     def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
         self.overall = self.Params(column_moments(sample, sample_weights)[0][None])
@@ -46,6 +48,15 @@ class Poisson(TiledFamily):
 
     def gradient(self, params: Any, stats: Any) -> Any:
         return self.Params(ratio(stats.counts, params.rates, stats.exposures) - stats.exposures)
+
+    def at_predictors(self, params: Any, predictors: Array, cells: CountCells) -> tuple[Array, CollectScores]:
+        counts, exposures = cells.by_component()
+        expected = exposures * np.exp(predictors)
+        log_densities = (counts * predictors - expected).sum(2) + cells.constants
+        return log_densities, lambda w: Scores(w[:, :, None] * (counts - expected), w[:, :, None] * expected, None)
+
+    def regression_slack(self, params: Any) -> float:
+        return self.slack(self.overall)
 
     def slack(self, params: Any) -> float:
         return 1e-13 * float(params.rates.max(0).sum())  # count x log(rate) cancels against log(count!)

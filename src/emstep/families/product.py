@@ -37,7 +37,7 @@ class Product(TiledFamily):
         self.columns = [list(columns) for _, columns in pairs]
         self.batched = all(family.batched for family in self.families)
         self.needs_every_value = any(family.needs_every_value for family in self.families)
-        names = [family.name for family in self.families]
+        names = [family.stem for family in self.families]
         self.prefixes = [
             f"{name}{names[:i].count(name) + 1 if name in names[:i] else ''}." for i, name in enumerate(names)
         ]
@@ -68,7 +68,7 @@ class Product(TiledFamily):
     def _on_columns(self, method: str, values: Array, *per_part: Sequence[Any]) -> tuple[Any, ...]:
         results = []
         for part, columns, *own in zip(self.families, self.columns, *per_part, strict=True):
-            with _in_whole_table(columns):
+            with in_whole_table(columns):
                 results.append(getattr(part, method)(values[:, columns], *own))
         return tuple(results)
 
@@ -230,7 +230,8 @@ class Product(TiledFamily):
 
 
 @contextmanager
-def _in_whole_table(columns: Sequence[int]) -> Iterator[None]:
+def in_whole_table(columns: Sequence[int]) -> Iterator[None]:
+    """Restate a complaint about one of some `columns` with its position among all."""
     try:
         yield
     except BadCell as error:
