@@ -1,6 +1,7 @@
 """Arrays and data frames as a source of columns, with the checks that scikit-learn's users expect."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
+from emstep.data.predictors import predictor_names, regressed
 from emstep.data.variables import Variables, adapt
 from emstep.engine.values import Array
 from emstep.errors import InputError
@@ -94,13 +96,17 @@ def learn_columns(estimator: Any, family: Family, data: Any) -> tuple[Family, Va
     """For `fit`: also sets `n_features_in_` and `feature_names_in_`."""
     source = ArraySource(data)
     validate_data(estimator, data, skip_check_array=True)
-    return *adapt(family, source, source.names), source
+    predictors = predictor_names(source, source.names, getattr(estimator, "predictors", None))
+    if not (responses := [name for name in source.names if name not in predictors]):
+        raise InputError("X needs a column to model, beside its predictors")
+    family, variables = regressed(*adapt(family, source, responses), source, predictors, getattr(estimator, "lags", 0))
+    return family, variables if variables.inputs == source.names else replace(variables, given=source.names), source
 
 
 def known_columns(estimator: Any, variables: Variables, data: Any) -> ArraySource:
     """For `predict`: the data must have the columns seen in `fit`."""
-    source = ArraySource(data, variables.columns)
-    as_fitted = type(data) is np.ndarray and data.shape[1] == len(variables.columns)
+    source = ArraySource(data, variables.inputs)
+    as_fitted = type(data) is np.ndarray and data.shape[1] == len(variables.inputs)
     if not as_fitted or hasattr(estimator, "feature_names_in_"):  # the check costs as much as a small prediction
         validate_data(estimator, data, skip_check_array=True, reset=False)
     return source
@@ -108,9 +114,9 @@ def known_columns(estimator: Any, variables: Variables, data: Any) -> ArraySourc
 
 def remember_columns(estimator: Any, variables: Variables, named: bool) -> None:
     """For a model read from a file."""
-    estimator.n_features_in_ = len(variables.columns)
+    estimator.n_features_in_ = len(variables.inputs)
     if named:
-        estimator.feature_names_in_ = np.array(variables.columns, object)
+        estimator.feature_names_in_ = np.array(variables.inputs, object)
 
 
 def as_weights(sample_weight: Any) -> Array | None:

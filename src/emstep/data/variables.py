@@ -39,8 +39,23 @@ class Variables:
     columns: list[str]
     labels: dict[str, list[Any]] = field(default_factory=dict)
     """For each column that is read as labels, those that the codes 0, 1, 2, ... stand for."""
+    lags: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """The last columns, which no table holds: each is another one, so many rows before."""
+    given: list[str] | None = field(default=None, compare=False)
+    """The columns of the array or frame that an estimator was fitted to, if they are not the `inputs` in order."""
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that data must have, in order if they have no names."""
+        return self.given or [name for name in dict.fromkeys(self.columns) if name not in self.lags]
 
     def read(self, source: Source) -> Array:
+        """(n, columns). Any lags take the rows as one sequence, until `fill_lags` is told otherwise."""
+        if self.lags:
+            own = Variables(self.columns[: -len(self.lags)], self.labels).read(source)
+            values = scratch_array((len(own), len(self.columns)))
+            values[:, : own.shape[1]] = own
+            return self.fill_lags(values, np.array([0, len(own)]))
         names = [source.find(column) for column in self.columns]
         if not self.labels:
             return source.numbers(names)
@@ -57,26 +72,37 @@ class Variables:
             values[rows, coded] = np.where(codes[:, rows] < 0, np.nan, codes[:, rows]).T
         return values
 
+    def fill_lags(self, values: Array, offsets: Array) -> Array:
+        """`values`, changed in place, for sequences that begin at `offsets`. A lag from before a beginning is NaN."""
+        for j, (name, lag) in enumerate(self.lags.values(), len(self.columns) - len(self.lags)):
+            values[lag:, j] = values[:-lag, self.columns.index(name)]
+            firsts = offsets[:-1, None] + np.arange(lag)
+            values[firsts[firsts < offsets[1:, None]], j] = np.nan
+        return values
+
     def matched(self, table: "Table", named: bool) -> "Variables":
         """A stored model's columns in another table: by position only where one side has no names."""
         found = self._renamed_for(table, named)
-        table.screen(found.columns, found.labels)
+        table.screen(found.inputs, found.labels)
         return found
 
     def _renamed_for(self, table: "Table", named: bool) -> "Variables":
-        if named == table.has_header and (named or set(self.columns) <= set(table.names)):
+        if named == table.has_header and (named or set(self.inputs) <= set(table.names)):
             return self
-        if len(table.names) != len(self.columns):
+        if len(table.names) != len(self.inputs):
             nameless = "the model" if table.has_header else table.source
             raise InputError(
                 f"{nameless} has no column names to match, so {table.source} must have exactly the model's "
-                f"{len(self.columns)} columns, in order; it has {len(table.names)}"
+                f"{len(self.inputs)} columns, in order; it has {len(table.names)}"
             )
-        renamed = dict(zip(self.columns, table.names, strict=True))
-        return Variables(table.names, {renamed[name]: labels for name, labels in self.labels.items()})
+        renamed = dict(zip(self.inputs, table.names, strict=True))
+        labels = {renamed[name]: levels for name, levels in self.labels.items()}
+        lags = {name: (renamed[column], lag) for name, (column, lag) in self.lags.items()}
+        return Variables([renamed.get(name, name) for name in self.columns], labels, lags)
 
     def decode(self, values: Array) -> Array:
         """The inverse of `read`, for a matrix with no missing cell."""
+        values = values[:, : len(self.columns) - len(self.lags)]
         if not self.labels:
             return values
         worded = any(isinstance(label, str) for labels in self.labels.values() for label in labels)
@@ -92,7 +118,8 @@ class Variables:
         try:
             yield
         except BadCell as error:
-            raise InputError(f"{source.place(error.row, self.columns[error.column])}: {error.problem}") from None
+            name, lag = self.lags.get(self.columns[error.column], (self.columns[error.column], 0))
+            raise InputError(f"{source.place(error.row - lag, name)}: {error.problem}") from None
         except BadData as error:
             raise InputError(f"{source.source}: {error}") from None
         except BadRow as error:
@@ -105,10 +132,16 @@ class Variables:
         columns, labels = fields["columns"], fields.get("labels", {})
         if not (isinstance(columns, list) and columns and all(isinstance(name, str) for name in columns)):
             raise InputError("columns must be a list of names")
-        return Variables(columns, {name: list(levels) for name, levels in labels.items()})
+        lags = {name: (str(column), int(lag)) for name, (column, lag) in fields.get("lags", {}).items()}
+        if list(lags) != columns[len(columns) - len(lags) :] or any(
+            c not in columns or n < 1 for c, n in lags.values()
+        ):
+            raise InputError("lags must be the last columns, and name earlier rows of others")
+        return Variables(columns, {name: list(levels) for name, levels in labels.items()}, lags, fields.get("inputs"))
 
     def fields(self) -> dict[str, Any]:
-        return {"columns": self.columns} | ({"labels": self.labels} if self.labels else {})
+        extras = {"labels": self.labels, "lags": self.lags, "inputs": self.given}
+        return {"columns": self.columns} | {name: value for name, value in extras.items() if value}
 
 
 def adapt(family: Family, source: Source, columns: Sequence[str]) -> tuple[Family, Variables]:

@@ -109,6 +109,10 @@ class Binomial(TiledFamily):
         successes, trials = self._separate(values)
         return (successes - trials * fitted) / np.sqrt(trials * fitted * (1 - fitted) + 0.1)
 
+    def observed(self, values: Array) -> tuple[Array, str]:
+        successes, trials = self._separate(values)
+        return ratio(successes, np.asarray(trials), np.full(successes.shape, np.nan)), "{} (share)"
+
     def with_pseudocounts(self, params: Any, stats: Any, amount: Any) -> Any:
         successes, failures = amount * (params.probabilities > 0), amount * (params.probabilities < 1)
         return stats._replace(counts=stats.counts + successes, exposures=stats.exposures + successes + failures)

@@ -9,6 +9,8 @@ from emstep.engine.values import Array
 
 Lines = list[tuple[str, str, Array]]
 """For people to read: a parameter, the column it belongs to, and its value in each component."""
+COEFFICIENT = "coefficient"
+"""The parameter of the lines that go into a table of coefficients."""
 Labels = dict[str, list[Any]]
 """By column name, the labels that the codes 0, 1, 2, ... stand for."""
 
@@ -48,6 +50,19 @@ class Marginal(NamedTuple):
         """How far each component's value lies from their average, in the column's overall standard deviations."""
         variance = weights @ (self.variances + (self.means - weights @ self.means) ** 2)
         return (values - weights @ values) / (np.sqrt(variance) or 1.0)
+
+
+class Trend(NamedTuple):
+    """A response along one predictor: the rows' `x` and `y`, and each component's mean on a `grid` of x."""
+
+    response: str
+    predictor: str
+    x: Array
+    y: Array
+    grid: Array
+    curves: Array
+    has_others: bool
+    """Whether there are other predictors."""
 
 
 def most_telling(marginals: list[Marginal], weights: Array, most: int) -> list[Marginal]:

@@ -33,7 +33,8 @@ class Design:
     def __init__(self, names: Sequence[str], labels: Mapping[str, Sequence[Any]] | None = None) -> None:
         self.names = list(names)
         self.labels = {name: list(labels[name]) for name in self.names if labels and name in labels}
-        self.terms, columns, codes = [INTERCEPT], [], []
+        columns: list[int] = []
+        self.terms, codes = [INTERCEPT], []
         for j, name in enumerate(self.names):
             levels = self.labels.get(name)
             self.terms += [name] if levels is None else [f"{name} = {level}" for level in levels[1:]]

@@ -15,7 +15,7 @@ import numpy as np
 from emstep.engine.values import Array, map_leaves
 from emstep.errors import BadCell, BadColumn, InputError, InvalidParameters
 from emstep.families.catalogue import register
-from emstep.families.columns import Labels, Marginal, NamedColumns, standardized
+from emstep.families.columns import Labels, Marginal, NamedColumns, Trend, standardized
 from emstep.families.declared import DeclaredParameters
 from emstep.families.links import CollectScores, Link
 from emstep.families.support import REAL, Support, refuse_cells, refuse_partial_rows
@@ -63,6 +63,10 @@ class Family(DeclaredParameters, ABC):
     """Whether the components are multivariate normals and nothing more."""
     link: ClassVar[Link | None] = None
     """If the first parameter can depend on predictors: how. See `TiledFamily.at_predictors`."""
+    n_predictors = 0
+    """How many of the last columns are predictors."""
+    lags = 0
+    """How many earlier rows a row's density depends on."""
 
     def __init_subclass__(cls, register_name: bool = True) -> None:
         if isinstance(vars(cls).get("discrete"), bool):
@@ -294,6 +298,14 @@ class Family(DeclaredParameters, ABC):
         rows[inside, column] = x[inside]
         return inside * np.exp(from_tiles(self.evaluate(self.prepare(params), self.encode(rows))[0], len(x)).T)
 
+    def means_at(self, params: Any, rows: Array) -> Array:
+        """(n, k, any): each component's fitted means at the predictors of the `rows`, if it has predictors."""
+        return np.empty((len(rows), len(params[0]), 0))
+
+    def trends(self, params: Any, columns: list[str], rows: Array) -> list[Trend]:
+        """For figures of regression lines."""
+        return []
+
     def contours(self, params: Any, columns: list[int], coverage: float) -> tuple[Array, Array, Array] | None:
         """For elliptical components: their means and matrices on `columns`, and radii that hold `coverage` in 2-d."""
         return None
@@ -363,6 +375,10 @@ class TiledFamily(Family, register_name=False):
     def at_predictors(self, params: Any, predictors: Array, cells: Any) -> tuple[Array, CollectScores]:
         """`evaluate`, with (groups, k, columns, 8) linear predictors in place of the first parameter."""
         raise NotImplementedError
+
+    def observed(self, values: Array) -> tuple[Array, str]:
+        """The responses on the scale of the first parameter, and what to call them, with {} for the column's name."""
+        return values, "{}"
 
     def maximize_rest(self, params: Any, stats: Any) -> Any:
         """The M-step of the other parameters, from `Scores.rest`. The first is held where the predictor is zero."""

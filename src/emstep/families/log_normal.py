@@ -69,6 +69,9 @@ class LogNormal(ZeroMassFamily):
 
         return log_densities, scores
 
+    def observed(self, values: Array) -> tuple[Array, str]:
+        return np.log(np.where(values > 0, values, np.nan)), "log {}"
+
     def slack(self, params: Any) -> float:
         return 1e-14 * float((10 + (params.log_means / params.log_sds) ** 2).max(0).sum())
 

@@ -3,6 +3,7 @@
 The size has no finite sufficient statistic, so the statistics are a weighted histogram of each column's counts.
 """
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -17,7 +18,7 @@ from emstep.families.counts import LOG_ZERO, finite_log, log_factorial
 from emstep.families.family import Collect, TiledFamily
 from emstep.families.gamma_functions import log_rising
 from emstep.families.links import LOG, CollectScores, Link, Scores
-from emstep.families.parameters import NEGLIGIBLE_COUNT, MeanCount, Positive
+from emstep.families.parameters import NEGLIGIBLE_COUNT, MeanCount, Parameter, Positive
 from emstep.families.support import COUNTS
 from emstep.kernels.tiles import to_tiles
 
@@ -48,7 +49,10 @@ class NegativeBinomial(TiledFamily):
     """
 
     support = COUNTS
-    parameters = {"means": MeanCount("mean"), "sizes": Positive("size", SMALLEST_SIZE, LARGEST_SIZE)}
+    parameters: ClassVar[Mapping[str, Parameter]] = {
+        "means": MeanCount("mean"),
+        "sizes": Positive("size", SMALLEST_SIZE, LARGEST_SIZE),
+    }
     link: ClassVar[Link | None] = LOG
 
     def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
@@ -121,7 +125,7 @@ class NegativeBinomial(TiledFamily):
     def at_predictors(self, params: Any, predictors: Array, cells: Any) -> tuple[Array, CollectScores]:
         """The rest of the scores is (k, 2, columns): the first two derivatives by the sizes."""
         ((positions, levels), counts, present), sizes = cells, params.sizes[:, :, None]
-        rising, log_odds = log_rising(*levels, params.sizes), predictors - np.log(sizes)
+        rising, log_odds = log_rising(levels.counts, levels.columns, params.sizes), predictors - np.log(sizes)
         odds, trials = np.exp(log_odds), counts + present * sizes
         log_totals = np.log1p(odds)
         log_densities = lookup.look_up(positions, lookup.as_table(rising[0] - log_factorial(levels.counts)), len(sizes))

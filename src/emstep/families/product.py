@@ -13,7 +13,7 @@ from emstep.engine.charts import Chart
 from emstep.engine.values import Array
 from emstep.errors import BadCell, BadColumn, InputError
 from emstep.families.catalogue import family_fields, family_from
-from emstep.families.columns import Labels, Lines, Marginal, NamedColumns
+from emstep.families.columns import Labels, Lines, Marginal, NamedColumns, Trend
 from emstep.families.family import Collapse, Collect, Family, TiledFamily
 
 
@@ -36,6 +36,7 @@ class Product(TiledFamily):
         self.families = [family for family, _ in pairs]
         self.columns = [list(columns) for _, columns in pairs]
         self.batched = all(family.batched for family in self.families)
+        self.lags = max(family.lags for family in self.families)
         self.needs_every_value = any(family.needs_every_value for family in self.families)
         names = [family.stem for family in self.families]
         self.prefixes = [
@@ -220,6 +221,13 @@ class Product(TiledFamily):
 
     def table(self, params: Any, columns: list[str]) -> Lines:
         return [line for part, at, own in self.parts(params) for line in part.table(own, [columns[j] for j in at])]
+
+    def means_at(self, params: Any, rows: Array) -> Array:
+        return np.concatenate([part.means_at(own, rows[:, at]) for part, at, own in self.parts(params)], axis=2)
+
+    def trends(self, params: Any, columns: list[str], rows: Array) -> list[Trend]:
+        each = (part.trends(own, [columns[j] for j in at], rows[:, at]) for part, at, own in self.parts(params))
+        return [trend for own in each for trend in own]
 
     def marginals(self, params: Any, columns: list[str], rows: Array | None = None) -> list[Marginal]:
         return [

@@ -13,7 +13,16 @@ from emstep.engine.values import Array
 from emstep.errors import BadColumn, BadData, InputError
 from emstep.families import regression_steps
 from emstep.families.catalogue import family_fields, family_from
-from emstep.families.columns import Labels, Lines, Marginal, NamedColumns, column_moments, standardized
+from emstep.families.columns import (
+    COEFFICIENT,
+    Labels,
+    Lines,
+    Marginal,
+    NamedColumns,
+    Trend,
+    column_moments,
+    standardized,
+)
 from emstep.families.design import Design
 from emstep.families.family import SURVEY_ROWS, Collapse, Collect, Family, TiledFamily
 from emstep.families.links import IDENTITY, LARGEST_PREDICTOR, Link
@@ -21,7 +30,7 @@ from emstep.families.parameters import read_array
 from emstep.families.product import in_whole_table
 from emstep.kernels.tiles import to_tiles
 
-COEFFICIENTS, COEFFICIENT = "coefficients", "coefficient"
+COEFFICIENTS = "coefficients"
 DRAWN_ROWS = 60  # a figure averages each density over this many rows' predictors; more are smoother and slower
 
 
@@ -35,16 +44,15 @@ class RegressionParams(NamedTuple):
 class Regression(TiledFamily):
     """A `family` whose first parameter depends, through its link, on a table's last columns, the `predictors`.
 
-    `labels` has the levels of those that hold codes. The last `n_lagged` are earlier values of the responses, and a row
-    that lacks one is treated as blank. Models build this from their `predictors` and `lags`.
+    `labels` has the levels of those that hold codes. The last predictors are the responses of the `lags` rows before,
+    and a row that lacks one of those is treated as blank. Models build this from their `predictors` and `lags`.
     """
 
-    def __init__(
-        self, family: Family, predictors: Sequence[str], labels: Labels | None = None, n_lagged: int = 0
-    ) -> None:
+    def __init__(self, family: Any, predictors: Sequence[str], labels: Labels | None = None, lags: int = 0) -> None:
         if family.link is None or not predictors:
             raise InputError(f"a regression needs predictors, and a family with a link, which {family.name} is not")
-        self.family, self.design, self.n_lagged = family, Design(predictors, labels), int(n_lagged)
+        self.family, self.design, self.lags = family, Design(predictors, labels), int(lags)
+        self.n_predictors = len(predictors)
         self.inner_link: Link = family.link
         self.steps = regression_steps.NORMAL if family.covariance_widths(1) else regression_steps.GENERALISED
 
@@ -68,24 +76,22 @@ class Regression(TiledFamily):
     # Meeting the data
 
     def with_labels(self, columns: NamedColumns) -> tuple[Self, Labels]:
-        if columns.names[(width := len(columns.names) - len(self.design.names)) :] != self.design.names:
+        if columns.names[(width := len(columns.names) - self.n_predictors) :] != self.design.names:
             raise InputError(f"the last columns of this regression must be {', '.join(self.design.names)}")
         family, labels = self.family.with_labels(columns.subset(range(width)))
         return self._with_family(family), labels | self.design.labels
 
     def with_columns(self, n_columns: int) -> Self:
-        if n_columns <= len(self.design.names):
+        if n_columns <= self.n_predictors:
             raise InputError("a regression needs a column to model, beside its predictors")
-        return (
-            super().with_columns(n_columns)._with_family(self.family.with_columns(n_columns - len(self.design.names)))
-        )
+        return super().with_columns(n_columns)._with_family(self.family.with_columns(n_columns - self.n_predictors))
 
     def _separate(self, values: Array) -> tuple[Array, Array, Array]:
         """The inner family's columns, the predictors, and whether each row has a response."""
         own, given = values[:, : self.family.n_columns], values[:, self.family.n_columns :]
-        if self.n_lagged:
-            own = np.where(np.isnan(given[:, -self.n_lagged :]).any(1, keepdims=True), np.nan, own)
-        return own, given, ~np.isnan(own[:, : self.n_outcomes]).all(1)
+        if self.lags:
+            own = np.where(np.isnan(given[:, -self.lags * self.n_outcomes :]).any(1, keepdims=True), np.nan, own)
+        return own, given, np.logical_or.reduce(~np.isnan(own[:, : self.n_outcomes]), 1)
 
     def _among_predictors(self) -> Any:
         return in_whole_table(range(self.family.n_columns, self.n_columns))
@@ -97,7 +103,7 @@ class Regression(TiledFamily):
 
     def _matrix(self, values: Array) -> tuple[Array, Array]:
         own, given, answered = self._separate(values)
-        if self.n_lagged:
+        if self.lags:
             self.family.check(values[:, : self.family.n_columns])
         with self._among_predictors():
             return own, self.design.matrix(given, answered)
@@ -156,7 +162,7 @@ class Regression(TiledFamily):
         return super().grouped(k)._with_family(self.family.grouped(k))
 
     def covariance_widths(self, n_columns: int) -> list[int]:
-        return self.family.covariance_widths(n_columns - len(self.design.names))
+        return self.family.covariance_widths(n_columns - self.n_predictors)
 
     def with_covariance(self, code: str) -> Self:
         return self._with_family(self.family.with_covariance(code))
@@ -259,6 +265,12 @@ class Regression(TiledFamily):
 
     # At given predictors
 
+    def means_at(self, params: Any, rows: Array) -> Array:
+        """(n, k, responses): the inverse link of each component's linear predictor. Responses may be missing."""
+        with self._among_predictors():
+            means = self.at_rows(params, rows[:, self.family.n_columns :])[0]
+        return means.reshape(-1, len(rows), self.n_outcomes).transpose(1, 0, 2)
+
     def at_rows(self, params: Any, given: Array) -> Any:
         """The inner family's parameters at each of m rows of predictors: k x m components, m after m."""
         predictors = self.design.to_standard(params.coefficients) @ self.design.matrix(given).T
@@ -266,7 +278,16 @@ class Regression(TiledFamily):
         return type(params.rest)(locations, *(own.repeat(len(given), 0) for own in params.rest[1:]))
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
-        raise InputError("a model with predictors or lags has no distribution for them, so it cannot draw whole rows")
+        """An autoregression's rows, one after another, from earlier values of zero."""
+        width = self.family.n_columns
+        if self.lags * width < self.n_predictors:
+            raise InputError("a model has no distribution for its predictors, so it cannot draw rows")
+        rows = np.zeros((len(components) + 1, self.n_columns))
+        for t in range(len(components)):
+            at = self.at_rows(params, rows[t, None, width:])
+            rows[t, :width] = self.family.sample(at, components[t, None], rng)[0]
+            rows[t + 1, width:] = rows[t, :-width]
+        return rows[:-1]
 
     def marginals(self, params: Any, columns: list[str], rows: Array | None = None) -> list[Marginal]:
         """Averaged over the predictors of some of the `rows`. Without rows there are none."""
@@ -281,15 +302,36 @@ class Regression(TiledFamily):
             found.append(own._replace(means=means.mean(1), variances=variances.mean(1) + means.var(1), density=density))
         return found
 
+    def trends(self, params: Any, columns: list[str], rows: Array) -> list[Trend]:
+        """Along the predictors of numbers that move each response most. The other terms follow a cubic in that one."""
+        width, design = self.family.n_columns, self.design
+        whole, (observed, wording) = ~np.isnan(rows[:, width:]).any(1), self.family.observed(rows[:, :width])
+        numeric = [j for j, name in enumerate(design.names) if name not in design.labels]
+        if not numeric or whole.sum() < 2:
+            return []
+        matrix, standard, found = design.matrix(rows[whole, width:]), design.to_standard(params.coefficients), []
+        for j in numeric:
+            x = rows[:, width + j]
+            grid = np.linspace(x[whole].min(), x[whole].max(), 120)
+            degree = min(3, len(np.unique(x[whole])) - 1)
+            powers = [np.vander((own - grid[0]) / (np.ptp(grid) or 1.0), degree + 1) for own in (x[whole], grid)]
+            terms = np.linalg.lstsq(powers[0], matrix)[0].T @ np.vstack(powers).T
+            at_rows, at_grid = np.split(standard @ terms, [len(matrix)], axis=2)
+            curves = self.inner_link.invert(self._bounded(at_grid))
+            for i in range(self.n_outcomes):
+                names = wording.format(columns[i]), columns[width + j]
+                trend = Trend(*names, x, observed[:, i], grid, curves[:, i], len(design.names) > 1)
+                found.append((-at_rows[:, i].var(1).sum() / ((standard[:, i] @ matrix.T).var(1).sum() or 1.0), trend))
+        return [trend for _, trend in sorted(found, key=lambda pair: round(pair[0], 2))]
+
     # Model files
 
     def caption(self) -> str:
-        return f"{self.family.caption()} regression" + f" with a {self.inner_link.name} link" * (
-            self.inner_link is not IDENTITY
-        )
+        link = f" with a {self.inner_link.name} link" * (self.inner_link is not IDENTITY)
+        return f"{self.family.caption()} regression{link}"
 
     def options(self) -> dict[str, Any]:
-        extras = {"labels": self.design.labels, "n_lagged": self.n_lagged}
+        extras = {"labels": self.design.labels, "lags": self.lags}
         return {"family": self.family, "predictors": self.design.names} | {n: own for n, own in extras.items() if own}
 
     def fields(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.families.counts import LOG_ZERO
 from emstep.families.family import Collapse, Collect, TiledFamily
+from emstep.families.parameters import NEGLIGIBLE_COUNT
 from emstep.kernels.tiles import add_products, empty_tiles, to_tiles, weighted_sums
 
 FEWEST_ROWS = 2.5  # two rows always fit a location and a spread, and tell nothing
@@ -72,7 +73,7 @@ class ContinuousFamily(SufficientFamily, register_name=False):
 
     @abstractmethod
     def spreads(self, params: Any) -> tuple[Array, Array]:
-        """(k, columns) each: the spread on the family's natural scale, and roughly the sd in the data's units."""
+        """(k, columns) each: the spread on the family's own scale, 0 at its limit; and the sd in the data's units."""
 
     def continuous_rows(self, params: Any, counts: Array) -> Array:
         """The expected number of cells that set the spread, shaped to broadcast over components and columns."""
@@ -92,13 +93,13 @@ class ContinuousFamily(SufficientFamily, register_name=False):
         if name in self.fixed:
             return found
         (spreads, sds), rows = self.spreads(params), self.continuous_rows(params, counts)
-        pooled = self.spreads(self.overall)[0]
+        slivers = (rows < SLIVER_ROWS) & (spreads < SLIVER_WIDTH * self.spreads(self.overall)[0])
         flaws = {
-            "has too few rows to estimate its spread": rows < FEWEST_ROWS,
-            "has collapsed onto tied values": (sds < NARROWEST * self.steps) | (spreads < 1e-3 * SLIVER_WIDTH * pooled),
-            "is a thin sliver through a few rows": (rows < SLIVER_ROWS) & (spreads < SLIVER_WIDTH * pooled),
+            "has too few rows to estimate its spread": (rows < FEWEST_ROWS) & (k > 1),
+            "has collapsed onto tied values": (spreads == 0) | ((sds < NARROWEST * self.steps) & (k > 1)),
+            "is a thin sliver through a few rows": slivers & (k > 1),
         }
         for flaw, marks in flaws.items():
-            for c in np.flatnonzero((marks & (rows > 1e-3)).any(1) & (k > 1)).tolist():
+            for c in np.flatnonzero((marks & (rows > NEGLIGIBLE_COUNT)).any(1)).tolist():
                 found[c // k] = found[c // k] or (c % k, flaw)
         return found

@@ -122,6 +122,8 @@ def cut(family: Family, series: Series, k: int, keep: bool = False) -> list[Seri
         max(8 * WIDTH, min(max(FEWEST_ROWS, times * BLOCK_NUMBERS // (k + d // 4)), most)) for times in (1, LONG_LANES)
     )
     offsets = series.offsets[np.diff(series.offsets, prepend=-1) > 0] if len(series.offsets) > 2 else series.offsets
+    if family.lags:  # the first rows only supply lags, so the chain starts afresh at each, and at the row after them
+        offsets = np.union1d(offsets, np.minimum(offsets[:-1, None] + np.arange(family.lags + 1), offsets[1:, None]))
     cuts = np.flatnonzero(np.diff(offsets[:-1] // size)) + 1 if len(series) > size else ()
     chunks = [
         SeriesChunk(family, series, offsets[first : last + 1], long_size, symbols)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from emstep.data.dask.bags import first_sequences
 from emstep.data.dask.workers import is_dask
 from emstep.data.frames import as_seed, known_columns, learn_columns, remember_columns
+from emstep.data.variables import Variables
 from emstep.engine import Settings, StandardErrors
 from emstep.errors import InputError
 from emstep.families import Family
@@ -38,6 +39,8 @@ class HMM(HmmEstimator):
         fixed: The names of parameters to hold at their starting values.
         pseudocount: Added to each count behind a probability.
         order: For sequences of letters, 1 lets a letter depend on the one before it.
+        predictors: Columns of X, by name or position, on which each state's mean is regressed (docs/regression.md).
+        lags: Regress each state's mean on this many earlier rows as well.
         tol: The log-likelihood per row that may be left ungained.
         max_iter: The most updates.
         n_init: Starts to race. By default as many as the problem needs; 1 is a single start.
@@ -59,6 +62,8 @@ class HMM(HmmEstimator):
         fixed: Iterable[str] = (),
         pseudocount: float = 0.0,
         order: int = 0,
+        predictors: Sequence[str | int] | None = None,
+        lags: int = 0,
         tol: float | None = None,
         max_iter: int = Settings.max_iter,
         n_init: int | None = None,
@@ -67,6 +72,7 @@ class HMM(HmmEstimator):
         random_state: Any = None,
     ) -> None:
         self.family, self.n_components, self.order = family, n_components, order
+        self.predictors, self.lags = predictors, lags
         self.start, self.fixed, self.pseudocount = start, fixed, pseudocount
         self.tol, self.max_iter, self.n_init, self.accelerate = tol, max_iter, n_init, accelerate
         self.n_jobs, self.random_state = n_jobs, random_state
@@ -83,6 +89,8 @@ class HMM(HmmEstimator):
                 raise InputError("a bag has one item per sequence; leave `lengths` out")
             X = first_sequences(bag)
         if _holds_letters(X):
+            if self.predictors is not None or self.lags:
+                raise InputError("sequences of letters take no predictors or lags; order=1 looks one letter back")
             if not family.reads_labels:
                 raise InputError(f"sequences of letters need the categorical family, not {family.name}")
             tracks = SeriesInput(X, lengths=lengths, kind=FASTA).letters(None, self.order)
@@ -98,7 +106,7 @@ class HMM(HmmEstimator):
             placed = variables.placed(source)
         else:
             family, variables, source = learn_columns(self, family, X)
-            series = Series(variables.read(source), offsets_of(lengths, source.n_rows))
+            series = _series(variables, source, lengths)
             placed = variables.placed(source)
         seed = as_seed(self.random_state)
         settings = Settings(
@@ -148,13 +156,18 @@ class HMM(HmmEstimator):
             tracks = SeriesInput(X, lengths=lengths, kind=FASTA).read_for(stored)
             return tracks.series, tracks.placed()
         source = known_columns(self, stored.variables, X)
-        series = Series(stored.variables.read(source), offsets_of(lengths, source.n_rows))
+        series = _series(stored.variables, source, lengths)
         return series, stored.variables.placed(source)
 
     def standard_errors(self, X: Any, lengths: Any = None) -> StandardErrors:
         """Given the data of the fit. `.errors` maps each parameter's name to an array shaped like its attribute."""
         result = self._apply(FittedHmm.standard_errors, X, lengths)
         return replace(result, errors=result.errors.by_name(self.result_.family.export))
+
+
+def _series(variables: Variables, source: Any, lengths: Any) -> Series:
+    offsets = offsets_of(lengths, source.n_rows)
+    return Series(variables.fill_lags(variables.read(source), offsets), offsets)
 
 
 def _holds_letters(X: Any) -> bool:

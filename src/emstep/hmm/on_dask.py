@@ -94,5 +94,6 @@ def _stacked(part: Sequence[Any], empty: Any) -> Any:
 def _tabulated(part: Sequence[Any], variables: Variables) -> Series:
     if not (lengths := [len(sequence) for sequence in part]):
         return Series(np.empty((0, len(variables.columns))), np.zeros(1, int))
-    values = variables.read(ArraySource(_stacked(part, None), variables.columns))
-    return Series(values, offsets_of(lengths, len(values)))
+    values = variables.read(ArraySource(_stacked(part, None), variables.inputs))
+    offsets = offsets_of(lengths, len(values))
+    return Series(variables.fill_lags(values, offsets), offsets)

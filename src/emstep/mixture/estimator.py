@@ -16,6 +16,7 @@ from emstep.data.output import PathLike, write_files
 from emstep.data.variables import Variables
 from emstep.engine import Settings, StandardErrors
 from emstep.engine.values import Array
+from emstep.errors import InputError
 from emstep.families import Family
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import fit_mixture
@@ -26,6 +27,10 @@ from emstep.shell.report.sample import Sample
 
 if TYPE_CHECKING:
     from emstep.shell.report.view import View
+
+
+def _means_at(mixture: FittedMixture, values: Array, n_jobs: int | None) -> Array:
+    return mixture.family.means_at(mixture.params.components, values)
 
 
 class MixtureEstimator(DensityMixin, Estimator):
@@ -172,6 +177,8 @@ class Mixture(MixtureEstimator):
         The distribution of each component. docs/families.md lists them.
     n_components : int
         The number of components, k.
+    predictors : sequence of str or int, optional
+        Columns of X on which each component's mean is regressed, giving `coefficients_`. See docs/regression.md.
     start : dict, optional
         Starting values by name, such as `{"weights": [0.5, 0.5]}`, each shaped like its attribute.
     fixed : sequence of str
@@ -208,6 +215,7 @@ class Mixture(MixtureEstimator):
         family: Family | str = "gaussian",
         n_components: int = 1,
         *,
+        predictors: Sequence[str | int] | None = None,
         start: Mapping[str, Any] | None = None,
         fixed: Iterable[str] = (),
         tol: float | None = None,
@@ -219,6 +227,7 @@ class Mixture(MixtureEstimator):
     ) -> None:
         self.family = family
         self.n_components = n_components
+        self.predictors = predictors
         self.start = start
         self.fixed = fixed
         self.tol = tol
@@ -227,6 +236,12 @@ class Mixture(MixtureEstimator):
         self.accelerate = accelerate
         self.n_jobs = n_jobs
         self.random_state = random_state
+
+    def predict_means(self, X: Any) -> Array:
+        """(n, k, responses): each component's regression at the predictors of `X`, whose responses may be missing."""
+        if not (means := self._apply(_means_at, X)).shape[2]:
+            raise InputError("this model has no predictors")
+        return means
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to the (n, d) `X`, whose rows count `sample_weight` times each. `y` is ignored."""

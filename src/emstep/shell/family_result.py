@@ -13,6 +13,7 @@ from emstep.engine.values import Array
 from emstep.families import Family
 from emstep.families.catalogue import family_fields
 from emstep.families.columns import Lines
+from emstep.shell.coefficients import coefficient_cells, coefficient_table
 from emstep.shell.effort import fit_fields, fit_line, trace_table
 from emstep.shell.result import TextTable
 
@@ -21,8 +22,7 @@ MOST_LINES = 60  # of parameters in a summary: about one screen
 
 def family_text(family: Family) -> str:
     """Such as "gaussian (full)" or "poisson + categorical"."""
-    options = [(part.name, part.options().get("covariance")) for part, _, _ in family.parts()]
-    return " + ".join(f"{name} ({form})" if form else name for name, form in options)
+    return " + ".join(part.caption() for part, _, _ in family.parts())
 
 
 def count_missing(values: Array) -> Array:
@@ -37,7 +37,9 @@ def size_line(source: str, n_rows: int, n_missing: int) -> str:
 def column_lines(family: Family, variables: Variables, left_out: Mapping[str, str]) -> Iterator[str]:
     """Which columns each family models, and why the others are not used."""
     for part, positions, _ in family.parts():
-        yield f"Columns used ({part.name}): {listing([variables.columns[j] for j in positions], 30)}"
+        names, n_own = [variables.columns[j] for j in positions], len(positions) - part.n_predictors
+        predictors = f"; predictors: {listing(names[n_own:], 30)}" * bool(part.n_predictors)
+        yield f"Columns used ({part.stem}): {listing(names[:n_own], 30)}{predictors}"
     for reason in dict.fromkeys(left_out.values()):
         yield f"Left out ({reason}): {listing([name for name, why in left_out.items() if why == reason], 30)}"
 
@@ -86,6 +88,9 @@ def model_summary(
     yield TextTable([noun, *(str(number + 1) for number in range(k))], rows)
     if len(lines) > MOST_LINES:
         yield f"... and {len(lines) - MOST_LINES} more lines; --json has them all"
+    if errors and (coefficients := coefficient_table(lines, lines_of(errors.errors))):
+        yield ""
+        yield TextTable(*coefficient_cells(coefficients[:MOST_LINES], noun))
 
 
 def estimates_of(fitted: Any, lines: Lines) -> dict[str, Any]:

@@ -94,7 +94,7 @@ def _draw(
 
 
 def _matrix(variables: Variables, part: Any) -> Array:
-    return variables.read(ArraySource(part, variables.columns))
+    return variables.read(ArraySource(part, variables.inputs))
 
 
 def _dataset(variables: Variables, part: Any, weights: Array | None) -> Dataset:

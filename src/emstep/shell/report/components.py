@@ -14,6 +14,7 @@ from emstep.engine.values import Array
 from emstep.families import Family
 from emstep.families.columns import Lines, Marginal, most_telling
 from emstep.shell.report.marks import heat_map, legend_above, probability_texts, rows_height, whole_ticks
+from emstep.shell.report.regressions import draw_angles
 from emstep.shell.report.sample import Sample
 from emstep.shell.report.style import INK, MOST_OUTLINED, PALE, colour, label
 from emstep.shell.report.text import estimate, listed, number, percent, shortened
@@ -104,16 +105,20 @@ class Components(NamedTuple):
 
     def histograms(self, marginals: list[Marginal], sample: Sample | None, most: int) -> list[Panel]:
         chosen = most_telling([marginal for marginal in marginals if marginal.density], self.weights, most)
+        chosen += [own for own in marginals if own.circular and not any(own is other for other in chosen)][:1]
         what = f"each {self.noun}'s fitted distribution, scaled by its share, and their sum"
         what = what if len(self.weights) > 1 else "the fitted distribution"
         lead, remark = ("A histogram of ", sample.remark()) if sample else ("The values of ", "")
         remark += self.cut_at(MOST_OUTLINED)
-        return [
-            Panel(
-                "histogram", f"{lead}{shortened(t.name, 60)}, with {what}.{remark}", partial(self._histogram, t, sample)
-            )
-            for t in chosen
-        ]
+        panels = []
+        for own in chosen:
+            caption = f"{lead}{shortened(own.name, 60)}, with {what}.{remark}"
+            if own.circular:
+                caption = f"{caption} Angles go round the circle, and area is probability."
+                panels.append(Panel("angles", caption, partial(draw_angles, own, self, sample)))
+            else:
+                panels.append(Panel("histogram", caption, partial(self._histogram, own, sample)))
+        return panels
 
     def _histogram(self, marginal: Marginal, sample: Sample | None, ax: Axes) -> None:
         assert marginal.density is not None
@@ -160,8 +165,7 @@ def marginals_of(family: Family, params: Any, variables: Variables, values: Arra
 
 
 def family_words(family: Family) -> str:
-    forms = [(part.name, part.options().get("covariance")) for part, _, _ in family.parts()]
-    return listed([f"{name} ({form} covariance)" if form else name for name, form in forms])
+    return listed([part.caption().replace(")", " covariance)") for part, _, _ in family.parts()])
 
 
 def error_remark(errors: StandardErrors | None) -> str:
