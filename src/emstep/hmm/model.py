@@ -32,6 +32,7 @@ RACE_TOL_PER_ROW = 1e-6  # coarser ranks starts wrongly on the plateaus of Baum-
 RACE_NUMBERS = 1 << 19  # rows x states in the sample on which starts are raced: more shows rarer states, more slowly
 RACE_SHARE = 0.1  # of the rows; the sample is halved or doubled towards this
 BATCH_NUMBERS = 1 << 17  # densities in a batch: more leave the cache, and fewer spend more time in Python
+SMALL = 50_000  # rows x states squared, below which a step's time is mostly Python
 N_PIECES = 64  # stretches in that sample: more see more of the data, and each shows less of a long dwell
 
 
@@ -97,8 +98,6 @@ def _cut_part(family: Family, series: Series, k: int, keep: bool) -> list[Series
 
 class HmmModel(LatentModel):
     Params, noun = HmmParams, "state"
-    first_round = 16  # E-steps; after 8, sticky starts still lag that would have won
-    reach = 200.0  # Baum-Welch crosses long plateaus: at 40 a race is a tenth quicker and misses the best more often
 
     def __init__(
         self,
@@ -116,6 +115,9 @@ class HmmModel(LatentModel):
         )
         super().__init__(family, k, n_rows, chain, start, fixed, priors.emissions)
         given, self._equal = self.priors[1].given, np.full(k, 1 / k)
+        # Baum-Welch crosses long plateaus, so patience finds the best optimum more often. It is nearly free while a
+        # step is mostly Python, and costs in proportion once it is arithmetic.
+        self.first_round, self.reach = (16, 200.0) if n_rows * k * k < SMALL else (8, 40.0)
         self._is_one_way = given is not None and not given.all()
 
     def batch_size(self, data: Encoded) -> int:

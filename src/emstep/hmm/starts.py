@@ -87,7 +87,7 @@ class HmmStarter:
     def revisions(self, posterior: Array, n_moves: int) -> Iterator[HmmStart]:
         """Merge two states that emit alike and split another, by value or by window."""
         sizes = posterior.sum(0) + 1e-9
-        pairs = self._alike_pairs(posterior, sizes)
+        pairs, misfits = self._alike_pairs(posterior, sizes), self._misfits(posterior) if self.k > 3 else np.ones(self.k)
         for first in range(0, n_moves, self._most_at_once):
             turns = np.arange(first, min(first + self._most_at_once, n_moves))
             ranks, each = self.rng.geometric(1 / (1 + turns % 8 / 2)), np.arange(len(turns))
@@ -96,7 +96,7 @@ class HmmStarter:
             memberships[each, kept] += memberships[each, vacant]
             merged[each, kept] += sizes[vacant]
             merged[each, vacant] = 0
-            ends = np.sqrt(merged).cumsum(1)
+            ends = np.where(turns[:, None] % 4 < 2, (merged > 0) * misfits, np.sqrt(merged)).cumsum(1)
             divided = (ends <= self.rng.random((len(turns), 1)) * ends[:, -1:]).sum(1)
             whole = memberships[each, divided]
             half = whole * self._halves(whole, by_window=turns % (2 if self.few_values else 3) == 1)
@@ -110,6 +110,15 @@ class HmmStarter:
         pairs = np.array(np.nonzero(np.arange(self.k)[:, None] < np.arange(self.k)))
         distances = np.square(centres).sum(1) - centres @ centres.T
         return pairs[:, np.argsort((distances + distances.T)[*pairs] / (1 / sizes[pairs]).sum(0))]
+
+    def _misfits(self, posterior: Array) -> Array:
+        """Box and Pierce's statistic at lag 1 within each state. It is large for one that stands for two."""
+        stays, features = (posterior[:-1] * posterior[1:]).T, self._features.take(self.codes, axis=0)
+        counts, earlier, later = stays.sum(1, keepdims=True) + 1e-9, features[:-1], features[1:]
+        means = stays @ earlier / counts
+        covariances = stays @ (earlier * later) / counts - means * (stays @ later) / counts
+        correlations = covariances / (stays @ np.square(earlier) / counts - np.square(means) + 1e-6)
+        return 1e-3 + (counts * np.square(correlations.clip(0, 1))).sum(1)
 
     def _halves(self, weights: Array, by_window: Array) -> Array:
         """Each row's share in one of the two parts into which each line of `weights` is split."""
