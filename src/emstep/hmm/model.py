@@ -98,6 +98,7 @@ def _cut_part(family: Family, series: Series, k: int, keep: bool) -> list[Series
 
 class HmmModel(LatentModel):
     Params, noun = HmmParams, "state"
+    reach = 200.0  # Baum-Welch crosses long plateaus: at 40 a race is a fifth quicker and misses the best more often
 
     def __init__(
         self,
@@ -115,9 +116,9 @@ class HmmModel(LatentModel):
         )
         super().__init__(family, k, n_rows, chain, start, fixed, priors.emissions)
         given, self._equal = self.priors[1].given, np.full(k, 1 / k)
-        # Baum-Welch crosses long plateaus, so patience finds the best optimum more often. It is nearly free while a
-        # step is mostly Python, and costs in proportion once it is arithmetic.
-        self.first_round, self.reach = (16, 200.0) if n_rows * k * k < SMALL else (8, 40.0)
+        self.first_round = (
+            16 if n_rows * k * k < SMALL else 8
+        )  # a longer one ranks starts better, at little cost if small
         self._is_one_way = given is not None and not given.all()
 
     def batch_size(self, data: Encoded) -> int:

@@ -87,7 +87,10 @@ class HmmStarter:
     def revisions(self, posterior: Array, n_moves: int) -> Iterator[HmmStart]:
         """Merge two states that emit alike and split another, by value or by window."""
         sizes = posterior.sum(0) + 1e-9
-        pairs, misfits = self._alike_pairs(posterior, sizes), self._misfits(posterior) if self.k > 3 else np.ones(self.k)
+        pairs, misfits = (
+            self._alike_pairs(posterior, sizes),
+            self._misfits(posterior) if self.k > 3 else np.ones(self.k),
+        )
         for first in range(0, n_moves, self._most_at_once):
             turns = np.arange(first, min(first + self._most_at_once, n_moves))
             ranks, each = self.rng.geometric(1 / (1 + turns % 8 / 2)), np.arange(len(turns))
