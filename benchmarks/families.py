@@ -121,7 +121,7 @@ def imputation():
         errors = [np.sqrt(((table - truth)[holes] ** 2).mean()) for table in (filled, other)]
         peers = {"Amelia's EM alone": amelia and amelia["seconds"], "IterativeImputer": theirs}
         answer = "error {:.4f} against {:.4f}".format(*errors)
-        yield Row(f"Fit and impute, {n:,} x {d}, {share:.0%} missing", ours, peers, answer, errors[0] <= errors[1])
+        yield Row(f"`NormalImputer`, {n:,} x {d}, {share:.0%} missing", ours, peers, answer, errors[0] <= errors[1])
 
 
 def forms():

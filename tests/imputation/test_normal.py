@@ -119,7 +119,7 @@ def test_impute_gives_back_what_it_was_given(tmp_path):
     expected = emstep.NormalImputer().fit_transform(values)
     frame = pd.DataFrame(values, columns=["a", "b", "c"], index=range(100, 200)).assign(note="x")
     frame.to_csv(tmp_path / "t.csv", index=False)
-    results = [emstep.impute(data, draws=2) for data in (values, frame, tmp_path / "t.csv")]
+    results = [emstep.impute(data, draws=2, family="gaussian") for data in (values, frame, tmp_path / "t.csv")]
     np.testing.assert_allclose(results[0].filled, expected)
     pd.testing.assert_frame_equal(results[1].filled, frame.assign(**dict(zip("abc", expected.T, strict=True))))
     np.testing.assert_allclose(results[2].filled["b"], expected[:, 1])

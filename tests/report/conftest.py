@@ -51,6 +51,7 @@ def run(tmp_path, monkeypatch):
     table.mask(rng.random(table.shape) < [0.2, 0.1, 0]).to_csv("holes.csv", index=False)
     kinds = {"n": rng.poisson(2 + 9 * group), "pet": np.where(rng.random(240) < 0.2 + 0.6 * group, "cat", "dog")}
     table.assign(**kinds).to_csv("mixed.csv", index=False)
+    table.assign(**kinds).mask(np.eye(5, dtype=bool)[np.arange(240) % 5]).to_csv("sparse.csv", index=False)
     haplotypes = np.array([list("ACA"), list("GTA"), list("GCT")])[rng.integers(3, size=(80, 2))]
     names = [f"{locus}_{copy}" for locus in "PQR" for copy in (1, 2)]
     pd.DataFrame(haplotypes.transpose(0, 2, 1).reshape(80, 6), columns=names).to_csv("genotypes.csv", index=False)

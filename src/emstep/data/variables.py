@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -99,6 +99,14 @@ class Variables:
         labels = {renamed[name]: levels for name, levels in self.labels.items()}
         lags = {name: (renamed[column], lag) for name, (column, lag) in self.lags.items()}
         return Variables([renamed.get(name, name) for name in self.columns], labels, lags)
+
+    def with_labels_of(self, source: Source) -> "Variables":
+        """With the labels that only `source` has after the known ones."""
+        labels = {}
+        for name, known in self.labels.items():
+            keys = set(map(_key, known))
+            labels[name] = [*known, *(own for own in source.labels(source.find(name))[0] if _key(own) not in keys)]
+        return replace(self, labels=labels)
 
     def decode(self, values: Array) -> Array:
         """The inverse of `read`, for a matrix with no missing cell."""

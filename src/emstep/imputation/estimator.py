@@ -96,10 +96,10 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return self._view(sample).plot(kind, ax)
 
     def _view(self, sample: Any = None) -> "View":
-        from emstep.imputation.view import ImputationView
+        from emstep.imputation.normal_view import NormalView
 
         check_is_fitted(self)
-        return ImputationView(self.result_, self.variables_.columns, sample)
+        return NormalView(self.result_, self.variables_.columns, sample)
 
     def save(self, path: PathLike) -> None:
         """Write the model file that `emstep.load` and `emstep predict` read."""

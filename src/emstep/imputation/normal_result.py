@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from emstep.data.tables import open_table
 from emstep.diagnostics import NoErrors
 from emstep.engine import Settings, StandardErrors, Step
 from emstep.engine.values import Array
 from emstep.imputation import normal
-from emstep.imputation.result import Cells, Imputation, NewRows
+from emstep.imputation.cells import Cells
+from emstep.imputation.result import WRITING_HINT, Imputation, NewRows
 from emstep.mixture.model_file import IMPUTER_KIND, StoredMixture, imputer_from, mixture_text
 from emstep.shell.effort import fit_fields, fit_line, trace_table
 from emstep.shell.family_result import MOST_LINES, column_lines, size_line
-from emstep.shell.result import TextTable
+from emstep.shell.result import Listing, TextTable
 
 if TYPE_CHECKING:
     from emstep.shell.report.view import View
@@ -51,7 +53,7 @@ class NormalImputation(Imputation):
     def model_text(self) -> str:
         return mixture_text(self.model, IMPUTER_KIND)
 
-    def summary(self) -> Iterator[str | TextTable]:
+    def summary(self) -> Iterator[str | TextTable | Listing]:
         assert self.fitted.fit is not None
         cells = self.cells
         yield size_line(cells.table.source, cells.table.n_rows, int(cells.n_missing.sum()))
@@ -67,6 +69,7 @@ class NormalImputation(Imputation):
         yield TextTable(list(shown), list(zip(*shown.values(), strict=True))[:MOST_LINES])
         if len(self.columns) > MOST_LINES:
             yield f"... and {len(self.columns) - MOST_LINES} more columns; --json has them all"
+        yield WRITING_HINT
 
     def to_dict(self) -> dict[str, Any]:
         assert self.fitted.fit is not None
@@ -79,11 +82,11 @@ class NormalImputation(Imputation):
         return document
 
     def view(self) -> "View":
-        from emstep.imputation.view import ImputationView
+        from emstep.imputation.normal_view import NormalView
         from emstep.shell.report.sample import Sample
 
         cells, sample = self.cells, Sample.of(self.cells.values)
-        return ImputationView(
+        return NormalView(
             self.fitted, self.columns, sample, cells.n_missing, self.errors, cells.table.source, self.left_out
         )
 
@@ -92,9 +95,10 @@ def predictor(document: dict[str, Any]) -> Callable[..., NewRows]:
     fitted, variables, named = imputer_from(document)
 
     def predict(data: Any, n_jobs: int | None = None, **reading: Any) -> NewRows:
-        cells = Cells.for_model(data, variables, named, **reading)
+        table = open_table(data, **reading)
+        cells = Cells.of_numbers(data, table, variables.matched(table, named))
         with cells.variables.placed(cells.table):
             log_likelihood = fitted.log_densities(cells.values, n_jobs).sum()
-            return NewRows(cells, normal.impute(fitted, cells.values), {"log_likelihood": log_likelihood})
+            return NewRows(cells, normal.impute(fitted, cells.values), lambda: log_likelihood)
 
     return predict

@@ -1,50 +1,20 @@
 """A table with its missing cells filled, in the forms that every imputer gives it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from emstep.data.output import Content, PathLike, write_files
-from emstep.data.tables import Table, open_table
-from emstep.data.variables import Variables
+from emstep.data.tables import columns_writer
 from emstep.engine.values import Array
-from emstep.imputation.frames import with_fills
-from emstep.shell.family_result import count_missing
+from emstep.imputation.cells import Cells
 from emstep.shell.result import MODEL_FILE, Listing, Result
 
 IMPUTED_FILE = "imputed.csv"
-
-
-@dataclass
-class Cells:
-    """The data as they were given, as a table, and as the (n, d) matrix of the columns in use."""
-
-    data: Any
-    table: Table
-    variables: Variables
-    values: Array
-
-    @staticmethod
-    def for_model(data: Any, variables: Variables, named: bool, **reading: Any) -> "Cells":
-        table = open_table(data, **reading)
-        variables = variables.matched(table, named)
-        with variables.placed(table):
-            return Cells(data, table, variables, variables.read(table))
-
-    @cached_property
-    def n_missing(self) -> Array:
-        return count_missing(self.values)
-
-    def as_given(self, filled: Array) -> Any:
-        return with_fills(self.data, self.table, self.by_column(filled))
-
-    def as_file(self, filled: Array) -> Any:
-        return self.table.writer(filled=self.by_column(filled))
-
-    def by_column(self, filled: Array) -> dict[str, Array]:
-        return dict(zip(self.variables.columns, filled.T, strict=True))
+GAPS_FILE = "was_filled.csv"
+WRITING_HINT = Listing("\nAdd -o DIR to write the filled table.\n")
 
 
 @dataclass
@@ -84,11 +54,13 @@ class Imputation(Result):
         return {name: self.cells.by_column(table) for name, table in tables}
 
     def files(self) -> dict[str, Content]:
-        tables = self.draw()
-        draws: dict[str, Content] = dict.fromkeys(
-            draw_files(self.n_draws), lambda path: self.cells.as_file(next(tables))(path)
-        )
-        return {MODEL_FILE: self.model_text(), IMPUTED_FILE: lambda to: self.cells.as_file(self.fill())(to), **draws}
+        cells, tables = self.cells, self.draw()
+        files: dict[str, Content] = {
+            MODEL_FILE: self.model_text(),
+            IMPUTED_FILE: lambda path: cells.as_file(self.fill())(path),
+            GAPS_FILE: columns_writer(dict(zip(cells.variables.columns, cells.gaps.T, strict=True))),
+        }
+        return files | dict.fromkeys(draw_files(self.n_draws), lambda path: cells.as_file(next(tables))(path))
 
 
 def draw_files(n_draws: int) -> list[str]:
@@ -101,7 +73,7 @@ class NewRows(Result):
 
     cells: Cells
     values: Array
-    fields: dict[str, Any]
+    log_likelihood: Callable[[], float]
     fills_cells = True
 
     def __post_init__(self) -> None:
@@ -115,7 +87,12 @@ class NewRows(Result):
         yield Listing(self.cells.as_file(self.values))
 
     def to_dict(self) -> dict[str, Any]:
-        return self.fields | {"columns": self.cells.variables.columns, "values": self.values}
+        variables = self.cells.variables
+        return {
+            "log_likelihood": self.log_likelihood(),
+            "columns": variables.columns,
+            "values": variables.decode(self.values),
+        }
 
     def by_row(self) -> dict[str, dict[str, Array]]:
         return {IMPUTED_FILE: self.cells.by_column(self.values)}

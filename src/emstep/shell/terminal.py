@@ -46,11 +46,16 @@ def cell_text(value: Any) -> str:
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    for line in table_lines(header, rows):
+        say(line)
+
+
+def table_lines(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
     """Aligned columns, the first to the left. Unlike rich's tables, it never cuts a number short to fit the window."""
     lines = [[cell_text(value) for value in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for first, *rest in lines:
-        say("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip())
+        yield "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
 
 
 @contextmanager

@@ -152,7 +152,7 @@ class Fill:
         """As many as each of the column's numbers has, if they agree; else 0 if some have none, for 3 beside 2.5."""
         bare = (split_unit(cell)[0].strip() for cell in self.first_cells)
         found = {len(match[1] or "") for match in map(DECIMALS.fullmatch, bare) if match}
-        return found.pop() if len(found) == 1 else 0 if 0 in found else None
+        return found.pop() if len(found) == 1 else 0 if 0 in found or not found else None
 
     def put_into(self, cells: Texts, rows: slice, read: Array, rules: CellRules, delimiter: str) -> Texts:
         """`read` has the cells as numbers."""
