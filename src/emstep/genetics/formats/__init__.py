@@ -1,1 +1,0 @@
-"""The files that this job reads and writes."""
