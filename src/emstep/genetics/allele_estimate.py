@@ -14,7 +14,7 @@ from emstep.errors import InputError, InvalidParameters
 from emstep.genetics.allele_result import AlleleFrequencies
 from emstep.genetics.hardy_weinberg import HardyWeinberg, hardy_weinberg
 from emstep.genetics.model import GeneCounting, Pairs
-from emstep.genetics.result import Z_95
+from emstep.genetics.result import Z_95, logit_intervals
 from emstep.genetics.starts import on_boundary, starting_point
 from emstep.genetics.systems import System
 
@@ -90,10 +90,7 @@ def describe(system: System, counts: Mapping[str, int], fit: Fit, held: Array, s
         found = standard_errors(model, data, p, n_jobs=1)
         identified = found.identified and not any(isinstance(note, NotIdentified) for note in notes)
         if identified:
-            errors = found.errors
-            with np.errstate(all="ignore"):
-                odds = np.exp(np.outer(Z_95 * errors / (p * (1 - p)), [1, -1])) * ((1 - p) / p)[:, None]
-            intervals = np.where((errors == 0)[:, None], p[:, None], 1 / (1 + odds))
+            errors, intervals = found.errors, logit_intervals(p, found.errors)
             for allele in np.flatnonzero(at_edge).tolist():
                 intervals[allele] = _profile_interval(model, data, fit, allele)
             test = hardy_weinberg(system, every.counts, expected, p, held, seed)

@@ -6,7 +6,6 @@ out of the tally and draws a pair by the likelihood it would add, which for whol
 """
 
 from collections.abc import Iterator
-from math import log
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,6 @@ UNDRAWN = 0.03  # copies given to each haplotype left out, because EM never revi
 LONGEST_SKIP = 16  # sweeps that a class skips when one pair is far ahead; more save time but freeze it early
 NOISE = 1 << 12  # random numbers drawn ahead, and read from a random place for each class
 PAIRS_PER_CALL = 1 << 23  # a kernel cannot be interrupted, so a long run takes several calls
-LOG_2 = log(2)
 
 
 class AnnealedGeneCounting(GeneCounting):
@@ -58,7 +56,7 @@ class AnnealedGeneCounting(GeneCounting):
         n_log_n, tie_breaks = copies * np.log(np.maximum(copies, 1)), TIE_BREAK * np.log(nodes + VANISHED)
         n_calls = 1 + len(TEMPERATURES) * (len(data.first) + len(groups.members)) // PAIRS_PER_CALL
         incomplete = np.maximum.reduceat(np.maximum(data.first, data.second), data.offsets[:-1]) >= len(weights)
-        tables = n_log_n, tie_breaks, rng.gumbel(size=NOISE), LEADING_MEMBERS
+        tables = n_log_n, np.log(data.ways), tie_breaks, rng.gumbel(size=NOISE), LEADING_MEMBERS
         while True:
             held = np.full((len(data.counts), 4), -1, np.int32)
             held[:, 3] = incomplete
@@ -74,7 +72,7 @@ class AnnealedGeneCounting(GeneCounting):
 def _sweep(
     pairs: Pairs,
     groups: Groups,
-    tables: tuple[Array, Array, Array, int],
+    tables: tuple[Array, Array, Array, Array, int],
     temperatures: Array,
     seed: int,
     tally: Array,
@@ -85,8 +83,8 @@ def _sweep(
     `held[j]` is its two haplotypes, the sweeps it may skip, and whether any of its nodes is a group. A class that
     holds no haplotypes yet is left out of `tally`.
     """
-    counts, offsets, first, second, ways = pairs
-    (starts, members), (n_log_n, tie_breaks, noise, n_leading) = groups, tables
+    counts, offsets, first, second, _ = pairs
+    (starts, members), (n_log_n, log_ways, tie_breaks, noise, n_leading) = groups, tables
     n_haplotypes = len(tally) - len(starts) + 1
     for temperature in temperatures:
         for j in range(len(counts)):
@@ -110,7 +108,7 @@ def _sweep(
             for pair in range(begin, end):
                 g, h = first[pair], second[pair]
                 a, b = tally[g], tally[h] + (n if g == h else np.uint64(0))
-                gain = (n_log_n[a + n] - n_log_n[a] + n_log_n[b + n] - n_log_n[b]) * each + LOG_2 * ways[pair]
+                gain = (n_log_n[a + n] - n_log_n[a] + n_log_n[b + n] - n_log_n[b]) * each + log_ways[pair]
                 gain += tie_breaks[g] + tie_breaks[h] + temperature * noise[(offset + pair) & np.uint64(NOISE - 1)]
                 runner_up = max(runner_up, min(top, gain))
                 best = np.uint64(pair) if gain > top else best  # Gumbel noise makes the maximum a draw

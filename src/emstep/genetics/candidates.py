@@ -5,11 +5,12 @@ from typing import Self
 
 import numpy as np
 
+from emstep.data.genotypes import MISSING
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.genetics import extension
 from emstep.genetics.extension import ANY, LEADING_MEMBERS, PARENT, SYMBOL
-from emstep.genetics.genotypes import MISSING, Classes
+from emstep.genetics.classes import Classes
 from emstep.genetics.model import VANISHED, GeneCounting, Groups, Pairs
 
 MOST_PAIRS = 50_000_000  # about 2 GB while a locus is added
@@ -19,7 +20,7 @@ def check_size(n_pairs: float, n_loci: int) -> None:
     if n_pairs > MOST_PAIRS:
         raise InputError(
             f"{n_loci} loci need {n_pairs:,.0f} compatible pairs of haplotypes, over the limit of "
-            f"{MOST_PAIRS:,}; use fewer loci or fewer people, or leave out the loci with most calls missing"
+            f"{MOST_PAIRS:,}; use fewer loci or fewer people, or leave out the loci with most calls in doubt"
         )
 
 
@@ -40,7 +41,7 @@ class Candidates:
     def before_any_locus(cls, classes: Classes, n_followed: int) -> Self:
         n = len(classes.counts)
         nodes, root = np.zeros(n, np.uint32), np.zeros(1, np.int32)
-        pairs = Pairs(classes.counts, np.arange(n + 1), nodes, nodes, np.ones(n, np.uint8))
+        pairs = Pairs(classes.counts, np.arange(n + 1), nodes, nodes, np.ones(n, np.float32))
         return cls(pairs, nodes, Groups(), ((root, root),), np.ones(1), np.zeros(n_followed, np.int64))
 
     def size(self) -> int:
@@ -67,35 +68,38 @@ class Candidates:
         """With the next locus. `transitions[a, b]` is a rough chance that allele b follows allele a."""
         locus, n_haplotypes = len(self.lineage) - 1, len(self.weights)
         calls, old, groups = classes.calls[locus], self.pairs, self.ranked_groups()
-        a, b = calls.T
-        room = int((old.offsets[1:] - old.offsets[:-1]) @ (1 + (a != b) + ((a == MISSING) != (b == MISSING))))
+        (a, b), options = calls.T, classes.options[locus]
+        factors = 1 + (a != b) + ((a == MISSING) != (b == MISSING))
+        if len(options.of_class):
+            factors = np.where(options.of_class < 0, factors, options.n_ways()[options.of_class])
+        room = int((old.offsets[1:] - old.offsets[:-1]) @ factors)
         check_size(room, locus + 1)
         first, second, orientations = np.empty((3, room), np.uint32)
-        new = Pairs(old.counts, np.zeros_like(old.offsets), first, second, np.empty(room, np.uint8))
+        new = Pairs(old.counts, np.zeros_like(old.offsets), first, second, np.empty(room, np.float32))
         spare = n_haplotypes + len(self.followed)
         children = np.empty((2 * room + spare, 3), np.int32)
         tree = np.full(n_haplotypes + len(groups.offsets) - 1, -1, np.int32), children
         size = extension.grow_pairs(
-            old, self.orientations, (calls, classes.slots[locus], classes.ordered), new, orientations, tree
+            old, self.orientations, (calls, classes.slots[locus], classes.ordered, options), new, orientations, tree
         )
-        if len(groups.members):
-            parents = children[:size, PARENT]
-            n_leading = np.minimum(np.diff(groups.offsets), LEADING_MEMBERS)[
-                parents[parents >= n_haplotypes] - n_haplotypes
-            ]
-            check_size(n_leading.sum(), locus + 1)
-            children = np.concatenate([children[:size], np.empty((n_leading.sum() + spare, 3), np.int32)])
+        if len(groups.members) or len(options.sets) > 1 + options.sets.shape[1]:
+            n_leading = np.append(np.ones(n_haplotypes, int), np.minimum(np.diff(groups.offsets), LEADING_MEMBERS))
+            n_alleles = options.sets.sum(1)
+            n_alleles[: 1 + options.sets.shape[1]] = 1  # a missing allele adds one haplotype
+            n_added = n_leading[children[:size, PARENT]] @ n_alleles[np.maximum(-1 - children[:size, SYMBOL], 0)]
+            check_size(n_added, locus + 1)
+            children = np.concatenate([children[:size], np.empty((n_added + spare, 3), np.int32)])
             tree = tree[0], children
 
         latest = self.lineage[-1][1]
         wanted = np.stack([self.followed, followed_alleles], 1)
-        size = extension.add_haplotypes(tree, size, groups, transitions.argmax(1)[latest], wanted)
+        size = extension.add_haplotypes(tree, size, groups, options.sets, transitions.argmax(1)[latest], wanted)
         parents, alleles = children[:size, PARENT], children[:size, SYMBOL]
         end = new.offsets[-1]
         first, second, followed = first[:end], second[:end], wanted[:, 0]
         if len(groups.offsets) > 1 or alleles.min() <= ANY:  # number the haplotypes before the groups
             is_haplotype = (parents < n_haplotypes) & (alleles > ANY)
-            offsets, members = _filled_groups(tree, groups, np.flatnonzero(~is_haplotype), locus + 1)
+            offsets, members = _filled_groups(tree, groups, options.sets, np.flatnonzero(~is_haplotype), locus + 1)
             before = np.cumsum(is_haplotype)
             numbers = np.where(is_haplotype, before - 1, before[-1] + np.arange(size) - before).astype(np.uint32)
             first, second, followed = numbers[first], numbers[second], numbers[followed].astype(np.int64)
@@ -142,11 +146,11 @@ class Candidates:
         )
 
 
-def _filled_groups(tree: tuple[Array, Array], old: Groups, rows: Array, n_loci: int) -> Groups:
+def _filled_groups(tree: tuple[Array, Array], old: Groups, sets: Array, rows: Array, n_loci: int) -> Groups:
     groups = Groups(np.zeros(len(rows) + 1, np.int64), np.empty(2 * len(old.members) + 4 * len(rows), np.uint32))
-    size = extension.fill_groups(tree, old, rows, groups)
+    size = extension.fill_groups(tree, old, sets, rows, groups)
     if size > len(groups.members):
         check_size(size, n_loci)
         groups = groups._replace(members=np.empty(size, np.uint32))
-        extension.fill_groups(tree, old, rows, groups)
+        extension.fill_groups(tree, old, sets, rows, groups)
     return groups._replace(members=groups.members[:size])

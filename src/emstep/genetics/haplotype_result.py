@@ -1,6 +1,6 @@
 """The result of `haplotype_frequencies`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from emstep.data.names import count_of
 from emstep.data.output import Content
 from emstep.data.tables import columns_writer
 from emstep.engine.values import Array
-from emstep.genetics.genotypes import SEPARATOR, check_locus_count
+from emstep.genetics.classes import SEPARATOR, check_locus_count
 from emstep.genetics.linkage import Linkage, linkage
-from emstep.genetics.result import Frequencies, saved_fit
+from emstep.genetics.result import Frequencies, logit_intervals, saved_fit
 from emstep.shell.effort import fit_line
 from emstep.shell.model_file import model_text
 from emstep.shell.result import MODEL_FILE, TextTable
@@ -45,8 +46,23 @@ class HaplotypeFrequencies(Frequencies):
     n_people: int
     n_incomplete: int
     """People with a missing allele."""
+    n_ambiguous: int = 0
+    """People with a call that may be several genotypes."""
     pairs: LikeliestPairs | None = field(default=None, repr=False)
     """Not kept in a model file."""
+    find_errors: Callable[[], Array] | None = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def standard_errors(self) -> dict[str, float]:
+        """From the observed information, so they allow for unknown phase. NaN where the data do not settle one."""
+        errors = self.find_errors() if self.find_errors else np.full(len(self.frequencies), np.nan)
+        return dict(zip(self.frequencies, errors.tolist(), strict=True))
+
+    @cached_property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        """95%: Wald's on the logit scale."""
+        bounds = logit_intervals(self.fit.params, np.array(list(self.standard_errors.values())))
+        return {name: (low, high) for name, (low, high) in zip(self.frequencies, bounds.tolist(), strict=True)}
 
     @cached_property
     def linkage(self) -> Linkage:
@@ -54,13 +70,19 @@ class HaplotypeFrequencies(Frequencies):
         codes = [np.unique(column, return_inverse=True)[1] for column in columns]
         return linkage(np.stack(codes, 1), self.fit.params)
 
+    def who(self) -> str:
+        """Such as "500 people (3 with missing calls, which are summed over)"."""
+        kinds = {"missing": self.n_incomplete, "uncertain": self.n_ambiguous}
+        doubts = " and ".join(f"{n:,} with {kind} calls" for kind, n in kinds.items() if n)
+        return count_of(self.n_people, "person", "people") + f" ({doubts}, which are summed over)" * bool(doubts)
+
     def summary(self) -> Iterator[str | TextTable]:
         yield from self._trace(SHOWN)
-        gaps = f" ({self.n_incomplete:,} with missing calls, which are summed over)" * bool(self.n_incomplete)
-        yield f"{self.n_people:,} people{gaps}; loci ({len(self.loci)}): {_some(self.loci)}."
+        yield f"{self.who()}; loci ({len(self.loci)}): {_some(self.loci)}."
         yield f"{fit_line(self.fit)}\n"
         top = list(islice(self.frequencies.items(), SHOWN))
-        yield TextTable(["haplotype", "frequency"], [[name, f"{frequency:.6f}"] for name, frequency in top])
+        rows = [[name, f"{p:.6f}", f"{self.standard_errors[name]:.6f}".replace("nan", "-")] for name, p in top]
+        yield TextTable(["haplotype", "frequency", "std. error"], rows)
         if more := len(self.frequencies) - len(top):
             yield f"and {more:,} more, which add up to {self.fit.params[SHOWN:].sum():.6f}"
         if len(self.loci) > 1:
@@ -86,15 +108,18 @@ class HaplotypeFrequencies(Frequencies):
         return {"locus_1": loci[i], "locus_2": loci[j], "d_prime": d_prime[i, j], "r2": r2[i, j]}
 
     def saved_fields(self) -> dict[str, Any]:
-        return {"loci": self.loci, "people": self.n_people, "incomplete": self.n_incomplete} | super().saved_fields()
+        people = {"people": self.n_people, "incomplete": self.n_incomplete, "ambiguous": self.n_ambiguous}
+        return {"loci": self.loci, **people, **super().saved_fields(), "standard_errors": self.standard_errors}
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | self.saved_fields() | {"linkage": self.linkage, "pairs": self.pairs}
+        return super().to_dict() | self.saved_fields() | {"intervals": self.intervals, "linkage": self.linkage, "pairs": self.pairs}
 
     def files(self) -> dict[str, Content]:
+        lower, upper = zip(*self.intervals.values(), strict=True)
+        errors = {"standard_error": list(self.standard_errors.values()), "lower_95": lower, "upper_95": upper}
         return {
             MODEL_FILE: model_text("haplotypes", self.saved_fields()),
-            "frequencies.csv": columns_writer({"haplotype": list(self.frequencies), "frequency": self.fit.params}),
+            "frequencies.csv": columns_writer({"haplotype": list(self.frequencies), "frequency": self.fit.params, **errors}),
             **({"pairs.csv": columns_writer(self.pairs._asdict())} if self.pairs else {}),
             "linkage.csv": columns_writer(self._linkage_columns()),
         }
@@ -111,8 +136,9 @@ def load_haplotypes(document: Mapping[str, Any]) -> HaplotypeFrequencies:
     frequencies = dict(zip(document["frequencies"], fit.params.tolist(), strict=True))
     if odd := [name for name in frequencies if name.count(SEPARATOR) != len(loci) - 1]:
         raise ValueError(f"haplotype {odd[0]!r} does not have {len(loci)} alleles")
-    n_people, n_incomplete = int(document["people"]), int(document["incomplete"])
-    return HaplotypeFrequencies(loci, n_people, n_incomplete, frequencies=frequencies, fit=fit)
+    people = int(document["people"]), int(document["incomplete"]), int(document.get("ambiguous", 0))
+    errors = np.array([document.get("standard_errors", {}).get(name) for name in frequencies], float)
+    return HaplotypeFrequencies(loci, *people, None, errors.copy, frequencies=frequencies, fit=fit)
 
 
 def _some(names: Sequence[str]) -> str:

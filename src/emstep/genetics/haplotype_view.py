@@ -9,9 +9,8 @@ from matplotlib.axes import Axes
 
 from emstep.data.names import count_of
 from emstep.engine.values import Array
-from emstep.genetics.genotypes import SEPARATOR
+from emstep.genetics.classes import SEPARATOR
 from emstep.genetics.haplotype_result import CONFIDENT, HaplotypeFrequencies
-from emstep.genetics.result import Z_95
 from emstep.shell.report.climb import climb_section, unconverged
 from emstep.shell.report.marks import heat_map, intervals, name_ticks, rows_height
 from emstep.shell.report.style import BLUE
@@ -63,10 +62,7 @@ class HaplotypeView(View):
         return PageTable(["Haplotype", "Frequency", "Running total"], rows, caption)
 
     def sections(self) -> Iterator[Section]:
-        caption = (
-            "The commonest haplotypes. The 95% intervals are Wilson's, as if phase were known, so where it is in doubt "
-            "they are too narrow."
-        )
+        caption = "The commonest haplotypes, with 95% intervals that allow for the unknown phase."
         panels = [Panel("frequencies", caption, self._frequencies, (HALF, rows_height(len(self.names[:MOST_DRAWN]))))]
         if self.result.pairs is not None:
             caption = "How sure the phase is: the probability of each person's likeliest pair of haplotypes."
@@ -79,10 +75,8 @@ class HaplotypeView(View):
         yield climb_section(self.result.fit)
 
     def _frequencies(self, ax: Axes) -> None:
-        p, names, n = self.frequencies[:MOST_DRAWN], self.names[:MOST_DRAWN], 2 * self.result.n_people
-        pull = Z_95**2 / n
-        reach = Z_95 * np.sqrt((p * (1 - p)).clip(0) / n + pull / (4 * n))
-        bounds = ((p + pull / 2)[:, None] + np.outer(reach, [-1, 1])) / (1 + pull)
+        p, names = self.frequencies[:MOST_DRAWN], self.names[:MOST_DRAWN]
+        bounds = np.array(list(islice(self.result.intervals.values(), MOST_DRAWN)))
         intervals(ax, np.arange(len(p)), p, bounds, color=BLUE, marker="o")
         named = max(map(len, names)) <= LONGEST_NAME
         name_ticks(ax.yaxis, names if named else range(1, len(p) + 1), longest=LONGEST_NAME)

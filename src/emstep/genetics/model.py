@@ -29,7 +29,7 @@ class Pairs(NamedTuple):
     offsets: Array  # int64
     first: Array  # uint32 nodes
     second: Array
-    ways: Array  # uint8: 2 if the pair also stands for its mirror image, else 1
+    ways: Array  # float32: 2 if the pair also stands for its mirror image, else 1; times its genotype's likelihood
 
     def weights(self, nodes: Array) -> Array:
         """The probability of each pair, given the frequency of each node."""

@@ -11,6 +11,7 @@ import numpy as np
 from emstep.data.output import PathLike, write_files
 from emstep.diagnostics import Diagnostic
 from emstep.engine import Fit, Starts, Step
+from emstep.engine.values import Array
 from emstep.genetics.starts import ROUNDING
 from emstep.shell.effort import fit_fields, trace_table
 from emstep.shell.result import MODEL_FILE, Result, TextTable
@@ -54,6 +55,14 @@ class Frequencies(SavedResult):
             names = list(self.steps[0].params)[:most_columns]
             yield trace_table(self.steps, names, lambda params: islice(params.values(), most_columns))
             yield ""
+
+
+def logit_intervals(frequencies: Array, errors: Array) -> Array:
+    """(frequencies, 2): Wald's 95% intervals on the logit scale, which keeps them between 0 and 1."""
+    p = frequencies[:, None]
+    with np.errstate(all="ignore"):
+        odds = np.exp(Z_95 * errors[:, None] / (p * (1 - p)) * [1, -1]) * (1 - p) / p
+    return np.where(errors[:, None] == 0, p, 1 / (1 + odds))
 
 
 def saved_fit(document: Mapping[str, Any]) -> Fit:

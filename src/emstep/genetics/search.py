@@ -13,13 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emstep.data.genotypes import MISSING
 from emstep.engine import Fit, Settings, Starts, solve
 from emstep.engine.progress import ProgressBar
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.genetics.annealing import AnnealedGeneCounting
 from emstep.genetics.candidates import MOST_PAIRS, Candidates, check_size
-from emstep.genetics.genotypes import Classes, Genotypes
+from emstep.genetics.classes import Classes, HaplotypeData
+from emstep.genetics.phase import FLATTENING, likeliest_pairs, prior_copies
 from emstep.genetics.starts import ALL, SUMMING, on_boundary, starting_point
 
 BEAMS = (32, 16, 8, 4)  # pairs kept per genotype; a wider beam loses fewer true pairs, and takes time in proportion
@@ -32,6 +34,7 @@ LONGEST_RACE = 1000  # updates; starts that still differ after these differ by l
 MOST_ROUNDS = 3  # each round of step 3 costs as much as the first race
 WORTH_A_ROUND = 0.5  # a round that gains less log-likelihood is the last
 SAME_PEAK = 0.05  # log-likelihoods this close count as agreeing
+NO_WEIGHT = 1e-10  # with likelihoods every pair fits, so the last climb drops those this much lighter than the best
 TRACE = 1e-50  # a frequency that only keeps a haplotype in play
 NEGLIGIBLE = 1e-4  # a haplotype with fewer expected copies is set to zero, which EM would take long to reach
 
@@ -44,12 +47,12 @@ class Pool(NamedTuple):
 
 
 class HaplotypeSearch:
-    def __init__(self, genotypes: Genotypes, settings: Settings, bar: ProgressBar) -> None:
-        self.genotypes, self.settings, self.bar = genotypes, settings, bar
-        self.classes = genotypes.classes()
+    def __init__(self, data: HaplotypeData, settings: Settings, bar: ProgressBar) -> None:
+        self.data, self.settings, self.bar = data, settings, bar
+        self.classes = data.classes
         self.beam = _beam(self.classes)
-        self.transitions = _transitions(genotypes, self.classes)
-        self.copy = 1 / (2 * len(genotypes.calls))
+        self.transitions = _transitions(self.classes)
+        self.copy = 1 / (2 * len(data.samples))
         """The frequency of one copy."""
         self.dropped_pairs = False
 
@@ -77,19 +80,48 @@ class HaplotypeSearch:
 
     def from_start(self, start: Mapping[str, float], fixed: Collection[str]) -> tuple[Candidates, Fit]:
         """One climb. Haplotypes that `start` lacks join it if it leaves them room, or cannot explain somebody."""
-        pool = Pool(self.genotypes.parsed(list(start)), np.array(list(start.values())) + TRACE)
+        pool = Pool(self.data.parsed(list(start)), np.array(list(start.values())) + TRACE)
         candidates = self._within(pool)
         impossible = self._impossible(candidates, candidates.weights)
         if ALL not in fixed and (impossible.any() or pool.frequencies.sum() < 1 - SUMMING):
             others = self._add_loci(self._prune_by_em)
             rows = np.concatenate([pool.haplotypes, others.spelled(np.arange(len(others.weights)))])
             candidates = self._within(Pool(rows, np.ones(len(rows))))
-        names = self.genotypes.named(candidates.spelled(np.arange(len(candidates.weights))))
+        names = self.data.named(candidates.spelled(np.arange(len(candidates.weights))))
         values, held = starting_point(names, start, fixed)
         if (impossible := self._impossible(candidates, values)).any():
-            person = self.genotypes.name_of(int(impossible[self.classes.of_person].argmax()))
-            raise InputError(f"no pair of haplotypes fits {person} while those frequencies are fixed; fix fewer")
+            person = self.data.samples[impossible[self.classes.of_person].argmax()]
+            raise InputError(f"no pair of haplotypes fits person {person} while those frequencies are fixed; fix fewer")
         return candidates, self._finish(candidates, values, held)
+
+    def likeliest_pairs(self, candidates: Candidates, frequencies: Array, fitted: bool) -> tuple[Array, Array]:
+        """Each class's two haplotypes among `candidates`, and their probability. See `phase`."""
+        n_classes, numbers = len(self.classes.counts), np.arange(len(frequencies))
+        prior = np.zeros(len(frequencies)), np.ones(n_classes), 0.0
+        if fitted:  # the pairs that the fit ruled out come back
+            present = np.flatnonzero(frequencies)
+            candidates = self._around(_pool(candidates, frequencies), SMOOTHING * self.copy, UNLIKELY**2, self.beam)
+            numbers, everyone = np.zeros(len(candidates.weights), int), np.arange(len(candidates.weights))
+            numbers[candidates.followed] = present
+            frequencies = np.bincount(candidates.followed, frequencies[present], len(numbers))
+            unseen = prior_copies(candidates.spelled(everyone), self.transitions, frequencies / self.copy)
+            prior = unseen, self._unlisted(), 1 / self.copy
+        haploid = np.zeros(n_classes, bool)
+        haploid[self.classes.of_person] = self.data.haploid()
+        chosen, probabilities = np.zeros((n_classes, 2), np.int64), np.empty(n_classes)
+        nodes = candidates.groups.nodes(frequencies)
+        likeliest_pairs(candidates.pairs, candidates.groups, nodes, prior, haploid, chosen, probabilities)
+        return numbers[chosen], probabilities
+
+    def _unlisted(self) -> Array:
+        """By class, how many unseen haplotypes each listed one stands for: a missing allele is listed as one guess."""
+        factors = np.ones(len(self.classes.counts))
+        for calls, options, table in zip(self.classes.calls, self.classes.options, self.transitions, strict=True):
+            missing = calls.min(1) == MISSING
+            if len(options.of_class):
+                missing &= options.of_class < 0
+            factors[missing] /= (table**FLATTENING / (table**FLATTENING).sum(1, keepdims=True)).max(1).mean()
+        return factors
 
     def _add_loci(self, prune: Callable[[Candidates], Candidates], followed: Array | None = None) -> Candidates:
         rows = np.zeros((0, len(self.transitions)), np.int16) if followed is None else followed
@@ -124,7 +156,8 @@ class HaplotypeSearch:
         return replace(candidates, weights=_shares(candidates.weights))
 
     def _within(self, pool: Pool) -> Candidates:
-        return self._around(pool, 0.0, 0.0, MOST_PAIRS)
+        weighted = any((options.weights < 1).any() for options in self.classes.options)
+        return self._around(pool, 0.0, NO_WEIGHT * weighted, MOST_PAIRS)
 
     def _race(self, candidates: Candidates) -> Fit:
         self.bar.show("racing starts")
@@ -156,7 +189,11 @@ def _shares(weights: Array) -> Array:
 
 def _beam(classes: Classes) -> int:
     """h unphased heterozygous calls make 2^(h - 1) pairs. Refuses data that are too large for the narrowest beam."""
-    doublings = np.cumsum((classes.calls[..., 0] != classes.calls[..., 1]) & (classes.slots <= 0), 0, np.int16)
+    added = ((classes.calls[..., 0] != classes.calls[..., 1]) & (classes.slots <= 0)).astype(np.int16)
+    for own, options in zip(added, classes.options, strict=True):
+        if len(options.of_class):
+            own[:] = np.where(options.of_class < 0, own, np.log2(options.n_ways())[options.of_class].round())
+    doublings = np.cumsum(added, 0, np.int16)
     steps = np.bincount(np.minimum(doublings, 8).ravel(), minlength=9)
     for beam in BEAMS:
         if (n_pairs := steps @ np.clip(2.0 ** np.arange(-1, 8), 1, beam)) <= EASY_PAIRS:
@@ -165,15 +202,15 @@ def _beam(classes: Classes) -> int:
     return beam
 
 
-def _transitions(genotypes: Genotypes, classes: Classes) -> list[Array]:
+def _transitions(classes: Classes) -> list[Array]:
     """For each locus, a rough chance of each allele given the one before it on the haplotype.
 
     Of the four ways to match a person's alleles at two loci, two lie on a haplotype and two are independent draws.
     """
     codes, weights = np.maximum(classes.calls, -1).astype(np.int32) + 1, np.repeat(classes.counts, 4)
     tables, previous, height = [], np.zeros_like(codes[0]), 2
-    for current, names in zip(codes, genotypes.alleles, strict=True):
-        width = len(names) + 1
+    for current, options in zip(codes, classes.options, strict=True):
+        width = options.sets.shape[1] + 1
         cells = width * previous[:, :, None] + current[:, None, :]
         together = np.bincount(cells.ravel(), weights, height * width).reshape(height, width)[:, 1:]
         overall = _shares(together.sum(0) + 1e-3)

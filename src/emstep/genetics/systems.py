@@ -72,7 +72,7 @@ class System:
         sets = [self.phenotypes[name] for name in counts]
         first, second = np.array([genotype for genotypes in sets for genotype in genotypes], np.uint32).T.copy()
         offsets = np.cumsum([0, *map(len, sets)], dtype=np.int64)
-        return Pairs(np.array(list(counts.values()), float), offsets, first, second, np.uint8(1) + (first != second))
+        return Pairs(np.array(list(counts.values()), float), offsets, first, second, np.float32(1) + (first != second))
 
 
 def choose_system(

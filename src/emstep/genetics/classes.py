@@ -1,17 +1,16 @@
-"""Genotypes at several loci, coded as integers."""
+"""People with the same genotypes at every locus, as the haplotype search takes them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from emstep.diagnostics import Reading
+from emstep.data.genotypes import ABSENT, MISSING, Genotypes
 from emstep.engine.values import Array
 from emstep.errors import InputError
+from emstep.genetics.ambiguity import Options, locus_options
 
-MISSING = -1
-ABSENT = -2  # the second allele of a haploid call
 MOST_LOCI = 500
 MOST_ALLELES = 2000
 PHASE_SLOTS = 15  # phase sets that one person can have open at once: two bits each of a pair's 32
@@ -24,48 +23,37 @@ class Classes(NamedTuple):
     calls: Array  # int16, loci x classes x 2
     slots: Array  # int8, loci x classes: 0 if unphased, else the phase set's slot, negated where the set begins
     ordered: Array  # bool: a haploid call tells the two chromosomes apart
+    options: list[Options]  # for each locus, what the uncertain calls may be
     counts: Array
     of_person: Array
 
 
 @dataclass(frozen=True)
-class Genotypes:
-    loci: list[str]
-    alleles: list[list[str]]
-    """The names of each locus's alleles."""
-    calls: Array
-    """People x loci x 2: an index into `alleles`, `MISSING`, or (second only) `ABSENT`."""
-    phase_sets: Array | None = None
-    """People x loci: 0 if unphased, else positive. A person's calls with the same number are phased together."""
-    samples: list[str] | None = None
-    notes: Sequence[Reading] = ()
+class HaplotypeData:
+    genotypes: Genotypes
+    samples: list[str]
 
     def __post_init__(self) -> None:
-        if not len(self.calls) or not self.loci:
-            raise InputError(f"there are {len(self.calls)} people and {len(self.loci)} loci; nothing to estimate")
         check_locus_count(len(self.loci))
-        typed = self.calls.max(0).max(1) >= 0
-        for locus, names, seen in zip(self.loci, self.alleles, typed, strict=True):
-            if not seen:
-                raise InputError(f"nobody has a call at locus {locus}; leave it out")
+        for locus, names in zip(self.loci, self.genotypes.loci.alleles, strict=True):
             if len(names) > MOST_ALLELES:
                 raise InputError(f"locus {locus} has {len(names):,} alleles, over the limit of {MOST_ALLELES:,}")
             if joined := [name for name in names if SEPARATOR in name]:
                 raise InputError(f"allele {joined[0]!r} at locus {locus} holds {SEPARATOR!r}, which joins haplotypes")
 
-    def name_of(self, person: int) -> str:
-        return self.samples[person] if self.samples else f"person {person + 1}"
+    @property
+    def loci(self) -> list[str]:
+        return self.genotypes.loci.names
 
     def named(self, haplotypes: Array) -> list[str]:
         """Rows of allele numbers as text, such as 01:01~08:01."""
-        columns = [
-            np.array(names, object)[codes].tolist() for names, codes in zip(self.alleles, haplotypes.T, strict=True)
-        ]
+        by_locus = zip(self.genotypes.loci.alleles, haplotypes.T, strict=True)
+        columns = [np.array(names, object)[codes].tolist() for names, codes in by_locus]
         return list(map(SEPARATOR.join, zip(*columns, strict=True)))
 
     def parsed(self, haplotypes: list[str]) -> Array:
         """The inverse of `named`."""
-        numbers = [{name: code for code, name in enumerate(names)} for names in self.alleles]
+        numbers = [{name: code for code, name in enumerate(names)} for names in self.genotypes.loci.alleles]
         rows = np.empty((len(haplotypes), len(self.loci)), np.int16)
         for row, haplotype in zip(rows, haplotypes, strict=True):
             alleles = haplotype.split(SEPARATOR)
@@ -78,26 +66,42 @@ class Genotypes:
 
     def haploid(self) -> Array:
         """The people who have one chromosome here."""
-        called, single = self.calls.max(2) >= 0, self.calls[..., 1] == ABSENT
-        return called.any(1) & (single | ~called).all(1)
+        calls, _, _, _, _, of_person = self.classes
+        called, single = calls.max(2) >= 0, calls[..., 1] == ABSENT
+        return (called.any(0) & (single | ~called).all(0))[of_person]
 
-    def incomplete(self) -> Array:
-        """The people with a missing allele."""
-        return (self.calls == MISSING).any((1, 2))
+    def uncertain(self) -> tuple[Array, Array]:
+        """The people with a missing allele, and those with a call that is ambiguous or a set of likelihoods."""
+        classes = self.classes
+        gaps, doubts = (classes.calls == MISSING).any(2), np.zeros(len(classes.counts), bool)
+        for missing, options in zip(gaps, classes.options, strict=True):
+            if len(options.of_class):
+                missing &= options.of_class < 0
+                doubts |= options.of_class >= 0
+        return gaps.any(0)[classes.of_person], doubts[classes.of_person]
 
+    @cached_property
     def classes(self) -> Classes:
-        a, b = self.calls[..., 0], self.calls[..., 1]
+        calls, phase_sets = self.genotypes.calls.copy(), self.genotypes.phase_sets
+        options = [locus_options(self.genotypes, locus, own) for locus, own in enumerate(calls)]
+        a, b = calls[..., 0], calls[..., 1]
+        uncertain = [locus for locus, own in enumerate(options) if len(own.of_class)]
+        numbers = np.array([options[locus].of_class for locus in uncertain], np.int32).reshape(-1, a.shape[1])
         slots = np.zeros(a.shape, np.int8)
-        if self.phase_sets is not None:
-            slots = _slots(np.where((a == b) | (b == ABSENT), 0, self.phase_sets))
+        if phase_sets is not None:
+            no_phase = (a == b) | (b == ABSENT)
+            no_phase[uncertain] &= numbers < 0
+            slots = _slots(np.where(no_phase, 0, phase_sets).T).T
         swap = (slots == 0) & (a < b)
-        rows = np.stack([np.where(swap, b, a), np.where(swap, a, b), slots], 2).astype(np.int16)
-        keys = rows.reshape(len(rows), -1).view(f"V{rows[0].nbytes}").ravel()
+        rows = np.stack([np.where(swap, b, a), np.where(swap, a, b), slots], 2)
+        keys = np.hstack([rows.transpose(1, 0, 2).reshape(a.shape[1], -1), numbers.T.copy().view(np.int16)])
+        keys = np.ascontiguousarray(keys).view(f"V{keys[0].nbytes}").ravel()
         _, chosen, of_person, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-        rows = rows[chosen].transpose(1, 0, 2)
-        calls = np.ascontiguousarray(rows[..., :2])
+        calls, slots = np.ascontiguousarray(rows[:, chosen, :2]), np.ascontiguousarray(rows[:, chosen, 2], np.int8)
+        for locus in uncertain:
+            options[locus] = options[locus]._replace(of_class=options[locus].of_class[chosen])
         ordered = ((calls[..., 0] >= 0) & (calls[..., 1] == ABSENT)).any(0)
-        return Classes(calls, np.ascontiguousarray(rows[..., 2], np.int8), ordered, counts.astype(float), of_person)
+        return Classes(calls, slots, ordered, options, counts.astype(float), of_person)
 
 
 def check_locus_count(n_loci: int) -> None:
