@@ -14,9 +14,7 @@ import numpy as np
 
 from benchmarks.harness import SHARED_DATA, Row, best_time, run_r
 from emstep import haplotype_frequencies
-from emstep.data.tables import open_table
-from emstep.genetics.formats.genotypes import table_genotypes
-from emstep.genetics.formats.vcf import read_vcf
+from emstep.data.genotypes import open_genotypes
 
 HLA = [60, 45, 110, 55, 22]  # alleles at A, C, B, DRB1 and DQB1
 HAPLO_EM = """
@@ -70,7 +68,7 @@ def reference():
     for case in json.loads(index.read_text()) if index.exists() else ():
         if case["task"] == "haplotypes":
             path = index.with_name(case["file"])
-            calls = (read_vcf(path) if path.suffix == ".vcf" else table_genotypes(open_table(path), case["loci"])).calls
+            calls = open_genotypes(path, loci=case["loci"]).whole().calls.transpose(1, 0, 2)
             loci = ", ".join(case["loci"]) if len(case["loci"]) < 6 else f"{len(case['loci'])} SNPs"
             jobs[f"{case['file'].split('.')[0]}: {case['n']:,} people, {loci}"] = calls + 1
     yield from (rows := list(beside_haplo_em(jobs)) if jobs else [])

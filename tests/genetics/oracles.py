@@ -4,7 +4,8 @@ from itertools import product
 
 import numpy as np
 
-from emstep.genetics.genotypes import ABSENT, Genotypes
+from emstep.data.genotypes import ABSENT, Genotypes, Loci
+from emstep.genetics.classes import HaplotypeData
 
 
 def simulate(rng, n_people, sizes, n_haplotypes, missing=0.0, half_missing=0.0):
@@ -19,7 +20,9 @@ def simulate(rng, n_people, sizes, n_haplotypes, missing=0.0, half_missing=0.0):
 
 def genotypes(calls, phase_sets=None):
     alleles = [[str(allele) for allele in range(top + 1)] for top in calls.max((0, 2))]
-    return Genotypes([f"L{i}" for i in range(len(alleles))], alleles, calls, phase_sets)
+    loci = Loci([f"L{i}" for i in range(len(alleles))], alleles)
+    whole = Genotypes(loci, calls.transpose(1, 0, 2).astype(np.int16), None if phase_sets is None else phase_sets.T)
+    return HaplotypeData(whole, list(map(str, range(len(calls)))))
 
 
 def every_haplotype(calls):

@@ -10,9 +10,9 @@ from genetics import oracles
 from kit import shared_file
 
 from emstep import InputError, haplotype_frequencies, load
+from emstep.data.genotypes import ABSENT
 from emstep.engine import Settings
 from emstep.genetics import candidates, model, search
-from emstep.genetics.genotypes import ABSENT
 from emstep.genetics.haplotypes import estimate_haplotypes
 
 

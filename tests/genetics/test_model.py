@@ -20,7 +20,7 @@ def one_class_each(counts):
     chosen = [sets[kind] for kind, _ in counts]
     first, second = np.array([pair for pairs in chosen for pair in pairs], np.uint32).T.copy()
     offsets = np.cumsum([0, *map(len, chosen)])
-    data = Pairs(np.array([n for _, n in counts], float), offsets, first, second, np.uint8(1) + (first != second))
+    data = Pairs(np.array([n for _, n in counts], float), offsets, first, second, np.float32(1) + (first != second))
     return GeneCounting(3, Groups(np.array([0, 2]), np.array([0, 1], np.uint32))), data
 
 

@@ -128,7 +128,10 @@ def without_indistinct_alleles(genotypes: Genotypes) -> tuple[Genotypes, list[Di
     for locus, own in enumerate(genotypes.typings):
         if not own:
             continue
-        names, lists = alleles[locus], sorted({one for typing in own.values() for pair in typing for one in pair if one})
+        names, lists = (
+            alleles[locus],
+            sorted({one for typing in own.values() for pair in typing for one in pair if one}),
+        )
         sure = np.delete(calls[locus], list(own), 0)
         members = _membership(lists + [(allele,) for allele in np.unique(sure[sure >= 0]).tolist()], len(names))
         implies = members.T.astype(np.float32) @ ~members == 0

@@ -9,8 +9,8 @@ from emstep.data.genotypes import MISSING
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.genetics import extension
-from emstep.genetics.extension import ANY, LEADING_MEMBERS, PARENT, SYMBOL
 from emstep.genetics.classes import Classes
+from emstep.genetics.extension import ANY, LEADING_MEMBERS, PARENT, SYMBOL
 from emstep.genetics.model import VANISHED, GeneCounting, Groups, Pairs
 
 MOST_PAIRS = 50_000_000  # about 2 GB while a locus is added

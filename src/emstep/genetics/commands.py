@@ -13,28 +13,34 @@ from emstep.genetics.alleles import allele_frequencies
 from emstep.genetics.haplotypes import haplotype_frequencies
 from emstep.genetics.systems import NAMED_SYSTEMS
 from emstep.shell.command_options import INPUT, fitting_options, reading_options
+from emstep.shell.genotype_options import genotype_options
 from emstep.shell.result import Result
 from emstep.shell.runner import runs_job
 
+relatives_option = click.option("--keep-relatives", is_flag=True, help="Also count people whose parents are named.")
 
-@click.command("alleles", short_help="Allele frequencies from counts of phenotypes.")
+
+@click.command("alleles", short_help="Allele frequencies from phenotypes or genotypes.")
 @click.argument("data", nargs=-1, required=True, metavar="FILE|PHENOTYPE=COUNT...")
 @click.option("--system", type=click.Choice(NAMED_SYSTEMS, case_sensitive=False), help="[default: from the phenotypes]")
 @click.option("--dominance", metavar="'C>I>T'", help="Alleles from dominant to recessive; = joins codominant ones.")
 @click.option("--phenotype", "definitions", multiple=True, metavar="A=A/A,A/O", help="A phenotype's genotypes; repeat.")
 @click.option("--column", metavar="COL", help="The column of phenotypes.")
 @click.option("--counts", metavar="COL", help="The column of counts, or 'none' for one person per row.")
-@click.option("--by", metavar="COL", help="Estimate each population in this column separately.")
+@click.option("--by", metavar="COL|FILE", help="Fit each population in this column, or in this list of samples.")
+@genotype_options
+@relatives_option
 @fitting_options
 @reading_options
 @runs_job(*allele_result.FILES)
 def alleles(data: tuple[str, ...], definitions: tuple[str, ...], start: tuple[str, ...], **options: Any) -> Result:
-    """Estimate allele frequencies from phenotypes by gene counting, and test Hardy-Weinberg proportions.
+    """Estimate allele frequencies from phenotypes or genotypes, and test Hardy-Weinberg proportions.
 
     \b
       emstep alleles A=16 B=2 AB=1 O=11
       emstep alleles moths.csv --dominance 'C>I>T'
       emstep alleles donors.csv --by region
+      emstep alleles cohort.vcf.gz --by populations.csv -o results
     """
     given = _file_or_numbers(data, "a count such as A=16")
     return allele_frequencies(given, phenotypes=_phenotype_map(definitions), start=_start(start), **options)
@@ -42,8 +48,8 @@ def alleles(data: tuple[str, ...], definitions: tuple[str, ...], start: tuple[st
 
 @click.command("haplotypes", short_help="Haplotype frequencies from unphased genotypes.")
 @click.argument("file", type=INPUT)
-@click.option("--loci", metavar="A,B,DRB1", help="Loci to use, in this order [default: all].")
-@click.option("--region", metavar="CHROM:FROM-TO", help="The part of a VCF to use.")
+@genotype_options
+@relatives_option
 @click.option("--ignore-phase", is_flag=True, help="Treat phased calls as unphased.")
 @fitting_options
 @reading_options
@@ -51,7 +57,8 @@ def alleles(data: tuple[str, ...], definitions: tuple[str, ...], start: tuple[st
 def haplotypes(file: str, start: tuple[str, ...], **options: Any) -> Result:
     """Estimate haplotype frequencies, each person's likeliest pair, and linkage disequilibrium.
 
-    FILE is a VCF, or a table with a row per person and two columns per locus, such as A_1 and A_2.
+    FILE is a VCF, one of PLINK's, GENEPOP's or STRUCTURE's files, or a table with a row per person and two columns per
+    locus, such as A_1 and A_2.
 
     \b
       emstep haplotypes hla.csv --loci A,B,DRB1

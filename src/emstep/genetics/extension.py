@@ -110,7 +110,7 @@ def add_haplotypes(
             for entry in range(begin, min(end, begin + LEADING_MEMBERS)):
                 member = wide(members[entry]) if group >= 0 else parent
                 only = symbol if symbol >= 0 else guesses[member]
-                for allele in range(0, n_alleles) if is_list else range(only, only + 1):
+                for allele in range(n_alleles) if is_list else range(only, only + 1):
                     if not is_list or sets[-1 - symbol, allele]:
                         _, size = _child(newest, children, size, member, allele)
     for i in range(len(wanted)):

@@ -28,7 +28,9 @@ def haplotype_errors(pairs: Pairs, groups: Groups, frequencies: Array, fixed: Ar
     # Each node as a list of rows: a haplotype has its own or none, and a group those of its members.
     starts = np.append(np.cumsum(rows >= 0) - (rows >= 0), len(free) + np.searchsorted(kept, groups.offsets))
     information = np.zeros((len(free), len(free)))
-    _add_information(pairs, groups.nodes(frequencies), starts, np.append(rows[rows >= 0], rows[groups.members[kept]]), information)
+    _add_information(
+        pairs, groups.nodes(frequencies), starts, np.append(rows[rows >= 0], rows[groups.members[kept]]), information
+    )
     scale = np.sqrt(np.maximum(information.diagonal(), RIDGE))
     information /= np.outer(scale, scale)
     linked = np.flatnonzero((abs(information) > RIDGE).sum(1) > 1)

@@ -112,14 +112,20 @@ class HaplotypeFrequencies(Frequencies):
         return {"loci": self.loci, **people, **super().saved_fields(), "standard_errors": self.standard_errors}
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | self.saved_fields() | {"intervals": self.intervals, "linkage": self.linkage, "pairs": self.pairs}
+        return (
+            super().to_dict()
+            | self.saved_fields()
+            | {"intervals": self.intervals, "linkage": self.linkage, "pairs": self.pairs}
+        )
 
     def files(self) -> dict[str, Content]:
         lower, upper = zip(*self.intervals.values(), strict=True)
         errors = {"standard_error": list(self.standard_errors.values()), "lower_95": lower, "upper_95": upper}
         return {
             MODEL_FILE: model_text("haplotypes", self.saved_fields()),
-            "frequencies.csv": columns_writer({"haplotype": list(self.frequencies), "frequency": self.fit.params, **errors}),
+            "frequencies.csv": columns_writer(
+                {"haplotype": list(self.frequencies), "frequency": self.fit.params, **errors}
+            ),
             **({"pairs.csv": columns_writer(self.pairs._asdict())} if self.pairs else {}),
             "linkage.csv": columns_writer(self._linkage_columns()),
         }

@@ -7,7 +7,6 @@ from itertools import islice
 import numpy as np
 from matplotlib.axes import Axes
 
-from emstep.data.names import count_of
 from emstep.engine.values import Array
 from emstep.genetics.classes import SEPARATOR
 from emstep.genetics.haplotype_result import CONFIDENT, HaplotypeFrequencies
@@ -38,8 +37,7 @@ class HaplotypeView(View):
         result, frequencies = self.result, self.result.fit.params
         n_common = min(int(np.searchsorted(np.cumsum(frequencies), 0.9)) + 1, len(frequencies))
         text = (
-            f"In {count_of(result.n_people, 'person', 'people')} typed at "
-            f"{count_of(len(result.loci), 'locus', 'loci')}, "
+            f"In {result.who()} typed at {listed([shortened(name, 30) for name in result.loci])}, in that order, "
             f"the commonest haplotype is {shortened(self.names[0], 60)} ({percent(frequencies[0])}), and it takes "
             f"{n_common:,} of the {len(frequencies):,} found to cover 90% of chromosomes."
         )
@@ -52,14 +50,16 @@ class HaplotypeView(View):
         return unconverged(self.result.fit)
 
     def summary(self) -> PageTable:
-        shares = zip(self.names, self.frequencies, np.cumsum(self.frequencies), strict=True)
+        errors = self.result.standard_errors.values()
+        shares = zip(self.names, self.frequencies, errors, np.cumsum(self.frequencies), strict=False)
         rows = [
-            [f"{i}. {shortened(name, 80)}", number(p), percent(min(q, 1))] for i, (name, p, q) in enumerate(shares, 1)
+            [f"{i}. {shortened(name, 80)}", number(p), number(error, digits=2), percent(min(total, 1))]
+            for i, (name, p, error, total) in enumerate(shares, 1)
         ]
         caption = f"Loci: {listed([shortened(name, 30) for name in self.result.loci], 12)}."
         if n_more := len(self.result.frequencies) - len(rows):
             caption += f" There are {n_more:,} rarer haplotypes."
-        return PageTable(["Haplotype", "Frequency", "Running total"], rows, caption)
+        return PageTable(["Haplotype", "Frequency", "Standard error", "Running total"], rows, caption)
 
     def sections(self) -> Iterator[Section]:
         caption = "The commonest haplotypes, with 95% intervals that allow for the unknown phase."

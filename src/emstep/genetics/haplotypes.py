@@ -90,7 +90,9 @@ def _usable_loci(file: GenotypeFile) -> Genotypes:
     typed = genotypes.calls.max((1, 2)) >= 0
     for locus in np.flatnonzero(~typed):
         likelihoods = genotypes.likelihoods and genotypes.likelihoods[locus]
-        typed[locus] = bool(genotypes.typings and genotypes.typings[locus]) or (likelihoods is not None and likelihoods.min() < 1)
+        typed[locus] = bool(genotypes.typings and genotypes.typings[locus]) or (
+            likelihoods is not None and likelihoods.min() < 1
+        )
     untyped = [name for name, kept in zip(genotypes.loci.names, typed, strict=True) if not kept]
     if not typed.any():
         raise InputError(f"{file.source} has no genotype calls at {listing(untyped)}")
@@ -150,7 +152,9 @@ def estimate_haplotypes(
         int(incomplete.sum()),
         int(ambiguous.sum()),
         pairs,
-        partial(haplotype_errors, candidates.pairs, candidates.groups, fit.params, held, order) if fit.converged else None,
+        partial(haplotype_errors, candidates.pairs, candidates.groups, fit.params, held, order)
+        if fit.converged
+        else None,
         frequencies=dict(zip(names[order].tolist(), fit.params[order].tolist(), strict=True)),
         fit=replace(fit, params=fit.params[order]),
     )

@@ -1,5 +1,6 @@
 """The test of Hardy-Weinberg proportions."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +56,19 @@ def hardy_weinberg(
         note = f"Some genotypes are expected in under {SPARSE} people, so prefer the p of {n_shuffles} permutations."
         return test._replace(permutation_p_value=p_value, note=note)
     return test._replace(note=f"Some phenotypes are expected in under {SPARSE} people, so this p is rough.")
+
+
+def among_sure_calls(system: System, counts: Mapping[str, int], seed: int | None) -> HardyWeinberg:
+    """The test of the people whose phenotype is one genotype."""
+    sure = {name: own for name, own in system.phenotypes.items() if len(own) == 1 and counts.get(name)}
+    if not sure:
+        return HardyWeinberg(note="No Hardy-Weinberg test: no call is sure.")
+    plain = System("codominant", system.alleles, sure)
+    pairs = plain.pairs({name: counts[name] for name in sure})
+    n = pairs.counts.sum()
+    p = np.bincount([*pairs.first, *pairs.second], np.tile(pairs.counts, 2), len(system.alleles)) / (2 * n)
+    test = hardy_weinberg(plain, pairs.counts, n * pairs.weights(p), p, np.zeros(len(p), bool), seed)
+    return test._replace(note=f"The test is of the {n:,.0f} people whose calls are sure. {test.note or ''}".strip())
 
 
 def _permutation_test(people: Array, n_alleles: int, n_shuffles: int, rng: np.random.Generator) -> float:

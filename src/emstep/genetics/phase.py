@@ -59,7 +59,7 @@ def likeliest_pairs(
                     node = np.int64(second[pair] if side else first[pair])
                     group = node - n_haplotypes
                     sums[side], tops[side], leaders[side] = 0.0, 0.0, -1
-                    for entry in range(starts[group], starts[group + 1]) if group >= 0 else range(0, 1):
+                    for entry in range(starts[group], starts[group + 1]) if group >= 0 else range(1):
                         h = np.int64(members[entry]) if group >= 0 else node
                         if stage != 1:
                             own[h] = 0.0 if stage else own[h] + share * nodes[h] / max(nodes[node], 1e-300)

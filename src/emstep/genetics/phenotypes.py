@@ -8,15 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emstep.data.cells import factorised, is_numeral, label_key, split_unit
+from emstep.data.genotypes.columns import BOTH_ALLELES, NUMBERED
+from emstep.data.genotypes.gl_strings import OPERATOR
 from emstep.data.tables import Table
 from emstep.data.tables.kinds import ID_NAME, ROW_NAMES
-from emstep.diagnostics import Reading
+from emstep.diagnostics import Diagnostic, Reading
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.genetics.systems import System
+from emstep.genetics.systems import System, UnknownPhenotypes, blood_type
 
 MOST_PEOPLE = 10**12
 MOST_POPULATIONS = 10_000
+JUDGED_COLUMNS = 50  # a wider table is one of genotypes, which its first columns show
 COUNT_NAME = re.compile(
     r"(?i)n|num|people|persons|individuals|observed|obs|total|cases|(.*[\W_])?(counts?|freq|frequency)|"
     r"(n|no\.?|number|count)[\W_]+(of|obs).*|number"
@@ -32,7 +35,7 @@ class Tally(NamedTuple):
     system: System
     counts: dict[str | None, dict[str, int]]
     """By population, or under None for the whole table, then by phenotype."""
-    notes: list[Reading]
+    notes: list[Diagnostic]
 
 
 def tally_counts(counts: Iterable[tuple[Any, Any]], choose: Chooser) -> Tally:
@@ -89,6 +92,25 @@ def tally_table(
     for key, total in zip(keys.tolist(), np.bincount(inverse, weights[codes >= 0]).tolist(), strict=True):
         totals[key // len(names)][names[key % len(names)]] = int(total)
     return Tally(system, dict(zip(populations, totals, strict=True)), [*table.notes, *map(Reading, notes)])
+
+
+def shows_phenotypes(table: Table, by: Any) -> bool:
+    """Whether the table has counts, blood groups, or one column of genotypes, which the codominant system reads."""
+    if table.has_header and (any(map(COUNT_NAME.fullmatch, table.names)) or "O" in map(blood_type, table.names)):
+        return True
+    tops = _tops(table, [name for name in table.names[:JUDGED_COLUMNS] if name != by])
+
+    def mostly(test: Callable[[str], Any]) -> list[str]:
+        return [name for name, top in tops.items() if 2 * sum(bool(test(cell)) for cell in top[:50]) > len(top[:50])]
+
+    if mostly(OPERATOR.search):
+        return False
+    groups = mostly(lambda cell: cell != "0" and blood_type(cell))
+    genotypes = mostly(BOTH_ALLELES.fullmatch)
+    if not table.has_header:
+        return len(genotypes) < 2
+    paired = [name for name in (*groups, *genotypes) if NUMBERED.fullmatch(name)]
+    return len(genotypes) < 2 and len(paired) < 2 and bool(groups or genotypes)
 
 
 def _complaint(count: Any) -> str | None:
@@ -175,7 +197,7 @@ def _phenotype_column(table: Table, tops: dict[str, list[str]], choose: Chooser)
         if len(choices) == 1:
             return choices[0]
     listed = ", ".join((likely or table.names)[:10])
-    raise InputError(f"{table.source}: which of {listed} holds the phenotypes? Name it with --column")
+    raise UnknownPhenotypes(f"{table.source}: which of {listed} holds the phenotypes? Name it with --column")
 
 
 def _phenotypes(table: Table, column: str, choose: Chooser) -> tuple[System, Array]:

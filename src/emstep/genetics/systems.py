@@ -28,6 +28,10 @@ BLOOD_TYPE = re.compile(
 Genotype = tuple[int, int]  # the lower allele number first
 
 
+class UnknownPhenotypes(InputError):
+    """The data are of no system that is recognised unasked."""
+
+
 @dataclass(frozen=True)
 class System:
     name: str
@@ -48,7 +52,7 @@ class System:
         if label in self.phenotypes:
             return label
         if self.name in ("abo", "a1a2bo"):
-            return name if (name := _blood_type(label)) in self.phenotypes else None
+            return name if (name := blood_type(label)) in self.phenotypes else None
         if self.name == "codominant":
             a, b = _two_alleles(label) or ("", "")
             return next((name for name in (f"{a}/{b}", f"{b}/{a}") if name in self.phenotypes), None)
@@ -100,7 +104,7 @@ def choose_system(
             raise InputError("no phenotype is a genotype such as A/B, which the codominant system needs")
         return from_map(name, {f"{a}/{b}": [f"{a}/{b}"] for a, b in seen}, sorted({a for pair in seen for a in pair}))
     if name is None:
-        raise InputError(
+        raise UnknownPhenotypes(
             f"cannot tell which genotypes the phenotypes {', '.join(map(repr, labels[:8]))} stand for; "
             "say so with --system, --dominance or --phenotype"
         )
@@ -109,7 +113,7 @@ def choose_system(
 
 def guess_system(labels: Sequence[str]) -> str | None:
     """A few stray labels do not change the guess, so that they can be reported as such."""
-    types = [kind for label in labels if (kind := _blood_type(label))]
+    types = [kind for label in labels if (kind := blood_type(label))]
     genotypes = {label: pair for label in labels if (pair := _two_alleles(label))}
     # Two letters are a genotype among AA and Aa, but not among US and UK.
     n_genotypes = len(genotypes) * any(len(label) > 2 or a == b for label, (a, b) in genotypes.items())
@@ -124,7 +128,7 @@ def from_dominance(order: str, name: str = "dominance") -> System:
     alleles = [allele for allele, _ in ranked]
     if len(alleles) < 2 or len(set(alleles)) < len(alleles) or not all(alleles) or re.search("[/<,]", order):
         raise InputError(f"the dominance order {order!r} must name each of two or more alleles once, as in C>I>T")
-    _check_allele_count(alleles)
+    check_allele_count(alleles)
     phenotypes: dict[str, list[Genotype]] = {}
     for (i, (a, upper)), (j, (b, lower)) in combinations_with_replacement(enumerate(ranked), 2):
         both = f"{a}/{b}" if len(a + b) > 2 or a + b in alleles else a + b
@@ -147,11 +151,11 @@ def from_map(name: str, phenotypes: Mapping[str, Sequence[str] | str], alleles: 
         sets[str(phenotype)] = list(dict.fromkeys(found))
     if not sets:
         raise InputError("the map of phenotypes is empty")
-    _check_allele_count(list(numbers))
+    check_allele_count(list(numbers))
     return System(name, list(numbers), sets)
 
 
-def _check_allele_count(alleles: Sequence[str]) -> None:
+def check_allele_count(alleles: Sequence[str]) -> None:
     if len(alleles) > MOST_ALLELES:
         raise InputError(f"a system is limited to {MOST_ALLELES} alleles, and this one has {len(alleles):,}")
 
@@ -160,7 +164,7 @@ def _loose(label: str) -> str:
     return "".join(label.casefold().split())
 
 
-def _blood_type(label: str) -> str | None:
+def blood_type(label: str) -> str | None:
     """Without any Rh sign, and with the zero that some languages write for O."""
     match = BLOOD_TYPE.fullmatch(_loose(label).upper())
     return match[1].replace("0", "O") if match else None

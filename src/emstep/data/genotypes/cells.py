@@ -190,7 +190,9 @@ class AlleleCoder:
         if len(order) > MOST_ALLELES:
             raise InputError(f"locus {locus} has {len(order):,} alleles, over the limit of {MOST_ALLELES:,}")
         numbers = {key: number for number, key in enumerate(order)}
-        sets = {label: tuple(sorted({numbers[fine] for key in keys[label] for fine in finest[key]})) for label in counts}
+        sets = {
+            label: tuple(sorted({numbers[fine] for key in keys[label] for fine in finest[key]})) for label in counts
+        }
         names = [spellings[key] for key in order]
         if no_gene:
             names.append(next((mark for mark in no_gene if not NOT_TYPED.fullmatch(mark)), NO_GENE))

@@ -56,7 +56,9 @@ def looks_like_ped(rows: Sequence[Row]) -> bool:
 def read_bed(path: Path, beside_it: Path | None, source: str, selection: Selection) -> GenotypeFile:
     fam, bim = beside(beside_it, ".fam"), beside(beside_it, ".bim")
     if fam is None or bim is None:
-        raise InputError(f"{source} is a PLINK .bed file, so it needs a .fam and a .bim file of the same name beside it")
+        raise InputError(
+            f"{source} is a PLINK .bed file, so it needs a .fam and a .bim file of the same name beside it"
+        )
     with opened_text(fam) as lines:
         people = _people([_checked(row, N_LEADING, str(fam)) for row in rows_of(lines)], str(fam))
     n_sites, width = _count_lines(bim), -(-len(people) // 4)
@@ -91,7 +93,9 @@ def read_bed(path: Path, beside_it: Path | None, source: str, selection: Selecti
     return file
 
 
-def read_ped(rows: Iterable[Row], path: Path | None, source: str, selection: Selection) -> tuple[People, Cells, Loci | None]:
+def read_ped(
+    rows: Iterable[Row], path: Path | None, source: str, selection: Selection
+) -> tuple[People, Cells, Loci | None]:
     """With the sites of the .map file beside it, if there is one. A genotype is two words, or one of two letters."""
     labels, lines, leading, codes = Labels(), [], [], list[Array]()
     compound = None
@@ -105,7 +109,9 @@ def read_ped(rows: Iterable[Row], path: Path | None, source: str, selection: Sel
         alleles = list("".join(cells)) if compound else cells
         if not alleles or len(alleles) % 2 or (codes and len(alleles) != len(codes[0])):
             usual = f"line {lines[0]} has {len(codes[0])}" if codes else "each locus needs two"
-            raise InputError(f"{source}, line {number}: {len(alleles)} alleles after the first six columns, but {usual}")
+            raise InputError(
+                f"{source}, line {number}: {len(alleles)} alleles after the first six columns, but {usual}"
+            )
         lines.append(number)
         leading.append(words[:N_LEADING])
         codes.append(labels.of(alleles).astype(np.min_scalar_type(len(labels))))

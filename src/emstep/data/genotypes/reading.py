@@ -2,7 +2,6 @@
 
 import io
 import os
-import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -22,7 +21,7 @@ from emstep.data.genotypes.selection import Selection, locus_key
 from emstep.data.genotypes.tables import TableReader
 from emstep.data.genotypes.variants import VariantReader
 from emstep.data.names import count_of
-from emstep.data.opening import LocalFile, reading, source_name, xopen
+from emstep.data.opening import LocalFile, reading, source_name, unpacked
 from emstep.data.tables import Table, open_table
 from emstep.diagnostics import Reading
 from emstep.errors import InputError
@@ -32,7 +31,7 @@ FORMATS = ("vcf", "bed", "ped", "raw", "genepop", "structure", "columns", "dosag
 SUFFIXES = {".vcf": "vcf", ".bcf": "vcf", ".bed": "bed", ".ped": "ped", ".str": "structure", ".stru": "structure"}
 BCF_MAGIC = b"BCF\x02"
 HEAD_LINES = 40  # show a format's marks
-HEAD_LENGTH = 1 << 24  # characters; GENEPOP's mark comes after all the names of its loci
+HEAD_LENGTH = 1 << 22  # characters; GENEPOP's mark comes after all the names of its loci
 
 
 class RelativesLeftOut(Reading):
@@ -119,17 +118,17 @@ def recognise(data: Any, format: str | None = None, **table_options: Any) -> Rec
     source, path = source_name(data), Path(data) if os.path.isfile(data) else None
     by_suffix = SUFFIXES.get(Path(plink.COMPRESSION.sub("", os.fspath(data))).suffix.lower())
     with reading(data), ExitStack() as stack:
-        packed = sys.stdin.buffer if source != os.fspath(data) else stack.enter_context(open(data, "rb"))
-        stream = io.BufferedReader(xopen(io.BufferedReader(packed) if not hasattr(packed, "peek") else packed, "rb"), 1 << 16)
-        start = stream.peek(64).removeprefix(BOM_UTF8)
+        stream: Any = stack.enter_context(unpacked(data))
+        start = stream.peek(64)[:4096].removeprefix(BOM_UTF8)
         if start.startswith(BCF_MAGIC):
             return Recognised("vcf", source, path, None if path else LocalFile(data, stream))
         if (format or by_suffix) == "vcf" or (not format and start.startswith((b"##fileformat=VCF", b"#CHROM\tPOS"))):
             text = io.TextIOWrapper(stream, "utf-8-sig", "backslashreplace")
+            stack.callback(text.detach)  # standard input stays open
             return Recognised("vcf", source, path, (text, stack.pop_all()))
         file = LocalFile(data, None if path else stream)
         with _text(file, table_options) as lines:
-            head = lines.read(HEAD_LENGTH if b"," not in start.partition(b"\n")[2][:200] else 1 << 20)
+            head = lines.read(HEAD_LENGTH)
     found = format or ("bed" if start.startswith(plink.BED_MAGIC) else _by_marks(head, by_suffix))
     if found in ("bed", "ped", "raw", "genepop") or (found == "structure" and "," not in head[:1000]):
         return Recognised(found, source, path, file)
@@ -169,7 +168,9 @@ def _flat(data: Any) -> Any:
     return data.reshape(len(data), -1) if isinstance(data, np.ndarray) and data.ndim == 3 else data
 
 
-def _read_cells(found: Recognised, lines: IO[str], selection: Selection, file: GenotypeFile) -> tuple[People, Cells, Any]:
+def _read_cells(
+    found: Recognised, lines: IO[str], selection: Selection, file: GenotypeFile
+) -> tuple[People, Cells, Any]:
     """With the loci's positions, if the format has any."""
     if found.format == "ped":
         return plink.read_ped(plink.rows_of(lines), found.path, found.source, selection)
@@ -209,10 +210,14 @@ def _from_pedigree(file: GenotypeFile, founders_only: bool) -> GenotypeFile:
         relatives = count_of(int((~founders).sum()), "person", "people")
         file.note(f"left out {relatives} with a parent named; --keep-relatives uses everybody", RelativesLeftOut)
         file.people = file.people.take(np.flatnonzero(founders).tolist())
-        file.stream = (Genotypes(block.loci, block.calls.compress(founders, 1), typings=_kept(block, founders)) for block in stream)
+        file.stream = (
+            Genotypes(block.loci, block.calls.compress(founders, 1), typings=_kept(block, founders)) for block in stream
+        )
     return file
 
 
 def _kept(block: Genotypes, kept: Array) -> Any:
     numbers = np.cumsum(kept) - 1
-    return block.typings and [{int(numbers[i]): typing for i, typing in own.items() if kept[i]} for own in block.typings]
+    return block.typings and [
+        {int(numbers[i]): typing for i, typing in own.items() if kept[i]} for own in block.typings
+    ]

@@ -52,7 +52,9 @@ def read_structure(
     for part in (top, rows):
         for number, words in part:
             if codes and len(words) != len(codes[0]):
-                raise InputError(f"{source}, line {number}: {len(words)} columns, but line {lines[0]} has {len(codes[0])}")
+                raise InputError(
+                    f"{source}, line {number}: {len(words)} columns, but line {lines[0]} has {len(codes[0])}"
+                )
             lines.append(number)
             codes.append(labels.of(words))
     if not codes:

@@ -145,7 +145,9 @@ class TableReader:
         first = table.codes(names[0])
         named = len(names) > 1 and table.n_rows > 3 and table.is_distinct(names[0])
         used = np.flatnonzero(np.bincount(np.concatenate([table.codes(name) for name in names[named:]])))
-        calls = {label for label in np.array(list(table.labels), object)[used] if label and not NO_CALL.fullmatch(label)}
+        calls = {
+            label for label in np.array(list(table.labels), object)[used] if label and not NO_CALL.fullmatch(label)
+        }
         if form is None and calls == set(DOSAGES):
             if (len(names) - named) % 2:
                 form = "dosages"

@@ -165,7 +165,9 @@ def _fill_likelihoods(
         for b in range(n_alleles):
             for a in range(b + 1):
                 if haploid:
-                    ratio = (exp(LN_10 * (unit * values[person, a] - top)) + exp(LN_10 * (unit * values[person, b] - top))) / 2
+                    ratio = (
+                        exp(LN_10 * (unit * values[person, a] - top)) + exp(LN_10 * (unit * values[person, b] - top))
+                    ) / 2
                 elif count:
                     ratio = exp(LN_10 * (unit * values[person, k] - top))
                 elif min(x, y) >= 0:
