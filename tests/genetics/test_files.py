@@ -182,8 +182,9 @@ def test_bad_tables_of_genotypes(run, text, options, message):
 def test_the_files_of_a_haplotype_fit(run):
     path = saved(table("id,A_1,A_2,B_1,B_2").replace("s0", "=1+1"))
     document = run.json("haplotypes", path, "-o", "out")
-    assert dict(pd.read_csv("out/frequencies.csv").to_numpy()) == pytest.approx(document["frequencies"])
-    assert pd.read_csv("out/pairs.csv").iloc[0].tolist() == ["'=1+1", "01:01~08:01", "02:01~07:02", pytest.approx(1)]
+    assert dict(pd.read_csv("out/frequencies.csv").to_numpy()[:, :2]) == pytest.approx(document["frequencies"])
+    pair = ["'=1+1", "01:01~08:01", "02:01~07:02", pytest.approx(document["pairs"]["probability"][0])]
+    assert pd.read_csv("out/pairs.csv").iloc[0].tolist() == pair
     assert pd.read_csv("out/linkage.csv").r2[0] == pytest.approx(document["linkage"]["r2"][0][1])
     again = run.json("haplotypes", path, "--start", "out/model.json", "--trace")
     assert again["trace"][0]["log_likelihood"] == pytest.approx(document["log_likelihood"])
@@ -267,7 +268,7 @@ def test_every_form_of_a_vcf_gives_the_same(run):
         (vcf("0/x 0/0"), [], "line 3: '0/x' is not a call"),
         (vcf("0/2 0/0"), [], "REF and ALT do not list"),
         (vcf("0/1/1 0/0"), [], "more than two alleles"),
-        (vcf("3 4", keys="DP"), [], "no GT field"),
+        (vcf("3 4", keys="DP"), [], "no genotype calls"),
         (vcf("./. ."), [], "no genotype calls"),
         (vcf("0/1").replace("\t", " "), [], "parted by tabs"),
         (vcf("0/1"), ["--loci", "v1,rs7"], "no locus 'rs7'"),

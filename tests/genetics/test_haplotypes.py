@@ -56,9 +56,10 @@ def test_each_step_is_plain_em(seed):
 
 
 @pytest.mark.parametrize("seed", [0, 1, 3, 4, 5, 7, 8, 9, 11, 12])
-def test_the_likeliest_pair_and_its_probability(seed):
+def test_the_likeliest_pair_and_its_probability_under_fixed_frequencies(seed):
     calls, sets = awkward_case(seed)
-    result = estimate(calls, sets)
+    data = oracles.genotypes(calls, sets)
+    result = estimate_haplotypes(data, Settings(), estimate(calls, sets).frequencies, ["frequencies"])
     (haplotypes, p), names = oracles.as_arrays(result.frequencies), list(result.frequencies)
     for fits, _, first, second, probability in zip(
         oracles.all_fitting_pairs(calls, haplotypes, sets), *result.pairs, strict=True

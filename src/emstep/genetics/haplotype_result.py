@@ -1,5 +1,6 @@
 """The result of `haplotype_frequencies`."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -81,15 +82,15 @@ class HaplotypeFrequencies(Frequencies):
         yield f"{self.who()}; loci ({len(self.loci)}): {_some(self.loci)}."
         yield f"{fit_line(self.fit)}\n"
         top = list(islice(self.frequencies.items(), SHOWN))
-        rows = [[name, f"{p:.6f}", f"{self.standard_errors[name]:.6f}".replace("nan", "-")] for name, p in top]
+        rows = [[_brief(name), f"{p:.6f}", f"{self.standard_errors[name]:.6f}".replace("nan", "-")] for name, p in top]
         yield TextTable(["haplotype", "frequency", "std. error"], rows)
         if more := len(self.frequencies) - len(top):
             yield f"and {more:,} more, which add up to {self.fit.params[SHOWN:].sum():.6f}"
         if len(self.loci) > 1:
             yield from self._linkage_summary()
         if self.pairs is not None:
-            n_sure = (self.pairs.probability >= CONFIDENT).sum()
-            yield f"\nThe likeliest pair has probability {CONFIDENT} or more for {n_sure:,} people; -o DIR lists each."
+            n_sure = count_of(int((self.pairs.probability >= CONFIDENT).sum()), "person", "people")
+            yield f"\nThe likeliest pair has probability {CONFIDENT} or more for {n_sure}; -o DIR lists each."
 
     def _linkage_summary(self) -> Iterator[str | TextTable]:
         columns = self._linkage_columns()
@@ -145,6 +146,11 @@ def load_haplotypes(document: Mapping[str, Any]) -> HaplotypeFrequencies:
     people = int(document["people"]), int(document["incomplete"]), int(document.get("ambiguous", 0))
     errors = np.array([document.get("standard_errors", {}).get(name) for name in frequencies], float)
     return HaplotypeFrequencies(loci, *people, None, errors.copy, frequencies=frequencies, fit=fit)
+
+
+def _brief(haplotype: str) -> str:
+    """An allele that is a long list, by its first two."""
+    return re.sub(r"(/[^/~]+)/[^~]+", r"\1/...", haplotype)
 
 
 def _some(names: Sequence[str]) -> str:

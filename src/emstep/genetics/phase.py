@@ -1,88 +1,154 @@
 """Each person's likeliest pair of haplotypes, and a probability that allows for the frequencies being estimates.
 
-A haplotype seen once has its frequency from the very person whose phase is in question, so under the fitted frequencies
-that person's pair looks certain. Here each person's own copies are taken out first, and every haplotype, seen or not,
-gets a few prior copies: the predictive distribution of a Dirichlet process (as in Stephens, Smith & Donnelly 2001).
+A rare haplotype has its frequency from the very people whose phase is in question, so under the fitted frequencies
+their pairs look certain. Here the frequencies are integrated out instead, under a Dirichlet process: a Gibbs sampler
+redraws each person's pair from everybody else's copies plus a few prior ones (Stephens, Smith & Donnelly 2001).
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
+from emstep.data.genotypes import MISSING
 from emstep.engine.values import Array
+from emstep.genetics.candidates import Candidates
+from emstep.genetics.classes import Classes
 from emstep.genetics.model import Groups, Pairs
-from emstep.kernels.jit import kernel
+from emstep.kernels.jit import helper, kernel
 
-# The search chose the phases that make people share haplotypes, so one copy in somebody else is weak evidence: c copies
-# count as c^2 / (c + DISCOUNT). A larger value gives fewer people a sure pair, and a smaller one more who are wrong.
-DISCOUNT = 3.0
-FLATTENING = 0.5  # the power on the chance of an allele after its neighbour; 1 trusts that rough chain too much
+# These three were set on simulated HLA and SNP data of known phase. A prior that favours new haplotypes more makes fewer
+# pairs sure, and one that favours them less makes more of the sure ones wrong.
+FLATTENING = 0.5  # the power on the chance of an allele after its neighbour, by which the prior copies are shared out
+NOVELTY = 4.0  # prior copies for each haplotype seen once. Good (1953) has 1, but the chain wastes many
+DISCOUNT = 0.7  # off each haplotype's copies, as in the Pitman-Yor process: one seen once is seldom seen again
+BURN_IN = 4  # stages that are discarded; the prior's weight is estimated anew after each
+SWEEPS = 10  # in such a stage, and four times as many at the end; more make the probabilities less noisy
+MOST_TERMS = 3e6  # in a stage. Large samples get fewer sweeps, as their frequencies depend little on any one phase
 
 
-def prior_copies(haplotypes: Array, transitions: list[Array], copies: Array) -> Array:
-    """As many in all as there are haplotypes seen once (Good 1953), shared out by a chain over the loci."""
-    chances, previous = np.ones(len(haplotypes)), np.zeros(len(haplotypes), int)
-    for alleles, table in zip(haplotypes.T, transitions, strict=True):
-        flatter = table**FLATTENING
-        chances *= (flatter / flatter.sum(1, keepdims=True))[previous, alleles]
-        previous = alleles
-    return (1 + np.count_nonzero((copies > 0.1) & (copies < 1.5))) * chances
+class Choice(NamedTuple):
+    """One pair for each class."""
+
+    nodes: Array
+    """(classes, 2): two haplotypes, or for a haploid class one and the group that stands for none."""
+    ways: Array
+    probabilities: Array
+    """With the frequencies taken as true."""
+
+
+def likeliest(candidates: Candidates, frequencies: Array, haploid: Array) -> Choice:
+    pairs, groups, n = candidates.pairs, candidates.groups, len(frequencies)
+    ranked = np.append(groups.members[np.lexsort((-frequencies[groups.members], groups.owners()))], 0)
+    sizes, begins = np.diff(groups.offsets), groups.offsets[:-1]
+    best = np.append(np.arange(n), ranked[begins])
+    runner_up = np.append(np.arange(n), ranked[begins + (sizes > 1)])
+    owners, nodes = pairs.owners(), groups.nodes(frequencies)
+    first, second = best[pairs.first], best[pairs.second]
+    # From one group, the likeliest pair is its commonest haplotype twice, or that and the next in either order.
+    other = runner_up[pairs.second]
+    mixed = (pairs.first == pairs.second) & (other != first) & (2 * frequencies[other] > frequencies[first])
+    second = np.where(haploid[owners], pairs.second, np.where(mixed, other, second))
+    totals, ways = pairs.weights(nodes), pairs.ways * (1.0 + (mixed & ~haploid[owners]))
+    weights = (totals > 0) * ways * nodes[first] * nodes[second]
+    chosen = np.lexsort((-weights, owners))[pairs.offsets[:-1]]
+    return Choice(np.stack([first, second], 1)[chosen], ways[chosen], weights[chosen] / pairs.totals(totals))
+
+
+def posterior(
+    candidates: Candidates, choice: Choice, classes: Classes, transitions: list[Array], rng: np.random.Generator
+) -> Array:
+    """The probability of each class's `choice`, among `candidates` that include haplotypes which nobody was given."""
+    pairs, groups, n = candidates.pairs, candidates.groups, len(candidates.weights)
+    chains = [table**FLATTENING / (table**FLATTENING).sum(1, keepdims=True) for table in transitions]
+    shares, previous = np.ones(n), np.zeros(n, int)
+    for alleles, chain in zip(candidates.spelled(np.arange(n)).T, chains, strict=True):
+        shares, previous = shares * chain[previous, alleles], alleles
+    # A missing allele is listed as one guess, which stands for the other alleles too.
+    unlisted = np.ones(len(classes.counts))
+    for calls, options, chain in zip(classes.calls, classes.options, chains, strict=True):
+        plain = options.of_class < 0 if len(options.of_class) else True
+        unlisted[(calls.min(1) == MISSING) & plain] /= chain.max(1).mean()
+    held = np.repeat(np.where(choice.nodes < n, choice.nodes, -1), pairs.counts.astype(int), 0)
+    tally = np.bincount(held[held >= 0], minlength=n).astype(float)
+    sizes = np.append(np.ones(n), np.diff(groups.offsets))
+    n_terms = pairs.counts @ pairs.totals(sizes[pairs.first] + sizes[pairs.second])
+    n_sweeps = int(np.clip(MOST_TERMS / n_terms, 1, SWEEPS))
+    for length in [n_sweeps] * BURN_IN + [4 * n_sweeps]:
+        prior, sums = NOVELTY * (1 + np.count_nonzero(tally == 1)) * shares + 1e-100, np.zeros(len(pairs.counts))
+        _sweep(pairs, groups, (prior, unlisted), choice, (length, int(rng.integers(1 << 31))), tally, held, sums)
+    return np.minimum(sums / (length * pairs.counts), 1)
+
+
+@helper
+def _weight(haplotype: int, tally: Array, mates: Array, prior: Array) -> float:
+    """People with the same genotype vouch for each other's phase only as far as somebody else has the haplotype."""
+    others = tally[haplotype]
+    if mates[haplotype] > 0:
+        others -= mates[haplotype] * (mates[haplotype] / others) ** 4
+    return max(others - DISCOUNT, 0.0) + prior[haplotype]
 
 
 @kernel
-def likeliest_pairs(
+def _sweep(
     pairs: Pairs,
     groups: Groups,
-    nodes: Array,
-    prior: tuple[Array, Array, float],
-    haploid: Array,
-    chosen: Array,
-    probabilities: Array,
+    priors: tuple[Array, Array],
+    choice: Choice,
+    run: tuple[int, int],
+    tally: Array,
+    held: Array,
+    sums: Array,
 ) -> None:
-    """Fill `chosen` (classes, 2) by the frequencies of the `nodes`, and `probabilities` by the other people's copies.
-
-    `prior` is each haplotype's prior copies, by class how many times those of a group's members the group has, and the
-    copies in the sample. With no copies, the frequencies are taken as known.
-    """
-    (_, offsets, first, second, ways), (starts, members) = pairs, groups
-    unseen, unlisted, n_copies = prior
-    n_haplotypes = len(unseen)
-    own = np.zeros(n_haplotypes)
-    sums, tops, leaders = np.zeros(2), np.zeros((2, 2)), np.zeros((2, 2), np.int64)
-    for j in range(len(probabilities)):
-        total = 0.0
-        for pair in range(offsets[j], offsets[j + 1]):
-            total += ways[pair] * nodes[first[pair]] * nodes[second[pair]]
-        for stage in range(3):  # count the person's own copies, weigh the pairs without them, and clear the count
-            evidence = best = best_weight = 0.0
-            for pair in range(offsets[j], offsets[j + 1]):
-                share = ways[pair] * nodes[first[pair]] * nodes[second[pair]] / total
-                for side in range(2):
-                    node = np.int64(second[pair] if side else first[pair])
-                    group = node - n_haplotypes
-                    sums[side], tops[side], leaders[side] = 0.0, 0.0, -1
-                    for entry in range(starts[group], starts[group + 1]) if group >= 0 else range(1):
-                        h = np.int64(members[entry]) if group >= 0 else node
-                        if stage != 1:
-                            own[h] = 0.0 if stage else own[h] + share * nodes[h] / max(nodes[node], 1e-300)
-                            continue
-                        others = max(n_copies * nodes[h] - own[h], 0.0)
-                        weight = others * others / (others + DISCOUNT) + unseen[h] if n_copies else nodes[h]
-                        sums[side] += weight + (unlisted[j] - 1) * unseen[h] * (group >= 0)
-                        if leaders[side, 0] < 0 or nodes[h] > nodes[leaders[side, 0]]:
-                            leaders[side, 1], tops[side, 1] = leaders[side, 0], tops[side, 0]
-                            leaders[side, 0], tops[side, 0] = h, weight
-                        elif leaders[side, 1] < 0 or nodes[h] > nodes[leaders[side, 1]]:
-                            leaders[side, 1], tops[side, 1] = h, weight
-                if stage != 1:
-                    continue
-                evidence += ways[pair] * sums[0] * sums[1]
-                if share > 0:
-                    # From one group, the likeliest pair is its commonest haplotype twice, or that and the next.
-                    a, runner_up = leaders[0, 0], leaders[1, 1]
-                    mixed = int(first[pair] == second[pair] and runner_up >= 0 and 2 * nodes[runner_up] > nodes[a])
-                    b, factor = leaders[1, mixed], ways[pair] * (1 + mixed)
-                    fitted = factor * nodes[a] * (nodes[second[pair]] if haploid[j] else nodes[b])
-                    if fitted > best:
-                        best, chosen[j, 0], chosen[j, 1] = fitted, a, b
-                        best_weight = factor * tops[0, 0] * (sums[1] if haploid[j] else tops[1, mixed])
-            if stage == 1:
-                probabilities[j] = min(best_weight / evidence, 1.0) if evidence > 0 else 0.0
+    """`held` is each person's two haplotypes, class by class. Adds each one's chance of the choice to `sums`."""
+    (counts, offsets, first, second, ways), (starts, members) = pairs, groups
+    (prior, unlisted), (n_sweeps, seed), (targets, target_ways, _) = priors, run, choice
+    n = len(tally)
+    mates, weights = np.zeros(n), np.zeros(n + len(starts) - 1)
+    running = np.empty((offsets[1:] - offsets[:-1]).max())
+    for _ in range(n_sweeps):
+        last = 0
+        for j in range(len(counts)):
+            begin, end, people = offsets[j], offsets[j + 1], range(last, last + int(counts[j]))
+            last += int(counts[j])
+            if end - begin == 1 and max(first[begin], second[begin]) < n:
+                sums[j] += counts[j]
+                continue
+            for person in people:
+                for side in range(1 + (held[person, 1] >= 0)):
+                    mates[held[person, side]] += 1
+            for person in people:
+                ploidy = 1 + (held[person, 1] >= 0)
+                for side in range(ploidy):
+                    tally[held[person, side]] -= 1
+                    mates[held[person, side]] -= 1
+                total = 0.0
+                for pair in range(begin, end):
+                    for node in (np.int64(first[pair]), np.int64(second[pair])):
+                        weight = _weight(node, tally, mates, prior) if node < n else 0.0
+                        for entry in range(starts[node - n], starts[node - n + 1]) if node >= n else range(0, 0):
+                            h = np.int64(members[entry])
+                            weights[h] = _weight(h, tally, mates, prior)
+                            weight += weights[h] + (unlisted[j] - 1) * prior[h]
+                        weights[node] = weight
+                    total += ways[pair] * weights[first[pair]] * weights[second[pair]]
+                    running[pair - begin] = total
+                sums[j] += target_ways[j] * weights[targets[j, 0]] * weights[targets[j, 1]] / total
+                seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
+                pair = begin
+                while pair < end - 1 and running[pair - begin] <= total * seed / 2**31:
+                    pair += 1
+                for side in range(ploidy):
+                    drawn = np.int64(second[pair] if side else first[pair])
+                    if drawn >= n:
+                        seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
+                        left, group = weights[drawn] * seed / 2**31, drawn - n
+                        for entry in range(starts[group], starts[group + 1]):
+                            drawn = np.int64(members[entry])
+                            left -= weights[drawn] + (unlisted[j] - 1) * prior[drawn]
+                            if left < 0:
+                                break
+                    held[person, side] = drawn
+                    tally[drawn] += 1
+                    mates[drawn] += 1
+            for person in people:
+                mates[held[person, 0]] = mates[held[person, 1]] = 0

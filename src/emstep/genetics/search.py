@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emstep.data.genotypes import MISSING
 from emstep.engine import Fit, Settings, Starts, solve
 from emstep.engine.progress import ProgressBar
 from emstep.engine.values import Array
@@ -21,7 +20,7 @@ from emstep.errors import InputError
 from emstep.genetics.annealing import AnnealedGeneCounting
 from emstep.genetics.candidates import MOST_PAIRS, Candidates, check_size
 from emstep.genetics.classes import Classes, HaplotypeData
-from emstep.genetics.phase import FLATTENING, likeliest_pairs, prior_copies
+from emstep.genetics.phase import likeliest, posterior
 from emstep.genetics.starts import ALL, SUMMING, on_boundary, starting_point
 
 BEAMS = (32, 16, 8, 4)  # pairs kept per genotype; a wider beam loses fewer true pairs, and takes time in proportion
@@ -96,32 +95,18 @@ class HaplotypeSearch:
 
     def likeliest_pairs(self, candidates: Candidates, frequencies: Array, fitted: bool) -> tuple[Array, Array]:
         """Each class's two haplotypes among `candidates`, and their probability. See `phase`."""
-        n_classes, numbers = len(self.classes.counts), np.arange(len(frequencies))
-        prior = np.zeros(len(frequencies)), np.ones(n_classes), 0.0
-        if fitted:  # the pairs that the fit ruled out come back
-            present = np.flatnonzero(frequencies)
-            candidates = self._around(_pool(candidates, frequencies), SMOOTHING * self.copy, UNLIKELY**2, self.beam)
-            numbers, everyone = np.zeros(len(candidates.weights), int), np.arange(len(candidates.weights))
-            numbers[candidates.followed] = present
-            frequencies = np.bincount(candidates.followed, frequencies[present], len(numbers))
-            unseen = prior_copies(candidates.spelled(everyone), self.transitions, frequencies / self.copy)
-            prior = unseen, self._unlisted(), 1 / self.copy
-        haploid = np.zeros(n_classes, bool)
+        haploid = np.zeros(len(self.classes.counts), bool)
         haploid[self.classes.of_person] = self.data.haploid()
-        chosen, probabilities = np.zeros((n_classes, 2), np.int64), np.empty(n_classes)
-        nodes = candidates.groups.nodes(frequencies)
-        likeliest_pairs(candidates.pairs, candidates.groups, nodes, prior, haploid, chosen, probabilities)
-        return numbers[chosen], probabilities
-
-    def _unlisted(self) -> Array:
-        """By class, how many unseen haplotypes each listed one stands for: a missing allele is listed as one guess."""
-        factors = np.ones(len(self.classes.counts))
-        for calls, options, table in zip(self.classes.calls, self.classes.options, self.transitions, strict=True):
-            missing = calls.min(1) == MISSING
-            if len(options.of_class):
-                missing &= options.of_class < 0
-            factors[missing] /= (table**FLATTENING / (table**FLATTENING).sum(1, keepdims=True)).max(1).mean()
-        return factors
+        if not fitted:
+            choice = likeliest(candidates, frequencies, haploid)
+            return np.where(haploid[:, None], choice.nodes[:, :1], choice.nodes), np.minimum(choice.probabilities, 1)
+        present = np.flatnonzero(frequencies)
+        nearby = self._around(_pool(candidates, frequencies), SMOOTHING * self.copy, UNLIKELY**2, self.beam)
+        numbers = np.zeros(len(nearby.weights) + len(nearby.groups.offsets), int)
+        numbers[nearby.followed] = present
+        choice = likeliest(nearby, np.bincount(nearby.followed, frequencies[present], len(nearby.weights)), haploid)
+        rng = np.random.default_rng(self.settings.seed)
+        return numbers[choice.nodes], posterior(nearby, choice, self.classes, self.transitions, rng)
 
     def _add_loci(self, prune: Callable[[Candidates], Candidates], followed: Array | None = None) -> Candidates:
         rows = np.zeros((0, len(self.transitions)), np.int16) if followed is None else followed

@@ -175,7 +175,7 @@ def _fit_frequency(none: Array, one: Array, two: Array) -> tuple[float, float]:
                 min(new, p / 16) if low == 0 and slope < 1 else max(new, 1 - q / 16) if high == 1 and slope < 1 else new
             )
         if not EDGE < new < 1 - EDGE:
-            return float(new > 0.5), 0.0
+            return (1.0 if new > 0.5 else 0.0), 0.0
         if abs(new - p) <= SETTLED * p * q:
             return new, information
         p = new

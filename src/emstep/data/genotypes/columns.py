@@ -19,7 +19,8 @@ from emstep.kernels import Array
 
 # A.a1, A_allele1, A_1, A (1), A1 and A_a. Without a separator, DRB11 could be either DRB1's first or DRB's eleventh.
 NUMBERED = re.compile(
-    r"(?i)(.+?)(?:([\s._(\[-]+)(?:a|al|allele)?[\s._-]?([12])[)\]]?|(?:allele)?([12])|[\s._-]+([ab]))"
+    r"(?i)(.+?)(?!(?<=^hla)[\s._-]+[ab](?![a-z]))"  # the A of HLA-A names the locus
+    r"(?:([\s._(\[-]+)(?:a|al(?:lele)?[\s._-]?)?([12])[)\]]?|(?:allele)?([12])|[\s._-]+([ab]))"
 )
 BOTH_ALLELES = re.compile(r"(?i)([^/|+]+)([/|])([^/|+]+)|([ACGT0NDI-])()([ACGT0NDI-])|(?-i:([AB])()([AB]))")
 SAMPLE_NAME = re.compile(r"(?i)iid|ind|indiv|individual|person|donor|animal")

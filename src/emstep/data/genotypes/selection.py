@@ -24,8 +24,10 @@ class Selection:
 
     def __post_init__(self) -> None:
         self._ranks = {bare(name): rank for rank, name in enumerate(self.loci or ())}
-        if self.loci is not None and (not self.loci or len(self._ranks) < len(self.loci)):
-            raise InputError("the list of loci must name one or more, each once")
+        if self.loci is not None and not self.loci:
+            raise InputError("the list of loci is empty")
+        if twice := [name for rank, name in enumerate(self.loci or ()) if self._ranks[bare(name)] != rank]:
+            raise InputError(f"locus {twice[0]!r} is named twice")
         self._chromosomes: dict[str, None] = {}
         self._any_taken = False
         match = re.fullmatch(r"(.*?)(?::(\d+)(-(\d*))?)?", re.sub(r"[,\s]", "", self.region or ""))

@@ -105,7 +105,7 @@ class TableReader:
         return len(columns) == 1 and (self.form == "gl" or self.table.holds_gl_strings(columns[0]))
 
     def _dosage_columns(self) -> list[str]:
-        """Columns of 0, 1 and 2, unless they pair up as two alleles of 1 and 2 with 0 for missing, or by their names."""
+        """Columns of 0, 1 and 2, unless they pair up by their names, or as alleles 1 and 2 with 0 for missing."""
         table = self.table
         names = [name for name in table.names if not is_id(name) and not NOT_A_LOCUS.fullmatch(name)]
         found = [name for name in names if table.share(name, _is_dosage) >= MOSTLY]

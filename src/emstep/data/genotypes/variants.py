@@ -142,11 +142,12 @@ def _fill_likelihoods(
     n_alleles = int((np.sqrt(8.0 * n_genotypes + 1) - 1) / 2)
     for person in range(len(calls)):
         if whole and unit < 0 and width == n_genotypes == 3:  # nearly every call, so it has a path of its own
-            x, y, z = np.int64(values[person, 0]), np.int64(values[person, 1]), np.int64(values[person, 2])
-            if (least := min(x, y, z)) >= 0:
-                ratios[0, person] = PHRED_RATIOS[min(x - least, 300)]
-                ratios[1, person] = PHRED_RATIOS[min(y - least, 300)]
-                ratios[2, person] = PHRED_RATIOS[min(z - least, 300)]
+            u, v, w = np.int64(values[person, 0]), np.int64(values[person, 1]), np.int64(values[person, 2])
+            least = min(u, v, w)
+            if least >= 0:
+                ratios[0, person] = PHRED_RATIOS[min(u - least, 300)]
+                ratios[1, person] = PHRED_RATIOS[min(v - least, 300)]
+                ratios[2, person] = PHRED_RATIOS[min(w - least, 300)]
                 continue
         count = 0  # htslib pads with NaN, or with the lowest integers
         while count < width and (values[person, count] > -2147483640 if whole else not np.isnan(values[person, count])):
@@ -171,7 +172,7 @@ def _fill_likelihoods(
                 elif count:
                     ratio = exp(LN_10 * (unit * values[person, k] - top))
                 elif min(x, y) >= 0:
-                    ratio = a == min(x, y) and b == max(x, y)
+                    ratio = 1.0 if a == min(x, y) and b == max(x, y) else 0.0
                 else:
                     ratio = 1.0 if max(x, y) < 0 else ((a == max(x, y)) + (b == max(x, y))) / 2
                 ratios[k, person] = max(ratio, SMALLEST_RATIO) if count else ratio
