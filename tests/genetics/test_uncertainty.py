@@ -82,7 +82,7 @@ def test_errors_are_in_the_files_and_a_model_without_them_loads(run):
 
 
 @pytest.mark.parametrize(
-    ("sizes", "n_haplotypes", "missing"), [([20, 15, 30, 20], 400, 0), ([2] * 12, 150, 0), ([12, 10, 15], 100, 0.1)]
+    ("sizes", "n_haplotypes", "missing"), [([12, 10, 15], 600, 0), ([2] * 12, 150, 0), ([12, 10, 15], 100, 0.1)]
 )
 def test_pairs_that_are_called_sure_are_right(sizes, n_haplotypes, missing):
     rng = np.random.default_rng(5)

@@ -6,6 +6,7 @@ out of the tally and draws a pair by the likelihood it would add, which for whol
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from emstep.genetics.model import VANISHED, GeneCounting, Groups, Pairs
 from emstep.kernels.jit import kernel
 
 FEW_HAPLOTYPES = 16  # up to here the opposite phases are worth a start of their own
+RANDOM_STARTS = 12  # for uncertain calls, where many people must change together to reach another peak
+FEW_UNCERTAIN_PAIRS = 50_000  # up to here such starts take milliseconds; beyond, the data are many enough to decide
 RUNS = 3  # more find slightly higher peaks, and each costs about a fifth of a fit
 TEMPERATURES = np.append(np.geomspace(0.7, 0.07, 150), [0, 0])  # one per sweep; slower cooling gains little
 TIE_BREAK = 1e-3  # of pairs that the likelihood cannot tell apart, prefer the one with the greater rough frequencies
@@ -29,16 +32,17 @@ PAIRS_PER_CALL = 1 << 23  # a kernel cannot be interrupted, so a long run takes 
 class AnnealedGeneCounting(GeneCounting):
     """`candidates.weights` is where each annealing run sets out from."""
 
-    def __init__(self, candidates: Candidates) -> None:
+    def __init__(self, candidates: Candidates, uncertain: bool) -> None:
         super().__init__(len(candidates.weights), candidates.groups)
         self.candidates = candidates
+        self.n_random = RANDOM_STARTS * (uncertain and candidates.size() <= FEW_UNCERTAIN_PAIRS)
 
     def project(self, params: Array, plain: Array) -> Any:
         """Not offered: most frequencies in a race are on their way to zero, where quasi-Newton steps only cost time."""
         return None
 
     def n_starts(self, data: Pairs) -> int:
-        return RUNS + 1 + (len(self.candidates.weights) <= FEW_HAPLOTYPES)
+        return RUNS + 1 + (len(self.candidates.weights) <= FEW_HAPLOTYPES) + self.n_random
 
     def starts(self, data: Pairs, rng: np.random.Generator) -> Iterator[Array]:
         runs = self._runs(data, rng)
@@ -47,6 +51,8 @@ class AnnealedGeneCounting(GeneCounting):
         if len(first) <= FEW_HAPLOTYPES:  # the other peak of a few loci has the opposite phases
             opposite = 1 / (first + 0.01) ** 2
             yield opposite / opposite.sum()
+        yield from islice(runs, RUNS - 1)
+        yield from rng.dirichlet(np.ones(len(first)), self.n_random) if self.n_random else ()
         yield from runs
 
     def _runs(self, data: Pairs, rng: np.random.Generator) -> Iterator[Array]:

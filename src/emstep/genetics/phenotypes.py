@@ -1,6 +1,7 @@
 """Phenotypes in a table: a count per row, a person per row, or a column of counts per phenotype."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
@@ -109,8 +110,9 @@ def shows_phenotypes(table: Table, by: Any) -> bool:
     genotypes = mostly(BOTH_ALLELES.fullmatch)
     if not table.has_header:
         return len(genotypes) < 2
-    paired = [name for name in (*groups, *genotypes) if NUMBERED.fullmatch(name)]
-    return len(genotypes) < 2 and len(paired) < 2 and bool(groups or genotypes)
+    stems = Counter(match[1] for match in map(NUMBERED.fullmatch, table.names) if match)
+    paired = any(stems[match[1]] > 1 for match in map(NUMBERED.fullmatch, groups + genotypes) if match)
+    return len(genotypes) < 2 and not paired and bool(groups or genotypes)
 
 
 def _complaint(count: Any) -> str | None:

@@ -17,7 +17,7 @@ from emstep.engine import Fit, Settings, Starts, solve
 from emstep.engine.progress import ProgressBar
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.genetics.annealing import AnnealedGeneCounting
+from emstep.genetics.annealing import FEW_UNCERTAIN_PAIRS, AnnealedGeneCounting
 from emstep.genetics.candidates import MOST_PAIRS, Candidates, check_size
 from emstep.genetics.classes import Classes, HaplotypeData
 from emstep.genetics.phase import likeliest, posterior
@@ -49,6 +49,8 @@ class HaplotypeSearch:
     def __init__(self, data: HaplotypeData, settings: Settings, bar: ProgressBar) -> None:
         self.data, self.settings, self.bar = data, settings, bar
         self.classes = data.classes
+        self.uncertain = any(len(options.of_class) for options in self.classes.options)
+        self.few_pairs = FEW_UNCERTAIN_PAIRS // 4 if self.uncertain else FEW_PAIRS
         self.beam = _beam(self.classes)
         self.transitions = _transitions(self.classes)
         self.copy = 1 / (2 * len(data.samples))
@@ -111,13 +113,13 @@ class HaplotypeSearch:
     def _add_loci(self, prune: Callable[[Candidates], Candidates], followed: Array | None = None) -> Candidates:
         rows = np.zeros((0, len(self.transitions)), np.int16) if followed is None else followed
         candidates = Candidates.before_any_locus(self.classes, len(rows))
-        due = max(FEW_PAIRS, (self.beam * 3 // 4 if followed is None else 2) * len(self.classes.counts))
+        due = max(self.few_pairs, (self.beam * 3 // 4 if followed is None else 2) * len(self.classes.counts))
         for locus, transitions in enumerate(self.transitions):
             self.bar.show(f"adding locus {locus + 1} of {len(self.transitions)}", locus / len(self.transitions))
             candidates = candidates.extended(self.classes, transitions, rows[:, locus])
             if candidates.size() > due:
                 candidates = prune(candidates)
-                due = max(FEW_PAIRS, 2 * candidates.size())
+                due = max(self.few_pairs, 2 * candidates.size())
         return candidates
 
     def _pilot(self, candidates: Candidates) -> Array:
@@ -148,7 +150,7 @@ class HaplotypeSearch:
         self.bar.show("racing starts")
         tol = max(self.settings.race_tol, 2e-7 / self.copy)  # with more people there are more slow, tiny gains
         settings = replace(self.settings, tol=tol, max_iter=LONGEST_RACE, accelerate=True, callback=None)
-        fit = solve(AnnealedGeneCounting(candidates), candidates.pairs, settings)
+        fit = solve(AnnealedGeneCounting(candidates, self.uncertain), candidates.pairs, settings)
         return replace(fit, params=fit.params * (fit.params > NEGLIGIBLE * self.copy))
 
     def _finish(self, candidates: Candidates, start: Array, fixed: Array | None = None) -> Fit:

@@ -40,9 +40,12 @@ class Labels(dict[str | None, int]):
 
     def __init__(self) -> None:
         super().__init__({None: BLANK, "\0": NO_SECOND})
+        self.texts = list(self)
+        """By number."""
 
     def __missing__(self, label: str) -> int:
         self[label] = len(self)
+        self.texts.append(label)
         return self[label]
 
     def of(self, cells: Sequence[str | None]) -> Array:
@@ -94,7 +97,7 @@ class AlleleCoder:
 
     def genotypes(self, cells: Cells) -> Genotypes:
         self._fill_homozygotes(cells)
-        labels = list(cells.labels)
+        labels = cells.labels.texts
         counts = np.bincount(cells.codes.ravel(), minlength=len(labels))
         marks = self._no_call_marks(cells, [label for label, n in zip(labels, counts, strict=True) if n and label])
         others: dict[int, dict[int, list[tuple[int, int]]]] = {}
@@ -134,7 +137,7 @@ class AlleleCoder:
         dash, codes = cells.labels.get("-"), cells.codes
         if dash is None or "-" in self.na or (codes[..., 0] == dash).any():
             return
-        again, labels = codes[..., 1] == dash, list(cells.labels)
+        again, labels = codes[..., 1] == dash, cells.labels.texts
         if any(hla.is_marked(labels[code] or "") for code in np.unique(codes[..., 0][again])):
             codes[..., 1][again] = codes[..., 0][again]
             self.note("- after an HLA allele is read as that allele again; if it means missing, pass --na -")

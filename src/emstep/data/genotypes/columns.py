@@ -24,7 +24,7 @@ NUMBERED = re.compile(
 )
 BOTH_ALLELES = re.compile(r"(?i)([^/|+]+)([/|])([^/|+]+)|([ACGT0NDI-])()([ACGT0NDI-])|(?-i:([AB])()([AB]))")
 SAMPLE_NAME = re.compile(r"(?i)iid|ind|indiv|individual|person|donor|animal")
-JUDGED_CELLS = 200  # the first of a column show what it holds; more would only take longer
+JUDGED_CELLS = 500  # the first of a column show what it holds; more would only take longer
 
 
 class Columns(Mapping[str, list[str | None]]):
@@ -59,7 +59,7 @@ class Columns(Mapping[str, list[str | None]]):
     def __getitem__(self, name: str) -> list[str | None]:
         if isinstance(self._table, Table):
             return self._table.text(name).tolist()
-        return np.array(list(self.labels), object)[self.codes(name)].tolist()
+        return np.array(self.labels.texts, object)[self.codes(name)].tolist()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.names)
@@ -70,9 +70,10 @@ class Columns(Mapping[str, list[str | None]]):
     def top(self, name: str) -> Counter[str]:
         """The first calls in a column, counted."""
         if name not in self._tops:
-            cells = Counter(self[name][: 50 * JUDGED_CELLS])
+            codes, counts = np.unique(self.codes(name)[:JUDGED_CELLS], return_counts=True)
+            cells = dict(zip(map(self.labels.texts.__getitem__, codes), counts.tolist(), strict=True))
             called = [(cell, n) for cell, n in cells.items() if cell is not None and not NO_CALL.fullmatch(cell)]
-            self._tops[name] = Counter(dict(called[:JUDGED_CELLS]))
+            self._tops[name] = Counter(dict(called))
         return self._tops[name]
 
     def share(self, name: str, test: Callable[[str], Any]) -> float:

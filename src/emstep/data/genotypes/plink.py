@@ -1,7 +1,6 @@
 """PLINK's .bed, .ped and .raw files (the file format reference of PLINK 1.9)."""
 
 import re
-import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -16,7 +15,7 @@ from emstep.data.genotypes.genotypes import ABSENT, MISSING, GenotypeFile, Genot
 from emstep.data.genotypes.people import People
 from emstep.data.genotypes.selection import Selection, bare
 from emstep.data.genotypes.structure import Row
-from emstep.data.opening import opened_text
+from emstep.data.opening import LocalFile, opened_text
 from emstep.errors import InputError
 from emstep.kernels import Array
 
@@ -53,8 +52,8 @@ def looks_like_ped(rows: Sequence[Row]) -> bool:
     return coded and 4 * founders >= len(body) and not (only_dosages and founders < len(body))
 
 
-def read_bed(path: Path, beside_it: Path | None, source: str, selection: Selection) -> GenotypeFile:
-    fam, bim = beside(beside_it, ".fam"), beside(beside_it, ".bim")
+def read_bed(file: LocalFile, path: Path | None, selection: Selection) -> GenotypeFile:
+    source, fam, bim = file.source, beside(path, ".fam"), beside(path, ".bim")
     if fam is None or bim is None:
         raise InputError(
             f"{source} is a PLINK .bed file, so it needs a .fam and a .bim file of the same name beside it"
@@ -62,35 +61,32 @@ def read_bed(path: Path, beside_it: Path | None, source: str, selection: Selecti
     with opened_text(fam) as lines:
         people = _people([_checked(row, N_LEADING, str(fam)) for row in rows_of(lines)], str(fam))
     n_sites, width = _count_lines(bim), -(-len(people) // 4)
-    with path.open("rb") as start:
-        if start.read(3) != BED_MAGIC:
-            raise InputError(f"{source} is not a .bed file of PLINK 1.0 or later; rewrite it with plink --make-bed")
-    if (size := path.stat().st_size) != 3 + n_sites * width or not n_sites:
+    if not file.start().startswith(BED_MAGIC):
+        raise InputError(f"{source} is not a .bed file of PLINK 1.0 or later; rewrite it with plink --make-bed")
+    if (size := file.path.stat().st_size) != 3 + n_sites * width or not n_sites:
         raise InputError(
             f"{source} has {size:,} bytes, but {len(people):,} people at {n_sites:,} sites take "
             f"{3 + n_sites * width:,}: it is cut short, or does not belong with {fam.name} and {bim.name}"
         )
-    handle = path.open("rb")  # kept open, as an unpacked copy has no name of its own
 
     def blocks() -> Iterator[Genotypes]:
         """Read and not mapped, so that the memory in use does not grow with the sites."""
         sites = _sites(bim, 6, selection, source)
         while chosen := list(islice(sites, block_length(len(people)))):
             packed = bytearray()
-            for row, *_ in chosen:
-                handle.seek(3 + row * width)
-                packed += handle.read(width)
+            with file.path.open("rb") as handle:
+                for row, *_ in chosen:
+                    handle.seek(3 + row * width)
+                    packed += handle.read(width)
             calls = BY_BYTE.take(np.frombuffer(packed, np.uint8), 0).reshape(len(chosen), -1, 2)
             yield Genotypes(_loci(chosen), np.ascontiguousarray(calls[:, : len(people)]))
 
     def packed() -> tuple[Loci, Array]:
-        mapped = np.asarray(np.memmap(handle, np.uint8, "r", 3, (n_sites, width)))
+        mapped = np.asarray(np.memmap(file.path, np.uint8, "r", 3, (n_sites, width)))
         chosen = list(_sites(bim, 6, selection, source))
         return _loci(chosen), mapped if len(chosen) == n_sites else mapped[[row for row, *_ in chosen]]
 
-    file = GenotypeFile(source, "bed", people, blocks(), ranks=selection.ranks, packed=packed)
-    weakref.finalize(file, handle.close)
-    return file
+    return GenotypeFile(source, "bed", people, blocks(), ranks=selection.ranks, packed=packed)
 
 
 def read_ped(
@@ -120,7 +116,7 @@ def read_ped(
     cells = Cells([], labels, pairs, lambda locus, row, _: f"{source}, line {lines[row]}, locus {locus + 1}")
     # PLINK's missing alleles come in pairs. Beside a 1, 0 is an allele of --recode 01, and another mark is missing.
     zero = pairs == labels.get("0", -1)
-    names = set(list(labels)[2:])
+    names = set(labels.texts[2:])
     recoded = (zero[..., 0] != zero[..., 1]).any() and len(names - {"0", "1"}) <= 1 and not names & set("2ACGT")
     cells.missing = names - {"0", "1"} if recoded else {"0", *names & {"N"}}
     if (map_file := beside(path, ".map")) is None:

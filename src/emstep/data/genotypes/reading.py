@@ -85,7 +85,7 @@ def open_genotypes(
     elif found.format == "vcf":
         return _open_vcf(found, selection, phase, likelihoods)
     elif found.format == "bed":
-        file = plink.read_bed(found.content.path, found.path, found.source, selection)
+        file = plink.read_bed(found.content, found.path, selection)
         return _from_pedigree(file, founders_only)
     else:
         file = GenotypeFile(found.source, found.format, People([]), ())

@@ -125,7 +125,7 @@ def _under_names(rows: Sequence[Row]) -> tuple[list[str] | None, Sequence[Row]]:
 
 
 def _people(grid: Array, labels: Labels, headings: list[str] | None) -> People:
-    names, *others = np.array(list(labels), object)[grid.T].tolist()
+    names, *others = np.array(labels.texts, object)[grid.T].tolist()
     columns = dict(zip(headings[1:] if headings else ["population"], others, strict=False))
     if not any(map(POPULATION_NAME.fullmatch, columns)) and others:
         columns["population"] = others[0]

@@ -146,7 +146,7 @@ class TableReader:
         named = len(names) > 1 and table.n_rows > 3 and table.is_distinct(names[0])
         used = np.flatnonzero(np.bincount(np.concatenate([table.codes(name) for name in names[named:]])))
         calls = {
-            label for label in np.array(list(table.labels), object)[used] if label and not NO_CALL.fullmatch(label)
+            label for label in np.array(table.labels.texts, object)[used] if label and not NO_CALL.fullmatch(label)
         }
         if form is None and calls == set(DOSAGES):
             if (len(names) - named) % 2:
@@ -160,12 +160,21 @@ class TableReader:
             lead = len(names) % 2 if width == 2 else int(not table.holds_both(names[0]))
         sets = [tuple(names[j : j + width]) for j in range(lead, len(names), width)]
         distinct = len(np.unique(first)) == table.n_rows
-        if not sets or (lead and not distinct) or (not lead and distinct and table.n_rows > MANY_PEOPLE):
+        misplaced = not distinct if lead else distinct and table.n_rows > MANY_PEOPLE
+        if not sets or misplaced or (form is None and width == 2 and not all(self._are_alike(*own) for own in sets)):
             raise UnknownLayout(
                 f"{table.source} has no header, so it needs two columns per locus, after at most one of distinct "
                 f"sample names; it has {len(names)}. {WHAT_IS_READ}; if the first row names the columns, pass --header"
             )
         return form or "columns", dict(zip(self.selection.names_for(len(sets), table.source), sets, strict=True))
+
+    def _are_alike(self, one: str, other: str) -> bool:
+        """Whether two columns could be one locus: of one kind, and sharing alleles if the people are many."""
+        a, b = self.table.top(one), self.table.top(other)
+        if not a or not b or a.keys() & b.keys():
+            return True
+        same_kind = any(map(is_numeral, a)) == any(map(is_numeral, b))
+        return same_kind and (self.table.n_rows < MANY_PEOPLE or len(a) + len(b) <= 4)
 
     def _cells(self, layout: Layout, dosages: bool) -> Cells:
         table, sets = self.table, list(layout.values())
@@ -189,7 +198,7 @@ class TableReader:
         """The two alleles in each cell, and whether they are phased."""
         table = self.table
         used, first_rows, codes = np.unique(table.codes(column), return_index=True, return_inverse=True)
-        labels, halves = list(table.labels), np.full((len(used), 3), BLANK)
+        labels, halves = table.labels.texts, np.full((len(used), 3), BLANK)
         for own, code, row in zip(halves, used.tolist(), first_rows.tolist(), strict=True):
             if (cell := labels[code]) is None or NO_CALL.fullmatch(cell):
                 continue
