@@ -1,5 +1,6 @@
-"""Haplotype frequencies beside haplo.stats and PLINK."""
+"""Haplotype frequencies beside haplo.stats and PLINK, and site frequencies beside the time to read the file."""
 
+import gzip
 import json
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from statistics import geometric_mean
 import numpy as np
 
 from benchmarks.harness import SHARED_DATA, Row, best_time, run_r
-from emstep import haplotype_frequencies
+from emstep import allele_frequencies, haplotype_frequencies
 from emstep.data.genotypes import open_genotypes
 
 HLA = [60, 45, 110, 55, 22]  # alleles at A, C, B, DRB1 and DQB1
@@ -130,4 +131,47 @@ def command_line():
             yield Row("Command line: r2 of two SNPs", seconds, {"PLINK 1.9": peer}, agrees=agrees)
 
 
-JOBS = {"reference": reference, "simulated": simulated, "scaling": scaling, "command_line": command_line}
+def low_depth_vcf(path, n_people, n_sites):
+    """Calls and likelihoods from two reads a person. Five hundred sites are simulated, and then repeated."""
+    rng = np.random.default_rng(0)
+    shares = rng.binomial(2, rng.beta(0.5, 1.5, (500, 1)), (500, n_people)) * 0.49 + 0.01
+    logs = np.stack([rng.poisson(2 * (1 - shares)), rng.poisson(2 * shares)], 2) @ np.log10(
+        [[0.99, 0.5, 0.01], [0.01, 0.5, 0.99]]
+    )
+    phred = np.rint(10 * (logs.max(2, keepdims=True) - logs)).astype(int).tolist()
+    calls = ["0/0", "0/1", "1/1"]
+    rows = ["\t".join(f"{calls[own.index(0)]}:{own[0]},{own[1]},{own[2]}" for own in site) for site in phred]
+    tags = ['GT,Number=1,Type=String,Description=""', 'PL,Number=G,Type=Integer,Description=""']
+    header = ["##fileformat=VCFv4.2", "##contig=<ID=1>", *(f"##FORMAT=<ID={tag}>" for tag in tags)]
+    columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *map(str, range(n_people))]
+    body = "".join(f"1\t{i + 1}\t.\tA\tG\t.\t.\t.\tGT:PL\t{row}\n" for i, row in enumerate(rows))
+    start = gzip.compress("\n".join([*header, "\t".join(columns), ""]).encode())
+    path.write_bytes(start + gzip.compress(body.encode(), 4) * (n_sites // 500))
+
+
+def sites(n_sites=100_000):
+    """The whole job, with its CSV file, against cyvcf2 only reading the likelihoods."""
+    from cyvcf2 import VCF
+
+    def job():
+        result = allele_frequencies(path)
+        result.files()["frequencies.csv"](path.with_name("frequencies.csv"))
+        return result
+
+    with tempfile.TemporaryDirectory() as folder:
+        low_depth_vcf(path := Path(folder, "x.vcf.gz"), 10, 500)
+        job()  # loads the kernels
+        low_depth_vcf(path, 1000, n_sites)
+        seconds, result = best_time(job, 1)
+        peer, n_read = best_time(lambda: sum(variant.format("PL") is not None for variant in VCF(str(path))), 1)
+    name = f"Site frequencies from likelihoods: 1,000 people, {n_sites:,} sites"
+    yield Row(name, seconds, {"cyvcf2, reading only": peer}, "with errors and tests", result.n_sites == n_read)
+
+
+JOBS = {
+    "sites": sites,
+    "reference": reference,
+    "simulated": simulated,
+    "scaling": scaling,
+    "command_line": command_line,
+}

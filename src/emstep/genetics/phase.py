@@ -21,14 +21,16 @@ from emstep.kernels.jit import helper, kernel
 FLATTENING = 0.5  # the power on the chance of an allele after its neighbour, by which the prior copies are shared out
 NOVELTY = 4.0  # prior copies for each haplotype seen once. Good (1953) has 1, but the chain wastes many
 DISCOUNT = 0.7  # off each haplotype's copies, as in the Pitman-Yor process: one seen once is seldom seen again
-BURN_IN = 4  # stages that are discarded; the prior's weight is estimated anew after each
+NEGLIGIBLE = 1e-3  # a pair's weight against the best; a lower mark keeps more pairs, and changes the third decimal
+BURN_IN = 3  # stages that are discarded; the prior's weight is estimated anew after each
 SWEEPS = 10  # in such a stage, and four times as many at the end; more make the probabilities less noisy
-MOST_TERMS = 3e6  # in a stage. Large samples get fewer sweeps, as their frequencies depend little on any one phase
+MOST_TERMS = 3e5  # in a stage. Large samples get fewer sweeps, as their frequencies depend little on any one phase
 
 
 class Choice(NamedTuple):
     """One pair for each class."""
 
+    pairs: Array
     nodes: Array
     """(classes, 2): two haplotypes, or for a haploid class one and the group that stands for none."""
     ways: Array
@@ -51,7 +53,7 @@ def likeliest(candidates: Candidates, frequencies: Array, haploid: Array) -> Cho
     totals, ways = pairs.weights(nodes), pairs.ways * (1.0 + (mixed & ~haploid[owners]))
     weights = (totals > 0) * ways * nodes[first] * nodes[second]
     chosen = np.lexsort((-weights, owners))[pairs.offsets[:-1]]
-    return Choice(np.stack([first, second], 1)[chosen], ways[chosen], weights[chosen] / pairs.totals(totals))
+    return Choice(chosen, np.stack([first, second], 1)[chosen], ways[chosen], weights[chosen] / pairs.totals(totals))
 
 
 def posterior(
@@ -71,11 +73,21 @@ def posterior(
     held = np.repeat(np.where(choice.nodes < n, choice.nodes, -1), pairs.counts.astype(int), 0)
     tally = np.bincount(held[held >= 0], minlength=n).astype(float)
     sizes = np.append(np.ones(n), np.diff(groups.offsets))
-    n_terms = pairs.counts @ pairs.totals(sizes[pairs.first] + sizes[pairs.second])
-    n_sweeps = int(np.clip(MOST_TERMS / n_terms, 1, SWEEPS))
-    for length in [n_sweeps] * BURN_IN + [4 * n_sweeps]:
+    for share in [1] * BURN_IN + [4]:
         prior, sums = NOVELTY * (1 + np.count_nonzero(tally == 1)) * shares + 1e-100, np.zeros(len(pairs.counts))
-        _sweep(pairs, groups, (prior, unlisted), choice, (length, int(rng.integers(1 << 31))), tally, held, sums)
+        # A pair is set aside if it is negligible even when the best one has lost the person's own copies.
+        best = np.maximum.reduceat(
+            pairs.weights(groups.nodes((tally - 2 - DISCOUNT).clip(0) + prior)), pairs.offsets[:-1]
+        )
+        kept = pairs.weights(groups.nodes(tally + prior)) > np.repeat(
+            NEGLIGIBLE * best / unlisted, np.diff(pairs.offsets)
+        )
+        kept[choice.pairs] = True
+        kept = np.flatnonzero(kept)
+        some = Pairs(pairs.counts, np.searchsorted(kept, pairs.offsets), *(part[kept] for part in pairs[2:]))
+        n_terms = pairs.counts @ some.totals(sizes[some.first] + sizes[some.second])
+        length = share * int(np.clip(MOST_TERMS / n_terms, 1, SWEEPS))
+        _sweep(some, groups, (prior, unlisted), choice, (length, int(rng.integers(1 << 31))), tally, held, sums)
     return np.minimum(sums / (length * pairs.counts), 1)
 
 
@@ -101,7 +113,7 @@ def _sweep(
 ) -> None:
     """`held` is each person's two haplotypes, class by class. Adds each one's chance of the choice to `sums`."""
     (counts, offsets, first, second, ways), (starts, members) = pairs, groups
-    (prior, unlisted), (n_sweeps, seed), (targets, target_ways, _) = priors, run, choice
+    (prior, unlisted), (n_sweeps, seed), (_, targets, target_ways, _) = priors, run, choice
     n = len(tally)
     mates, weights = np.zeros(n), np.zeros(n + len(starts) - 1)
     running = np.empty((offsets[1:] - offsets[:-1]).max())

@@ -51,7 +51,10 @@ class Genotypes:
 
     loci: Loci
     calls: Array
-    """int16 (loci, people, 2): an index into the locus's alleles, `MISSING`, or (second only) `ABSENT`."""
+    """int16 (loci, people, 2): an index into the locus's alleles, `MISSING`, or (second only) `ABSENT`.
+
+    Where there are likelihoods, a call may be their likeliest genotype and not the file's own.
+    """
     phase_sets: Array | None = None
     """(loci, people): 0 if unphased, else positive. A person's calls with the same number are phased together."""
     likelihoods: list[Array | None] | None = None

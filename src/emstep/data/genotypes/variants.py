@@ -51,31 +51,45 @@ class VariantReader:
             self.file.note(f"{self._n_failed:,} of the variants used did not pass the FILTER")
 
     def _block(self, records: Records, length: int) -> Genotypes | None:
-        calls = np.full((length, len(self.file.people), 2), MISSING, np.int16)
-        phase_sets = np.zeros(calls.shape[:2], np.int32) if self.phase else None
+        n_people = len(self.file.people)
+        calls, phase_sets = np.full((length, n_people, 2), MISSING, np.int16), np.zeros((length, n_people), np.int32)
         sites = []
         for locus, (place, chromosome, variant) in enumerate(islice(records, length)):
             keys, listed = variant.FORMAT, (variant.REF, *variant.ALT)
             alleles = _allele_names(listed)
-            if "GT" in keys:
-                array = variant.genotype.array()
-                status = _copy_calls(array, len(listed), len(alleles), calls[locus])
-                if status & (POLYPLOID | UNLISTED):
-                    problem = "has more than two alleles; only diploid and haploid calls can be used"
-                    problem = problem if status & POLYPLOID else "names an allele that REF and ALT do not list"
-                    raise InputError(f"{self.file.source}, {place}: a call {problem}")
-                if status & PHASED and phase_sets is not None:
-                    phased = (array[:, -1] != 0) & (calls[locus, :, 1] != ABSENT)
-                    phase_sets[locus] = phased * self._phase_sets(variant, chromosome)
             tag = next((tag for tag in self.tags if tag in keys), None)
-            ratios = self._likelihoods(variant, tag, len(listed), len(alleles), calls[locus], place) if tag else None
+            values = self._values(variant, tag, place) if tag else None
+            ratios = None if values is None else np.empty((len(alleles) * (len(alleles) + 1) // 2, n_people), "f4")
+            usual = (
+                values is not None and not self.phase and tag == "PL" and values.dtype.kind == "i" and len(listed) == 2
+            )
+            if not (usual and len(alleles) == 2 and _fill_from_phred(values, calls[locus], ratios)):
+                if (
+                    "GT" in keys
+                    and (phased := self._calls(variant, len(listed), len(alleles), calls[locus], place)) is not None
+                ):
+                    phase_sets[locus] = phased * self._phase_sets(variant, chromosome)
+                if tag:
+                    self._likelihoods(tag, values, len(listed), calls[locus], ratios, place)
+            self._n_likely += bool(tag)
             self._n_failed += bool(variant.FILTER)
             sites.append((variant.ID or f"{chromosome}:{variant.POS}", alleles, chromosome, variant.POS, ratios))
         if not sites:
             return None
         *loci, likelihoods = map(list, zip(*sites, strict=True))
         n = len(sites)
-        return Genotypes(Loci(*loci), calls[:n], None if phase_sets is None else phase_sets[:n], likelihoods)
+        return Genotypes(Loci(*loci), calls[:n], phase_sets[:n] if self.phase else None, likelihoods)
+
+    def _calls(self, variant: Any, n_listed: int, n_alleles: int, calls: Array, place: str) -> Array | None:
+        """Fill `calls`. Returns which are phased, if any is and phase is wanted."""
+        array = variant.genotype.array()
+        status = _copy_calls(array, n_listed, n_alleles, calls)
+        if status & POLYPLOID:
+            problem = "a call has more than two alleles; only diploid and haploid calls can be used"
+            raise InputError(f"{self.file.source}, {place}: {problem}")
+        if status & UNLISTED:
+            raise InputError(f"{self.file.source}, {place}: a call names an allele that REF and ALT do not list")
+        return (array[:, -1] != 0) & (calls[:, 1] != ABSENT) if status & PHASED and self.phase else None
 
     def _phase_sets(self, variant: Any, chromosome: str) -> Array:
         """Each sample's number for its set. Phased calls that name no set share one for the chromosome."""
@@ -90,13 +104,13 @@ class VariantReader:
         numbers = self._phase_numbers
         return np.array([numbers.setdefault((chromosome, name), len(numbers) + 1) for name in distinct])[of_person]
 
-    def _likelihoods(
-        self, variant: Any, tag: str, n_listed: int, n_alleles: int, calls: Array, place: str
-    ) -> Array | None:
+    def _values(self, variant: Any, tag: str, place: str) -> Array:
         values = variant.format(tag, self.types[tag])
         if values is None or values.dtype.kind not in "if":
             raise InputError(f"{self.file.source}, {place}: the header must declare {tag} as numbers")
-        ratios = np.empty((n_alleles * (n_alleles + 1) // 2, len(calls)), np.float32)
+        return values
+
+    def _likelihoods(self, tag: str, values: Any, n_listed: int, calls: Array, ratios: Any, place: str) -> None:
         unit = -0.1 if tag == "PL" else 1.0
         status, person = _fill_likelihoods(values, values.dtype.kind == "i", unit, n_listed, calls, ratios)
         if status:
@@ -108,8 +122,6 @@ class VariantReader:
                 f"{self.file.source}, {place}: the {tag} values of {self.file.people.names[person]} ({shown}) "
                 f"{expected}. Correct them, or pass --ignore-likelihoods to use the calls"
             )
-        self._n_likely += 1
-        return ratios
 
 
 @lru_cache(1024)
@@ -134,6 +146,23 @@ def _copy_calls(array: Array, n_listed: int, n_alleles: int, calls: Array) -> in
 
 
 @kernel
+def _fill_from_phred(values: Array, calls: Array, ratios: Array) -> bool:
+    """The usual record, at which everybody has three PL values. Reading its GT too would take a third longer."""
+    if values.shape[1] != 3 or values.min() < 0:
+        return False
+    for person in range(len(calls)):
+        none, one, two = values[person, 0], values[person, 1], values[person, 2]
+        least = min(none, one, two)
+        ratios[0, person] = PHRED_RATIOS[min(none - least, 300)]
+        ratios[1, person] = PHRED_RATIOS[min(one - least, 300)]
+        ratios[2, person] = PHRED_RATIOS[min(two - least, 300)]
+        flat = max(none, one, two) == least
+        calls[person, 0] = int(min(none, one) != least) - flat
+        calls[person, 1] = int(none != least) - flat
+    return True
+
+
+@kernel
 def _fill_likelihoods(
     values: Array, whole: bool, unit: float, n_listed: int, calls: Array, ratios: Array
 ) -> tuple[int, int]:
@@ -141,14 +170,6 @@ def _fill_likelihoods(
     n_genotypes, width = len(ratios), values.shape[1]
     n_alleles = int((np.sqrt(8.0 * n_genotypes + 1) - 1) / 2)
     for person in range(len(calls)):
-        if whole and unit < 0 and width == n_genotypes == 3:  # nearly every call, so it has a path of its own
-            u, v, w = np.int64(values[person, 0]), np.int64(values[person, 1]), np.int64(values[person, 2])
-            least = min(u, v, w)
-            if least >= 0:
-                ratios[0, person] = PHRED_RATIOS[min(u - least, 300)]
-                ratios[1, person] = PHRED_RATIOS[min(v - least, 300)]
-                ratios[2, person] = PHRED_RATIOS[min(w - least, 300)]
-                continue
         count = 0  # htslib pads with NaN, or with the lowest integers
         while count < width and (values[person, count] > -2147483640 if whole else not np.isnan(values[person, count])):
             count += 1
