@@ -144,7 +144,11 @@ def test_frequencies_and_tests_agree_with_plink(run):
         lines(*(f"f p{i} {'p0 p1' if i > 40 else '0 0'} 2 -9 {' '.join(own)}" for i, own in enumerate(calls))), "x.ped"
     )
     saved(lines(*(f"1 s{i} 0 {i + 1}" for i in range(20))), "x.map")
-    subprocess.run("plink1.9 --file x --make-bed --freq --hardy --memory 100".split(), check=True, capture_output=True)
+    subprocess.run(
+        ["plink1.9", "--file", "x", "--make-bed", "--freq", "--hardy", "--memory", "100"],
+        check=True,
+        capture_output=True,
+    )
     result = allele_frequencies("plink.bed")
     np.testing.assert_allclose(result["frequency"], pd.read_csv("plink.frq", sep=r"\s+").MAF, rtol=1e-3)
     np.testing.assert_allclose(result["hardy_weinberg_p"], pd.read_csv("plink.hwe", sep=r"\s+").P, rtol=1e-3)

@@ -13,7 +13,7 @@ def vcf(*sites, keys="GT", names=None, version="4.2", tags=()):
     header = [
         f"##fileformat=VCFv{version}",
         *tags,
-        "\t".join([*"#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT".split(), *names]),
+        "\t".join([*["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"], *names]),
     ]
     return lines(*header, *("\t".join(site.replace(" | ", f" . . . {keys} ").split()) for site in sites))
 

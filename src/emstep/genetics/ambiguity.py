@@ -139,8 +139,8 @@ def without_indistinct_alleles(genotypes: Genotypes) -> tuple[Genotypes, list[Di
         stays = ~(implies & ~same).any(1)
         leaders = np.flatnonzero(stays & (same.argmax(1) == np.arange(len(names))))
         numbers = np.where(stays, np.searchsorted(leaders, same.argmax(1)), MISSING)
-        alleles[locus] = ["/".join(names[i] for i in np.flatnonzero(same[leader])) for leader in leaders]
-        dropped += [names[i] for i in np.flatnonzero(~stays)]
+        alleles[locus] = ["/".join(names[i] for i in np.flatnonzero(same[leader]).tolist()) for leader in leaders]
+        dropped += [names[i] for i in np.flatnonzero(~stays).tolist()]
         joined += [name for name in alleles[locus] if "/" in name]
         shorter = {(): ()} | {one: tuple(sorted(set(numbers[list(one)].tolist()) - {MISSING})) for one in lists}
         calls[locus], typings[locus] = np.where(calls[locus] < 0, calls[locus], numbers[calls[locus]]), {}

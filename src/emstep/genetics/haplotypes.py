@@ -11,6 +11,7 @@ from emstep.data.genotypes import GenotypeFile, Genotypes, open_genotypes
 from emstep.data.genotypes.selection import locus_key
 from emstep.data.genotypes.variants import join_split_sites
 from emstep.data.names import column_names, count_of, listing
+from emstep.diagnostics import Diagnostic
 from emstep.engine import Settings, Step
 from emstep.engine.progress import ProgressBar
 from emstep.errors import InputError
@@ -59,7 +60,7 @@ def haplotype_frequencies(
     file = open_genotypes(
         data,
         format,
-        loci=name_list(loci) if loci is not None else known and list(known),
+        loci=name_list(loci) if loci is not None else list(known) if known else None,
         region=region,
         fields=fields,
         phase=not ignore_phase,
@@ -68,7 +69,7 @@ def haplotype_frequencies(
         known_alleles=known,
         **reading,
     )
-    genotypes, notes = _usable_loci(file), []
+    genotypes, notes = _usable_loci(file), list[Diagnostic]()
     if known:
         genotypes = _with_alleles(genotypes, known)
     elif not start:
@@ -89,7 +90,7 @@ def _usable_loci(file: GenotypeFile) -> Genotypes:
         file.note("the variants are on more than one chromosome; --region chooses one")
     typed = genotypes.calls.max((1, 2)) >= 0
     for locus in np.flatnonzero(~typed):
-        likelihoods = genotypes.likelihoods and genotypes.likelihoods[locus]
+        likelihoods = genotypes.likelihoods[locus] if genotypes.likelihoods else None
         typed[locus] = bool(genotypes.typings and genotypes.typings[locus]) or (
             likelihoods is not None and likelihoods.min() < 1
         )
@@ -140,7 +141,7 @@ def estimate_haplotypes(
     pairs = LikeliestPairs(
         data.samples,
         names[np.where(swap, second, first)].tolist(),
-        np.where(haploid, None, names[np.where(swap, first, second)]).tolist(),  # type: ignore[call-overload]
+        [None if alone else name for alone, name in zip(haploid, names[np.where(swap, first, second)], strict=True)],
         probability[data.classes.of_person],
     )
     order = order[fit.params[order] > 0]

@@ -5,7 +5,7 @@ their pairs look certain. Here the frequencies are integrated out instead, under
 redraws each person's pair from everybody else's copies plus a few prior ones (Stephens, Smith & Donnelly 2001).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from emstep.genetics.classes import Classes
 from emstep.genetics.model import Groups, Pairs
 from emstep.kernels.jit import helper, kernel
 
-# These three were set on simulated HLA and SNP data of known phase. A prior that favours new haplotypes more makes fewer
-# pairs sure, and one that favours them less makes more of the sure ones wrong.
+# These three were set on simulated HLA and SNP data of known phase. A prior that favours new haplotypes more makes
+# fewer pairs sure, and one that favours them less makes more of the sure ones wrong.
 FLATTENING = 0.5  # the power on the chance of an allele after its neighbour, by which the prior copies are shared out
 NOVELTY = 4.0  # prior copies for each haplotype seen once. Good (1953) has 1, but the chain wastes many
 DISCOUNT = 0.7  # off each haplotype's copies, as in the Pitman-Yor process: one seen once is seldom seen again
@@ -83,8 +83,8 @@ def posterior(
             NEGLIGIBLE * best / unlisted, np.diff(pairs.offsets)
         )
         kept[choice.pairs] = True
-        kept = np.flatnonzero(kept)
-        some = Pairs(pairs.counts, np.searchsorted(kept, pairs.offsets), *(part[kept] for part in pairs[2:]))
+        rows = np.flatnonzero(kept)
+        some = Pairs(pairs.counts, np.searchsorted(rows, pairs.offsets), *(part[rows] for part in pairs[2:]))
         n_terms = pairs.counts @ some.totals(sizes[some.first] + sizes[some.second])
         length = share * int(np.clip(MOST_TERMS / n_terms, 1, SWEEPS))
         _sweep(some, groups, (prior, unlisted), choice, (length, int(rng.integers(1 << 31))), tally, held, sums)
@@ -92,7 +92,7 @@ def posterior(
 
 
 @helper
-def _weight(haplotype: int, tally: Array, mates: Array, prior: Array) -> float:
+def _weight(haplotype: Any, tally: Array, mates: Array, prior: Array) -> float:
     """People with the same genotype vouch for each other's phase only as far as somebody else has the haplotype."""
     others = tally[haplotype]
     if mates[haplotype] > 0:
@@ -137,7 +137,7 @@ def _sweep(
                 for pair in range(begin, end):
                     for node in (np.int64(first[pair]), np.int64(second[pair])):
                         weight = _weight(node, tally, mates, prior) if node < n else 0.0
-                        for entry in range(starts[node - n], starts[node - n + 1]) if node >= n else range(0, 0):
+                        for entry in range(starts[node - n], starts[node - n + 1]) if node >= n else range(0):
                             h = np.int64(members[entry])
                             weights[h] = _weight(h, tally, mates, prior)
                             weight += weights[h] + (unlisted[j] - 1) * prior[h]

@@ -125,17 +125,13 @@ def _against_the_rest(likelihoods: Array, people: Array, frequencies: Array, all
     n, n_alleles, rest = 0, len(frequencies), 1 - frequencies[allele]
     for person in people:
         if n_alleles == 2:
-            none, one, two = (
-                np.float64(likelihoods[0, person]),
-                np.float64(likelihoods[1, person]),
-                np.float64(likelihoods[2, person]),
-            )
+            none, one, two = likelihoods[0, person], likelihoods[1, person], likelihoods[2, person]
             least = min(none, one, two)
         else:
             none, one, two, least, k = 0.0, 0.0, 0.0, 1.0, 0
             for b in range(n_alleles):
                 for a in range(b + 1):
-                    ratio = np.float64(likelihoods[k, person])
+                    ratio = likelihoods[k, person]
                     x = frequencies[a] / rest if rest > EDGE else 1 / (n_alleles - 1)
                     y = frequencies[b] / rest if rest > EDGE else 1 / (n_alleles - 1)
                     if a == b == allele:
@@ -146,7 +142,7 @@ def _against_the_rest(likelihoods: Array, people: Array, frequencies: Array, all
                         none += ratio * x * y * (1 + (a != b))
                     least, k = min(least, ratio), k + 1
         work[0, n], work[1, n], work[2, n] = none, one, two
-        n += least < 1
+        n += int(least < 1)
     return n
 
 

@@ -83,8 +83,9 @@ def site_frequencies(
         table = np.empty((offsets[-1], len(populations), len(COLUMNS)))
         ambiguous = [locus for locus, own in enumerate(block.typings or ()) if own]
         total = count_sites(block.calls, offsets, likely, order, starts, table)
-        for site in np.flatnonzero(likely).tolist():
-            total += fit_site(likelihoods[site], order, starts, table[offsets[site] : offsets[site + 1]])
+        for site, ratios in enumerate(likelihoods):
+            if ratios is not None and likely[site]:
+                total += fit_site(ratios, order, starts, table[offsets[site] : offsets[site + 1]])
         for locus in ambiguous:  # the test stays that of the calls which are sure
             own = table[offsets[locus] : offsets[locus + 1]]
             total -= count_sites(block.calls[[locus]], np.array([0, len(own)]), likely[[locus]], order, starts, own)

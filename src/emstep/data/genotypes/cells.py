@@ -23,7 +23,7 @@ NO_CALL = re.compile(
 NOT_TYPED = re.compile(r"(?i)not[ _]?typed")
 DOUBTFUL = re.compile(r"(\w+\*)?0+(:0+)*|[N*-]")  # alleles in some tables and gaps in others
 BASES = re.compile(r"(?i)[ACGT]+")
-BESIDE_BASES = re.compile(r"(?i)[ACGTN]+|[A-Z*+-]|del|ins|<.+>")
+BESIDE_BASES = r"(?i)[ACGTN]+|[A-Z*+-]|del|ins|<.+>"
 MANY_HETEROZYGOTES = 10  # among fewer, a real allele may well never be heterozygous
 MOST_ALLELES = 30_000  # calls are 16-bit numbers
 USUAL = 0.8  # when this share of a locus's cells are of one kind, a cell of another kind is refused
@@ -239,7 +239,7 @@ def _plain_members(labels: list[str], counts: Counter[str]) -> dict[str, list[tu
     lists = {label: [name.strip() for name in label.split("/")] for label in labels}
     letters = {name.upper() for names in lists.values() for name in names}
     bases = len(letters & set("ACGT")) > 1
-    for usual, allowed in [(r"\d+(\.\d+)?", r"\d[\w.]*|[A-Za-z]{1,2}\d+"), *[(BASES, BESIDE_BASES)] * bases]:
+    for usual, allowed in [(r"\d+(\.\d+)?", r"\d[\w.]*|[A-Za-z]{1,2}\d+"), *[(BASES.pattern, BESIDE_BASES)] * bases]:
         typical = [label for label in labels if all(re.fullmatch(usual, name) for name in lists[label])]
         if typical and sum(counts[label] for label in typical) >= USUAL * counts.total():
             for label in labels:

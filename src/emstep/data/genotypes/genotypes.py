@@ -29,7 +29,7 @@ class UnknownLayout(InputError):
 @dataclass(frozen=True)
 class Loci:
     names: list[str]
-    alleles: list[Sequence[str]]
+    alleles: Sequence[Sequence[str]]
     """The names of each locus's alleles. The first is a VCF's REF, or the second allele of a .bim file."""
     chromosomes: list[str] | None = None
     positions: list[int] | None = None

@@ -93,16 +93,16 @@ def read_ped(
     rows: Iterable[Row], path: Path | None, source: str, selection: Selection
 ) -> tuple[People, Cells, Loci | None]:
     """With the sites of the .map file beside it, if there is one. A genotype is two words, or one of two letters."""
-    labels, lines, leading, codes = Labels(), [], [], list[Array]()
+    labels, lines, leading, codes = Labels(), list[int](), [], list[Array]()
     compound = None
     for number, words in rows:
         if words[0].startswith("#"):
             continue
-        cells = words[N_LEADING:]
+        calls = words[N_LEADING:]
         if compound is None:  # alleles such as 12 and 14 are not taken apart
-            compound = all(re.fullmatch(r"[ACGTNDI0-4.-]{2}", cell) for cell in cells) and bool(cells)
-            compound = compound and (len(cells) % 2 == 1 or not _are_two_digit_alleles(cells, path))
-        alleles = list("".join(cells)) if compound else cells
+            compound = all(re.fullmatch(r"[ACGTNDI0-4.-]{2}", call) for call in calls) and bool(calls)
+            compound = compound and (len(calls) % 2 == 1 or not _are_two_digit_alleles(calls, path))
+        alleles = list("".join(calls)) if compound else calls
         if not alleles or len(alleles) % 2 or (codes and len(alleles) != len(codes[0])):
             usual = f"line {lines[0]} has {len(codes[0])}" if codes else "each locus needs two"
             raise InputError(
@@ -116,7 +116,7 @@ def read_ped(
     cells = Cells([], labels, pairs, lambda locus, row, _: f"{source}, line {lines[row]}, locus {locus + 1}")
     # PLINK's missing alleles come in pairs. Beside a 1, 0 is an allele of --recode 01, and another mark is missing.
     zero = pairs == labels.get("0", -1)
-    names = set(labels.texts[2:])
+    names = set(map(str, labels.texts[2:]))
     recoded = (zero[..., 0] != zero[..., 1]).any() and len(names - {"0", "1"}) <= 1 and not names & set("2ACGT")
     cells.missing = names - {"0", "1"} if recoded else {"0", *names & {"N"}}
     if (map_file := beside(path, ".map")) is None:
@@ -160,7 +160,7 @@ def with_haploid_males(file: GenotypeFile, blocks: Iterable[Genotypes]) -> Itera
     for block in blocks:
         names = block.loci.chromosomes or ()
         for chromosome in {name for name in set(names) if bare(name) in ("x", "y", "23", "24") and len(males)}:
-            at = np.ix_([i for i, name in enumerate(names) if name == chromosome], males)
+            at = np.ix_(np.flatnonzero(np.array(names) == chromosome), males)
             calls = block.calls[at]
             mixed = calls[..., 0] != calls[..., 1]
             if chromosome not in haploid:

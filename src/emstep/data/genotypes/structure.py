@@ -48,7 +48,7 @@ def read_structure(
 ) -> tuple[People, Cells]:
     labels, rows = Labels(), iter(rows)
     names, top = _under_names([row for _, row in zip(range(5), rows, strict=False)])
-    lines, codes = [], []
+    lines, codes = list[int](), list[Array]()
     for part in (top, rows):
         for number, words in part:
             if codes and len(words) != len(codes[0]):

@@ -58,8 +58,8 @@ class VariantReader:
             keys, listed = variant.FORMAT, (variant.REF, *variant.ALT)
             alleles = _allele_names(listed)
             tag = next((tag for tag in self.tags if tag in keys), None)
-            values = self._values(variant, tag, place) if tag else None
-            ratios = None if values is None else np.empty((len(alleles) * (len(alleles) + 1) // 2, n_people), "f4")
+            values: Any = self._values(variant, tag, place) if tag else None
+            ratios: Any = None if values is None else np.empty((len(alleles) * (len(alleles) + 1) // 2, n_people), "f4")
             usual = (
                 values is not None and not self.phase and tag == "PL" and values.dtype.kind == "i" and len(listed) == 2
             )
