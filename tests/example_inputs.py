@@ -46,7 +46,7 @@ def write_example_inputs(folder):
         "donors.csv": _csv(["region", "group"], zip(["north", "south"] * 50, dna(100, "AABOOO"), strict=True)),
         "hla.csv": _csv(["A_1", "A_2", "B_1", "B_2", "DRB1_1", "DRB1_2"], hla),
         "beetles.gen": "Beetles\nlocA\nlocB\n" + "Pop\na, 120124 201201\nb, 124124 201205\n" * 2,
-        "populations.csv": _csv(["sample", "population"], ((f"s{i}", ["north", "south"][i % 2]) for i in range(30))),
+        "populations.csv": _csv(["sample", "population"], ((f"p{i}", ["north", "south"][i % 2]) for i in range(30))),
         "cohort.vcf.gz": _vcf(rng.integers(2, size=(4, 30, 2))),
     }
     for name, text in texts.items():

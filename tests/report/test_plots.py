@@ -171,8 +171,8 @@ def test_genetics_plots_show_the_estimates(run):
     haplotypes = emstep.haplotype_frequencies("genotypes.csv")
     shown = haplotypes.plot("linkage").collections[0].get_array()
     np.testing.assert_allclose(shown.compressed(), haplotypes.linkage.r2[np.tril_indices(3, -1)])
-    wilson = stats.binomtest(round(160 * haplotypes.fit.params[0]), 160).proportion_ci(method="wilson")
-    np.testing.assert_allclose(haplotypes.plot().collections[0].get_segments()[0][:, 0], wilson, atol=1e-4)
+    commonest = next(iter(haplotypes.intervals.values()))
+    np.testing.assert_allclose(haplotypes.plot().collections[0].get_segments()[0][:, 0], commonest)
     people = pd.DataFrame({"town": ["N", "S"] * 20, "group": ["A", "O", "B", "A", "O"] * 8})
     assert len(emstep.allele_frequencies(people, by="town").plot().lines) == 2
 

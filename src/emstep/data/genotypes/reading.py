@@ -124,7 +124,7 @@ def recognise(data: Any, format: str | None = None, **table_options: Any) -> Rec
             return Recognised("vcf", source, path, None if path else LocalFile(data, stream))
         if (format or by_suffix) == "vcf" or (not format and start.startswith((b"##fileformat=VCF", b"#CHROM\tPOS"))):
             text = io.TextIOWrapper(stream, "utf-8-sig", "backslashreplace")
-            stack.callback(text.detach)  # standard input stays open
+            stack.callback(lambda: text.closed or text.detach())  # standard input stays open
             return Recognised("vcf", source, path, (text, stack.pop_all()))
         file = LocalFile(data, None if path else stream)
         with _text(file, table_options) as lines:
