@@ -27,12 +27,12 @@ def mixture(name, **options):
 def iterations():
     for name in NAMES:
         rows = simulated(name, 100_000)
-        seconds, _ = per_iteration(
-            lambda steps, name=name, rows=rows: mixture(name, n_init=1, tol=0, accelerate=False, max_iter=steps).fit(
-                rows
-            ),
-            40,
-        )
+
+        def fit(steps, name=name, rows=rows):
+            return mixture(name, n_init=1, tol=0, accelerate=False, max_iter=steps).fit(rows)
+
+        fit(1)
+        seconds, _ = per_iteration(fit, 40)
         code = f"""
             d <- data.frame(y=x[, 1], x[, -1]); run <- function(n) {{
                 set.seed(1); control <- list(iter.max=n, tolerance=0, minprior=0)
