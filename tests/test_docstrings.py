@@ -12,7 +12,7 @@ import emstep.families
 PUBLIC = {
     **{f"emstep.{name}": (emstep, name) for name in emstep.__all__},
     **{f"{job.package}.{name}": (sys.modules[job.package], name) for job in emstep.JOBS for name in job.own_names},
-    **{f"emstep.families.{name}": (emstep.families, name) for name in emstep.families.__all__ if not name.isupper()},
+    **{f"emstep.families.{name}": (emstep.families, name) for name in dir(emstep.families) if not name.isupper()},
 }
 
 

@@ -1,13 +1,18 @@
 """The new families and regressions against direct optimisation of likelihoods written with scipy.stats."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
+from matplotlib.figure import Figure
 from scipy import optimize, special, stats
 
 import emstep
 from emstep import HMM, InputError, Mixture, families
 from emstep.engine.values import flatten
+from emstep.program import main
 
 expit = special.expit
 
@@ -242,3 +247,35 @@ def test_separation_ends_at_the_supremum():
     x = np.linspace(-1, 1, 60)
     fitted = Mixture("bernoulli", predictors=[1]).fit(np.column_stack([x > 0, x]))
     assert fitted.log_likelihood_ > -1e-3
+
+
+def test_the_hmm_commands_lag_within_interleaved_sequences(tmp_path):
+    rng = np.random.default_rng(6)
+    table = regression_table("gaussian", rng, 160).assign(who=["a", "b"] * 80)
+    table.to_csv(path := tmp_path / "rows.csv", index=False)
+    words = (
+        f"hmm fit {path} -k 2 --columns y --predictors site --lags 1 --sequence who --errors --json -o {tmp_path}/out"
+    )
+    found = json.loads(CliRunner().invoke(main, words.split(), catch_exceptions=False).stdout)
+    ordered = table.sort_values("who", kind="stable")[["y", "site"]]
+    fitted = HMM("gaussian", 2, predictors="site", lags=1, random_state=0).fit(ordered, [80, 80])
+    assert found["log_likelihood"] == pytest.approx(fitted.log_likelihood_, abs=1e-3)
+    assert found["terms"] == ["intercept", "site = b", "y[t-1]"]
+    rows = pd.DataFrame(found["coefficient_table"])
+    np.testing.assert_allclose(rows.estimate, np.ravel(found["coefficients"]))
+    np.testing.assert_allclose(rows.high, rows.estimate + stats.norm.ppf(0.975) * rows.standard_error)
+    np.testing.assert_allclose(rows.p_value, 2 * stats.norm.sf(abs(rows.estimate / rows.standard_error)), atol=1e-12)
+    assert "95% interval" in (tmp_path / "out/report.html").read_text()
+    decoded = emstep.decode_hmm(tmp_path / "out/model.json", path)
+    assert decoded.to_dict()["log_likelihood"] == pytest.approx(found["log_likelihood"])
+    assert len(fitted.plot(ordered, [80, 80], "regression", ax=Figure().subplots()).lines) == 4
+
+
+def test_an_autoregression_draws_rows_that_follow_it():
+    rng, y = np.random.default_rng(7), np.zeros(600)
+    for t in range(2, len(y)):
+        y[t] = 1 + 0.9 * y[t - 1] - 0.5 * y[t - 2] + rng.normal()
+    fitted = HMM("gaussian", lags=2, random_state=0).fit(y[:, None])
+    drawn = fitted.sample(2000)[0][:, 0]
+    found = np.linalg.lstsq(np.column_stack([np.ones(1998), drawn[1:-1], drawn[:-2]]), drawn[2:])[0]
+    np.testing.assert_allclose(found, fitted.coefficients_.ravel(), atol=0.15)

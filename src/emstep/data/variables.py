@@ -80,6 +80,9 @@ class Variables:
             values[firsts[firsts < offsets[1:, None]], j] = np.nan
         return values
 
+    def without_lags(self, values: Array) -> Array:
+        return values[:, : -len(self.lags)] if self.lags else values
+
     def matched(self, table: "Table", named: bool) -> "Variables":
         """A stored model's columns in another table: by position only where one side has no names."""
         found = self._renamed_for(table, named)
@@ -110,7 +113,7 @@ class Variables:
 
     def decode(self, values: Array) -> Array:
         """The inverse of `read`, for a matrix with no missing cell."""
-        values = values[:, : len(self.columns) - len(self.lags)]
+        values = self.without_lags(values)
         if not self.labels:
             return values
         worded = any(isinstance(label, str) for labels in self.labels.values() for label in labels)

@@ -50,3 +50,9 @@ def __getattr__(name: str) -> Any:
         if kind.__name__ == name:
             return kind
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(
+        {*__all__, *(kind.__name__ for kind in registered().values() if kind.__module__.startswith(__name__))}
+    )

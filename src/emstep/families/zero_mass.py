@@ -79,5 +79,5 @@ class ZeroMassFamily(ContinuousFamily, register_name=False):
         return super().column_density(params, column, x) * (x > 0)
 
     def table(self, params: Any, columns: list[str]) -> Lines:
-        lines = super().table(params, columns)
+        lines = super().table(params._replace(zero_masses=params.zero_masses.round(12)), columns)  # as EM leaves a 0
         return lines[: -self.n_columns] + [lines[column - self.n_columns] for column in self.zeros]

@@ -20,7 +20,8 @@ from emstep.hmm.formats.tracks import Tracks
 from emstep.hmm.model import HmmPriors
 from emstep.hmm.result import HmmResult
 from emstep.hmm.series import Series
-from emstep.latent.family_choice import choose_family, family_names
+from emstep.latent.family_choice import family_names
+from emstep.latent.predictors import choose_model
 from emstep.shell.effort import Effort
 from emstep.shell.given import check_same_columns, held_names, model_files, starting_values
 from emstep.shell.groups import GROUPS_KIND, group_predictor, takes_groups
@@ -36,6 +37,8 @@ def fit_hmm(
     family: Any = (),
     covariance: str | None = None,
     trials: int | str | None = None,
+    predictors: Sequence[str] | None = None,
+    lags: int | None = None,
     mix: int | None = None,
     order: int | None = None,
     alphabet: str | None = None,
@@ -57,6 +60,8 @@ def fit_hmm(
         k: The number of states, several to choose from by BIC, or None to search.
         columns: The columns, or chromatin marks, to model. By default, every usable one.
         family, covariance, trials: What the states emit, as for `emstep.cluster`.
+        predictors: Columns on which each state's mean is regressed (docs/regression.md).
+        lags: Regress it on this many earlier rows of each sequence as well.
         mix: Let each state emit a mixture of this many normals.
         order: 1 lets a letter depend on the one before it.
         alphabet: "dna", "rna" or "protein", if it is not to be detected.
@@ -79,7 +84,7 @@ def fit_hmm(
     reading, effort = split_reading(effort)
     work, given = Effort(**effort), SeriesInput(data, sequence, lengths, kind, bin_size, reading)
     emissions = {"columns": columns, "family": family, "covariance": covariance, "trials": trials, "mix": mix}
-    emissions |= {"order": order, "alphabet": alphabet}
+    emissions |= {"order": order, "alphabet": alphabet, "predictors": predictors, "lags": lags}
     if (origins := model_files(start)) and order is None and not any(emissions.values()):
         stored = read_model(origins[-1], {KIND: hmm_from})
         chosen, tracks = stored.hmm.family, given.read_for(stored)
@@ -110,7 +115,15 @@ def _placed(series: Series, on_dask: bool) -> AbstractContextManager[Series]:
 
 
 def _read(
-    given: SeriesInput, columns: Any, family: Any, covariance: Any, trials: Any, mix: Any, order: Any, alphabet: Any
+    given: SeriesInput,
+    columns: Any,
+    family: Any,
+    covariance: Any,
+    trials: Any,
+    mix: Any,
+    order: Any,
+    alphabet: Any,
+    **regression: Any,
 ) -> tuple[Family, Tracks]:
     """The family that the options and the data call for, and the data as it reads them."""
     if given.kind != FASTA:
@@ -118,13 +131,13 @@ def _read(
     if given.kind == TABLE:
         table, family = given.table(), family or (Gaussian.name if mix else ())
         roles = [given.sequence] if given.sequence else []
-        chosen, variables, left_out = choose_family(
-            table, columns, family=family, covariance=covariance, trials=trials, exclude=roles
+        chosen, variables, left_out = choose_model(
+            table, columns, family=family, covariance=covariance, trials=trials, exclude=roles, **regression
         )
         if mix and not chosen.plain_normal:
-            raise InputError("--mix goes with the gaussian family alone")
+            raise InputError("--mix goes with the gaussian family alone, and with no predictors or lags")
         return GaussianMixtures(mix, **chosen.options()) if mix else chosen, given.rows(table, variables, left_out)
-    given.refuse(columns=given.kind == FASTA and columns)
+    given.refuse(columns=given.kind == FASTA and columns, **regression)
     tracks = given.letters(alphabet, order or 0) if given.kind == FASTA else given.chromatin(columns)
     chosen = tracks.letters.family() if tracks.letters else Bernoulli()
     given.refuse(family=set(family_names(family)) - {chosen.name}, covariance=covariance, trials=trials, mix=mix)

@@ -24,6 +24,7 @@ from emstep.hmm.hmmlearn import classes as hmmlearn_shaped
 from emstep.hmm.model import HmmPriors
 from emstep.hmm.on_dask import letters_on_workers, tables_on_workers
 from emstep.hmm.series import Series, offsets_of
+from emstep.shell.coefficients import Coefficient, coefficient_table
 from emstep.shell.estimator import as_family
 
 
@@ -163,6 +164,13 @@ class HMM(HmmEstimator):
         """Given the data of the fit. `.errors` maps each parameter's name to an array shaped like its attribute."""
         result = self._apply(FittedHmm.standard_errors, X, lengths)
         return replace(result, errors=result.errors.by_name(self.result_.family.export))
+
+    def coefficient_table(self, X: Any, lengths: Any = None) -> list[Coefficient]:
+        """Given the data of the fit: each coefficient of each state, with its error, 95% interval and p-value."""
+        hmm, errors = self.result_, self._apply(FittedHmm.standard_errors, X, lengths).errors
+        return coefficient_table(
+            *(own.lines(hmm.family, self.variables_.columns) for own in (hmm.params, errors)), first=0
+        )
 
 
 def _series(variables: Variables, source: Any, lengths: Any) -> Series:

@@ -46,7 +46,7 @@ class HmmParams(NamedTuple):
         """`spell` is the family's `export`, `describe` or `named`."""
         return {"start": self.start, "transitions": self.transitions, **spell(self.emissions)}
 
-    def lines(self, family: Family, columns: list[str], most_moves: int, first: int = 1) -> Lines:
+    def lines(self, family: Family, columns: list[str], most_moves: int = 0, first: int = 1) -> Lines:
         """States count from `first`. Above `most_moves` of them, only the chance of staying is listed."""
         start, transitions = self.start.round(12), self.transitions.round(12)  # what EM leaves of a zero
         moves = [("move to", str(state), column) for state, column in enumerate(transitions.T, first)]

@@ -29,6 +29,7 @@ from emstep.shell.report.components import (
     marginals_of,
 )
 from emstep.shell.report.marks import heat_map, name_ticks, probability_texts, rows_height
+from emstep.shell.report.regressions import coefficient_tables, regression_panels
 from emstep.shell.report.sample import MOST_CELLS, MOST_ROWS, Sample, some_of
 from emstep.shell.report.style import INK, colour
 from emstep.shell.report.text import listed, number, shortened, titled
@@ -113,12 +114,16 @@ class HmmView(View):
                 "The states", panels, text=used and f"Columns used: {used}.{left_out_text(self.tracks.left_out)}"
             )
             closing.append(self._lengths(track.unit))
-        panels = [
-            self._transitions(),
-            components.profile("emissions", marginals, spreads=len(marginals) <= 5),
-            *closing,
+        if sample is not None and (path := self.path) is not None:
+            trends = hmm.family.trends(hmm.params.emissions, self.variables.columns, sample.values)
+            closing += regression_panels(trends, components, sample, lambda: path[sample.rows])
+        profiles = [components.profile("emissions", marginals, spreads=len(marginals) <= 5)] if marginals else []
+        errors = self._lines(self.errors.errors) if self.errors else None
+        tables = [
+            self.summary(error_remark(self.errors)),
+            *coefficient_tables(self._lines(hmm.params), errors, components),
         ]
-        yield Section("The model", panels, [self.summary(error_remark(self.errors))])
+        yield Section("The model", [self._transitions(), *profiles, *closing], tables)
         yield climb_section(hmm.fit, choice_panel(hmm.candidates, "bic", "state"))
 
     def _sample(self) -> Sample | None:

@@ -22,7 +22,7 @@ class Coefficient(NamedTuple):
     """Of a two-sided test that it is zero."""
 
 
-def coefficient_table(lines: Lines, errors: Lines, first: int = 1) -> list[Coefficient]:
+def coefficient_table(lines: Lines, errors: Lines, *, first: int = 1) -> list[Coefficient]:
     """From a model's lines and those of its standard errors. Components are numbered from `first`."""
     rows = []
     for (name, term, values), (_, _, own) in zip(lines, errors, strict=True):

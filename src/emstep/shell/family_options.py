@@ -1,11 +1,11 @@
 """The options of the commands that fit a family: the family, and the number of components."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from emstep.families.catalogue import registered
+from emstep.shell.command_options import comma_list, together
 
 
 class _FamilyOption(click.Option):
@@ -17,15 +17,15 @@ class _FamilyOption(click.Option):
         return super().get_help_record(ctx)
 
 
-def family_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds --family, --covariance and --trials, which are the keywords of `choose_family`."""
-    for option in (
-        click.option("--trials", metavar="N|COL", help="The trials behind binomial counts."),
-        click.option("--covariance", metavar="FORM", help="full, tied, diag, spherical, or one of mclust's 14 codes."),
-        click.option("--family", cls=_FamilyOption, multiple=True, metavar="NAME[:A,B]", help="The distribution."),
-    ):
-        command = option(command)
-    return command
+family_options = together(
+    click.option("--family", cls=_FamilyOption, multiple=True, metavar="NAME[:A,B]", help="The distribution."),
+    click.option("--covariance", metavar="FORM", help="full, tied, diag, spherical, or one of mclust's 14 codes."),
+    click.option("--trials", metavar="N|COL", help="The trials behind binomial counts."),
+)
+regression_options = together(
+    click.option("--predictors", metavar="A,B", callback=comma_list, help="Regress each mean on these columns."),
+    click.option("--lags", type=click.IntRange(0), metavar="N", help="Regress each mean on the N rows before."),
+)
 
 
 class Counts(click.ParamType):

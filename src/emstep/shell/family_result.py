@@ -12,7 +12,7 @@ from emstep.engine import StandardErrors, Step
 from emstep.engine.values import Array
 from emstep.families import Family
 from emstep.families.catalogue import family_fields
-from emstep.families.columns import Lines
+from emstep.families.columns import COEFFICIENT, Lines
 from emstep.shell.coefficients import coefficient_cells, coefficient_table
 from emstep.shell.effort import fit_fields, fit_line, trace_table
 from emstep.shell.result import TextTable
@@ -66,6 +66,10 @@ def model_fields(
     }
     if errors:
         document["standard_errors"] = errors.errors.by_name(describe)
+        if rows := coefficient_table(
+            *(own.lines(fitted.family, variables.columns) for own in (fitted.params, errors.errors))
+        ):
+            document["coefficient_table"] = [row._asdict() for row in rows]
     if steps:
         document["trace"] = [{"log_likelihood": s.log_likelihood, **s.params.by_name(describe)} for s in steps]
     return document
@@ -82,15 +86,18 @@ def model_summary(
         yield trace_table(steps, names, lambda params: np.concatenate([values for *_, values in lines_of(params)]))
     yield f"\n{count_of(k, noun)}, {family_text(fitted.family)}. BIC {fitted.bic:.2f}."
     yield fit_line(fitted.fit) + "\n"
+    error_lines = lines_of(errors.errors) if errors else []
+    if coefficients := coefficient_table(lines, error_lines) if errors else []:
+        lines, error_lines = ([line for line in own if line[0] != COEFFICIENT] for own in (lines, error_lines))
     rows = [[f"{name} {column}".strip(), *map(float, values)] for name, column, values in lines[:MOST_LINES]]
-    for row, (_, _, own) in zip(rows, lines_of(errors.errors) if errors else (), strict=False):
+    for row, (_, _, own) in zip(rows, error_lines, strict=False):
         row[1:] = [f"{x:.6g} ({error:.2g})" if error > 0 else x for x, error in zip(row[1:], own, strict=True)]
     yield TextTable([noun, *(str(number + 1) for number in range(k))], rows)
-    if len(lines) > MOST_LINES:
-        yield f"... and {len(lines) - MOST_LINES} more lines; --json has them all"
-    if errors and (coefficients := coefficient_table(lines, lines_of(errors.errors))):
+    if coefficients:
         yield ""
         yield TextTable(*coefficient_cells(coefficients[:MOST_LINES], noun))
+    if n_hidden := max(0, len(lines) - MOST_LINES) + max(0, len(coefficients) - MOST_LINES):
+        yield f"... and {n_hidden} more lines; --json has them all"
 
 
 def estimates_of(fitted: Any, lines: Lines) -> dict[str, Any]:

@@ -74,7 +74,9 @@ class SeriesInput:
         return kept
 
     def rows(self, table: Table, variables: Variables, left_out: Mapping[str, str] | None = None) -> Tracks:
-        return replace(table_tracks(table, variables, self.sequence, self.lengths), left_out=left_out or {})
+        tracks = table_tracks(table, variables, self.sequence, self.lengths)
+        variables.fill_lags(tracks.series.values, tracks.series.offsets)
+        return replace(tracks, left_out=left_out or {})
 
     def letters(self, alphabet: Alphabet | str | None, order: int) -> Tracks:
         if self.paths:

@@ -64,7 +64,7 @@ class Tracks:
 
     def n_missing(self) -> int:
         """Cells; or, for FASTA, letters."""
-        missing, tally = np.isnan(self.series.values), self.series.tally()
+        missing, tally = np.isnan(self.variables.without_lags(self.series.values)), self.series.tally()
         by_value = missing.all(1) if self.letters else missing.sum(1)
         return int(by_value.sum() if tally is None else by_value @ tally)
 

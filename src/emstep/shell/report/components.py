@@ -104,8 +104,9 @@ class Components(NamedTuple):
         return Panel(kind, caption, draw, (HALF, rows_height(len(shown))))
 
     def histograms(self, marginals: list[Marginal], sample: Sample | None, most: int) -> list[Panel]:
-        chosen = most_telling([marginal for marginal in marginals if marginal.density], self.weights, most)
-        chosen += [own for own in marginals if own.circular and not any(own is other for other in chosen)][:1]
+        drawn = [own for own in marginals if own.density]
+        chosen = most_telling([own for own in drawn if not own.circular], self.weights, most)
+        chosen += most_telling([own for own in drawn if own.circular], self.weights, most)
         what = f"each {self.noun}'s fitted distribution, scaled by its share, and their sum"
         what = what if len(self.weights) > 1 else "the fitted distribution"
         lead, remark = ("A histogram of ", sample.remark()) if sample else ("The values of ", "")

@@ -80,7 +80,7 @@ def draw_angles(marginal: Marginal, components: "Components", sample: Sample | N
 
 def coefficient_tables(lines: Lines, errors: Lines | None, components: "Components") -> list[PageTable]:
     """One table, or none if there are no coefficients or no standard errors."""
-    if not errors or not (rows := coefficient_table(lines, errors, components.first)):
+    if not errors or not (rows := coefficient_table(lines, errors, first=components.first)):
         return []
     header, cells = coefficient_cells(rows[:MOST_COEFFICIENTS], components.noun)
     caption = "Coefficients on the scale of the link, in the columns' own units, with Wald intervals and tests."
