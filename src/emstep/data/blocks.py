@@ -1,6 +1,6 @@
 """A dataset cut into blocks that fit the cache, each encoded for a family."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -28,27 +28,26 @@ class Block(NamedTuple):
 class Blocks(Sequence[Block]):
     """Blocks that are encoded when asked for, so that a single pass needs no copy of the data."""
 
-    def __init__(self, family: Family, data: Dataset, k: int) -> None:
-        self.family, self.data = family, data
+    def __init__(self, family: Family, data: Dataset, k: int, encode: Callable[..., Any] | None = None) -> None:
+        """`encode` takes the place of `encode_block`."""
+        self.family, self.data, self._encode = family, data, encode or encode_block
         n, d = data.response.shape
         numbers = BLOCK_NUMBERS * (2 if k + d <= LIGHT else 1)
         most = max(64, min(max(512, numbers // (k + d)), BLOCK_OPERATIONS // (k * d * min(d, 512))))
         n_blocks = -(-n // most)
         n_blocks += -n_blocks % 4 if n_blocks > 2 else 0  # so that threads get equal shares
-        self.size = WIDTH * -(-n // (WIDTH * n_blocks)) if n_blocks else WIDTH
+        self._slices = data.slices(WIDTH * -(-n // (WIDTH * n_blocks)) if n_blocks else WIDTH)
 
     def __len__(self) -> int:
-        return -(-len(self.data.response) // self.size)
+        return len(self._slices)
 
     def rows(self, index: int) -> slice:
-        return slice(index * self.size, (index + 1) * self.size)
+        return self._slices[index]
 
     def __getitem__(self, index: Any) -> Any:
-        if not 0 <= index < len(self):
-            raise IndexError(index)
         rows = self.rows(index)
         with renumbered(lambda row: rows.start + row):
-            return encode_block(self.family, self.data.take(rows))
+            return self._encode(self.family, self.data.take(rows))
 
 
 def encode_block(family: Family, data: Dataset) -> Block:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,8 @@ class Dataset:
 
     Storage, sampling and transport treat all the arrays alike, so a new one needs no code there. If the rows come in
     sequences, sequence i is rows `offsets[i]` to `offsets[i + 1] - 1`. If they lie `elsewhere` (see `placement`), the
-    arrays hold a sample for the starts, weighted to stand for the whole.
+    arrays hold a sample for the starts, weighted to stand for the whole. If they were reordered, the array `position`
+    has their first places.
 
     >>> data = Dataset(np.zeros((3, 2)), covariates=np.array([[1.0], [2.0], [3.0]]))
     >>> data.take([0, 2]).get("covariates").ravel().tolist()
@@ -69,13 +71,27 @@ class Dataset:
         return Dataset(**self.arrays | own | changes)
 
     def take(self, rows: Any) -> "Dataset":
-        """Some of the rows at hand, by slice, mask or positions. A slice keeps its part of each sequence."""
+        """Some of the rows at hand, by slice, mask or positions. Each sequence keeps those that are its own."""
         offsets = None
         if self.offsets is not None and isinstance(rows, slice):
             first, stop, _ = rows.indices(len(self.response))
             inside = self.offsets[self.offsets.searchsorted(first, "right") : self.offsets.searchsorted(stop)]
             offsets = np.concatenate([[first], inside, [stop]]) - first
+        elif self.offsets is not None:
+            owners = self.offsets.searchsorted(np.arange(len(self.response))[rows], "right")
+            offsets = np.flatnonzero(np.diff(owners, prepend=-1, append=-1))
         return Dataset(offsets=offsets, **{name: array[rows] for name, array in self.arrays.items()})
+
+    def in_source_order(self) -> Array:
+        """The response, with any reordering undone."""
+        return self.response[np.argsort(self.get("position"))] if "position" in self.arrays else self.response
+
+    def slices(self, size: int) -> list[slice]:
+        """Of the rows at hand: `size` each, or as near to it as whole sequences allow."""
+        edges: Any = [*range(0, len(self.response), size), len(self.response)]
+        if self.offsets is not None:
+            edges = np.unique(self.offsets[self.offsets.searchsorted(edges)]).tolist()
+        return [slice(first, stop) for first, stop in pairwise(edges)]
 
     def chunks(self, encode: Encode) -> Any:
         """The chunks of all the rows: a sequence of them, or the engine's `Remote`."""
@@ -83,8 +99,8 @@ class Dataset:
 
     @contextmanager
     def placed(self) -> Iterator[None]:
-        """Restate a complaint about a row of the sample with that row's place in the whole."""
-        positions = self.elsewhere.positions if self.elsewhere else None
+        """Restate a complaint about a row at hand with that row's place in the source."""
+        positions = self.arrays.get("position", self.elsewhere and self.elsewhere.positions)
         with renumbered(lambda row: row if positions is None else positions[row]):
             yield
 

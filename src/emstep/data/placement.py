@@ -8,7 +8,7 @@ import numpy as np
 from emstep.data.dask.shared_file import through_file
 from emstep.data.dataset import Dataset, Elsewhere, check_weights
 from emstep.data.device import move_to, on_device
-from emstep.data.pool import draw_rows, pool_share, scaled
+from emstep.data.pool import draw_by_label, pool_share, scaled
 from emstep.data.scratch import is_mapped, row_slices
 from emstep.errors import InputError
 from emstep.families import Family
@@ -51,7 +51,8 @@ def _sampled(data: Dataset, family: Family, k: int) -> Dataset:
         if part.weights is not None:
             check_weights(part.weights, len(part), first_row=rows.start)
         total += part.total_weight
-        positions, weights = draw_rows(part.response.T, len(part), part.weights, share, family.needs_every_value, seed)
+        how = share, family.needs_every_value, seed
+        positions, weights = draw_by_label(part.response.T, part.get("labels"), len(part), part.weights, *how)
         drawn.append((rows.start + positions, weights))
     positions, weights = map(np.concatenate, zip(*drawn, strict=True))
     sample = data.take(positions)

@@ -1,6 +1,7 @@
 """The bounded sample of a large table from which scales, labels and starts are learnt."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,17 @@ def draw_rows(
     rows = counted[np.concatenate([drawn, np.setdiff1d(np.concatenate(examples), drawn)])]
     factors = np.where(np.arange(len(rows)) < len(drawn), n / max(len(drawn), 1), EXAMPLE_WEIGHT)
     return rows, factors if weights is None else factors * weights[rows]
+
+
+def draw_by_label(
+    columns: Iterable[Array], labels: Array | None, n_rows: int, weights: Array | None, *how: Any
+) -> tuple[Array, Array]:
+    """`draw_rows` for the labelled rows and for the others apart, so that a few labels all reach the sample."""
+    if labels is None:
+        return draw_rows(columns, n_rows, weights, *how)
+    columns, masses = [*columns, labels], np.ones(n_rows) if weights is None else weights
+    parts = [draw_rows(columns, n_rows, masses * own, *how) for own in (labels >= 0, np.isnan(labels))]
+    return np.concatenate([rows for rows, _ in parts]), np.concatenate([own for _, own in parts])
 
 
 def scaled(weights: Array, total: float) -> Array:

@@ -45,7 +45,7 @@ def regressed(
     if not any(part.link for part, _, _ in parts):
         able = listing([name for name, kind in registered().items() if kind.link], 20)
         raise InputError(f"the {parts[0][0].name} family takes no predictors or lags; choose one that does: {able}")
-    levels = {name: source.labels(name)[0] for name in predictors if _holds_words(source, name)}
+    levels = {name: source.labels(name)[0] for name in predictors if holds_words(source, name)}
     columns, earlier, regressions = [*variables.columns, *predictors], {}, []
     for part, positions, _ in parts:
         if part.link:
@@ -65,7 +65,7 @@ def regressed(
     return whole, Variables(columns, variables.labels | levels, earlier)
 
 
-def _holds_words(source: Source, name: str) -> bool:
+def holds_words(source: Source, name: str) -> bool:
     """A column of numbers with a stray word among them does not: reading it reports the word."""
     role = source.role(name) if hasattr(source, "role") else None
     if role == "time" and not holds_numbers(source, name):

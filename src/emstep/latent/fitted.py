@@ -10,6 +10,7 @@ from emstep.engine import Fit
 from emstep.families import Family
 from emstep.families.catalogue import family_fields
 from emstep.latent.model import LatentModel
+from emstep.latent.roles import NO_ROLES, Roles
 
 KINDS_IN_0_2 = {"Degenerate fit": "degenerate", "Not identified": "not_identified", "Ridge prior": "ridge"}
 """Files of release 0.2.0 have only the text of their notes, each of which begins with one of these and a colon."""
@@ -50,6 +51,7 @@ class FittedModel:
     """None for a model that was read from a file or set by hand."""
     candidates: tuple[Candidate, ...] = field(default=(), repr=False)
     """If a search chose it, all that were tried."""
+    roles: Roles = NO_ROLES
 
     @classmethod
     def of(cls, model: LatentModel, fit: Fit) -> Self:
@@ -93,6 +95,7 @@ class FittedModel:
     def fields(self) -> dict[str, Any]:
         """For a model file. `stored_fields` reads back all but the family and the parameters."""
         return {
+            **self.roles.fields(),
             "family": family_fields(self.family),
             "parameters": self.by_name(),
             "fixed": sorted(self.fixed),
@@ -111,6 +114,7 @@ def stored_fields(document: Mapping[str, Any]) -> dict[str, Any]:
     kinds = document.get("note_kinds") or [KINDS_IN_0_2.get(text.partition(":")[0], "") for text in texts]
     return {
         "log_likelihood": float("nan" if document["log_likelihood"] is None else document["log_likelihood"]),
+        "roles": Roles.from_fields(document),
         "converged": bool(document["converged"]),
         "n_rows": document["n_rows"] + 0,
         "n_parameters": int(document["n_parameters"]),

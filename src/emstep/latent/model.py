@@ -51,7 +51,7 @@ class LatentModel:
         if unknown := sorted((start.keys() | fixed) - {*own, *family.parameter_names}):
             names = ", ".join([*own, *family.parameter_names])
             raise InputError(f"this model has no parameter {unknown[0]!r}; it has {names}")
-        self.priors = [prior.guided(start.get(prior.name), prior.name in fixed) for prior in priors]
+        self.priors: list[Any] = [prior.guided(start.get(prior.name), prior.name in fixed) for prior in priors]
         self.given = {name: family.read(name, value, k) for name, value in start.items() if name not in own}
         """The family's parameters that were given."""
         if unset := sorted(fixed - {*self.given, *(prior.name for prior in self.priors if prior.given is not None)}):

@@ -99,6 +99,7 @@ class Probabilities:
         return value if self.held else (1 - share) * value + share * allowed / allowed.sum(-1, keepdims=True)
 
     def reordered(self, value: Array, order: Array) -> Array:
+        order = np.concatenate([order, np.arange(len(order), self.shape[0])])  # noise stays last
         return value[np.ix_(*[order] * len(self.shape))]
 
     def tells_labels_apart(self) -> bool:

@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from emstep.data.dataset import check_weights
+from emstep.data.dask.workers import is_dask
+from emstep.data.dataset import Dataset, check_weights
 from emstep.data.frames import as_seed, as_weights, remember_columns
 from emstep.data.output import PathLike, write_files
 from emstep.data.variables import Variables
@@ -21,23 +22,40 @@ from emstep.families import Family
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.model_file import StoredMixture, mixture_text
+from emstep.mixture.noise import NOISE, Noise
+from emstep.mixture.sampling_weights import rescaled, sandwich_errors
 from emstep.shell.estimator import Estimator, as_family
 from emstep.shell.estimator_data import by_row, open_rows, weighted_total
+from emstep.shell.estimator_roles import SideColumns
 from emstep.shell.report.sample import Sample
 
 if TYPE_CHECKING:
     from emstep.shell.report.view import View
 
 
-def _means_at(mixture: FittedMixture, values: Array, n_jobs: int | None) -> Array:
-    return mixture.family.means_at(mixture.params.components, values)
+def _means_at(mixture: FittedMixture, values: Any, n_jobs: int | None) -> Array:
+    return mixture.family.means_at(mixture.params.components, Dataset.of(values).in_source_order())
+
+
+def _classes(mixture: FittedMixture, values: Any, n_jobs: int | None) -> Array:
+    names = mixture.roles.class_names(mixture.k) + ([NOISE] if mixture.noise else [])
+    return np.array(names, object if len(set(map(type, names))) > 1 else None)[mixture.labels(values, n_jobs)]
+
+
+def _weights(side: SideColumns, sample_weight: Any, sampling_weights: Any) -> Any:
+    if sampling_weights is None:
+        return sample_weight
+    if sample_weight is not None:
+        raise InputError("give sample_weight or sampling_weights, not both")
+    return rescaled(np.asarray(sampling_weights, float), side.roles.subject_codes(side))
 
 
 class MixtureEstimator(DensityMixin, Estimator):
     """What `Mixture` and `GaussianMixture` share.
 
     `X` is an (n, d) array or data frame, in memory, memory-mapped or on Dask, with NaN for a missing cell. `y` is
-    ignored. `sample_weight` is (n,), and says how many times each row counts.
+    ignored. `sample_weight` is (n,), and says how many times each row counts. A model that was fitted with
+    `covariates` or a `sequence` takes them in its other methods too, as keywords or as the same columns of `X`.
     """
 
     tol: float | None
@@ -50,6 +68,8 @@ class MixtureEstimator(DensityMixin, Estimator):
     def _fit(self, X: Any, sample_weight: Any, family: Family, k: int, **options: Any) -> Self:
         family, variables, source, data = open_rows(self, family, X, sample_weight, k)
         with variables.placed(source):
+            if options.get("noise"):
+                options["noise"] = Noise.of(family, data.response if is_dask(X.X) else variables.read(source))
             self._adopt(fit_mixture(family, k, data, tol=self.tol, settings=self._settings(), **options), variables)
         self._warn(self.max_iter > 0 and self.tol != 0, stacklevel=4)
         return self
@@ -65,6 +85,7 @@ class MixtureEstimator(DensityMixin, Estimator):
         self._set_result(mixture)
         self._set_parameters(mixture.by_name(), variables)
         self.variables_, self.identified_ = variables, mixture.identified
+        self._set_roles(mixture)
 
     def restore(self, stored: StoredMixture) -> Self:
         """Take on a mixture that was read from a model file."""
@@ -76,56 +97,68 @@ class MixtureEstimator(DensityMixin, Estimator):
         check_is_fitted(self, "result_")
         return self.result_, self.variables_
 
-    def _apply(self, method: Any, X: Any) -> Any:
+    def _apply(self, method: Any, X: Any, **beside: Any) -> Any:
         mixture, variables = self._fitted()
+        X = SideColumns.for_model(X, mixture.roles, **beside) if mixture.roles or beside else X
         return by_row(self, variables, partial(method, mixture.portable, n_jobs=self.n_jobs), X)
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **beside: Any) -> Array:
         """`fit`, and then `predict` for the same rows."""
-        return self.fit(X, sample_weight=sample_weight).predict(X)
+        self.fit(X, sample_weight=sample_weight, **beside)
+        return self.predict(X, **{name: own for name, own in beside.items() if name != "sampling_weights"})
 
-    def predict(self, X: Any) -> Array:
-        """The (n,) likeliest component of each row of the (n, d) `X`, from 0."""
-        return self._apply(FittedMixture.labels, X)
+    def predict(self, X: Any, **beside: Any) -> Array:
+        """The (n,) likeliest component of each row of the (n, d) `X`: from 0, or its class's name. Noise is -1."""
+        return self._apply(_classes if hasattr(self, "classes_") else FittedMixture.labels, X, **beside)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, **beside: Any) -> Array:
         """The (n, k) posterior probability of each component at each row of the (n, d) `X`."""
-        return self._apply(FittedMixture.probabilities, X)
+        return self._apply(FittedMixture.probabilities, X, **beside)
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: Any, **beside: Any) -> Array:
         """The (n,) log density of each row of the (n, d) `X`, over its present cells."""
-        return self._apply(FittedMixture.log_densities, X)
+        return self._apply(FittedMixture.log_densities, X, **beside)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, **beside: Any) -> float:
         """The mean log density of the rows of `X`, each counted `sample_weight` times. `y` is ignored."""
-        total, n_rows = self._total(X, sample_weight)
+        total, n_rows = self._total(X, sample_weight, **beside)
         return total / n_rows
 
-    def _total(self, X: Any, sample_weight: Any) -> tuple[float, float]:
-        return weighted_total(self.score_samples(X), sample_weight)
+    def _total(self, X: Any, sample_weight: Any, **beside: Any) -> tuple[float, float]:
+        return weighted_total(self.score_samples(X, **beside), sample_weight)
 
-    def bic(self, X: Any, sample_weight: Any = None) -> float:
+    def bic(self, X: Any, sample_weight: Any = None, **beside: Any) -> float:
         """The Bayesian information criterion on `X`: parameters x log(rows) - 2 log-likelihood. Lower is better."""
-        total, n_rows = self._total(X, sample_weight)
+        total, n_rows = self._total(X, sample_weight, **beside)
         return self._n_parameters() * float(np.log(n_rows)) - 2 * total
 
-    def aic(self, X: Any, sample_weight: Any = None) -> float:
+    def aic(self, X: Any, sample_weight: Any = None, **beside: Any) -> float:
         """Akaike's information criterion on `X`: 2 parameters - 2 log-likelihood. Lower is better."""
-        return 2 * self._n_parameters() - 2 * self._total(X, sample_weight)[0]
+        return 2 * self._n_parameters() - 2 * self._total(X, sample_weight, **beside)[0]
 
-    def icl(self, X: Any, sample_weight: Any = None) -> float:
+    def icl(self, X: Any, sample_weight: Any = None, **beside: Any) -> float:
         """`bic` with a penalty for rows whose component is in doubt, so it favours clusters that lie apart."""
-        return self.bic(X, sample_weight) + weighted_total(self._apply(FittedMixture.entropies, X), sample_weight)[0]
+        entropy = weighted_total(self._apply(FittedMixture.entropies, X, **beside), sample_weight)[0]
+        return self.bic(X, sample_weight, **beside) + entropy
 
     def _n_parameters(self) -> int:
         return self._fitted()[0].n_parameters
 
-    def standard_errors(self, X: Any, sample_weight: Any = None) -> StandardErrors:
-        """Given the data of the fit. `.errors` maps each parameter's name to an array shaped like its attribute."""
+    def standard_errors(
+        self, X: Any, sample_weight: Any = None, *, sampling_weights: Any = None, **beside: Any
+    ) -> StandardErrors:
+        """Given what `fit` was given. `.errors` maps each parameter's name to an array shaped like its attribute."""
         mixture, variables = self._fitted()
-        _, _, source, data = open_rows(self, mixture.family, X, sample_weight, mixture.k, variables)
+        side = SideColumns.for_model(X, mixture.roles, with_labels=True, **beside)
+        weights = _weights(side, sample_weight, sampling_weights)
+        mixture = replace(mixture, roles=mixture.roles.bound(side, None))
+        _, _, source, data = open_rows(self, mixture.family, side, weights, mixture.k, variables)
         with variables.placed(source):
             result = mixture.standard_errors(data, n_jobs=self.n_jobs)
+            if sampling_weights is not None:
+                if is_dask(X):
+                    raise InputError("errors under sampling weights need the rows at hand, or memory-mapped")
+                result = sandwich_errors(mixture, side.dataset(variables.read(source), weights), result)
         return replace(result, errors=result.errors.by_name(mixture.family.export))
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
@@ -148,7 +181,8 @@ class MixtureEstimator(DensityMixin, Estimator):
     ) -> Any:
         """Draw the fit, over `X` if given, and return the matplotlib axes. docs/reports.md lists the kinds."""
 
-        def draw(_: FittedMixture, values: Array, n_jobs: int | None) -> Any:
+        def draw(_: FittedMixture, rows: Any, n_jobs: int | None) -> Any:
+            values = Dataset.of(rows).in_source_order()
             if (weights := as_weights(sample_weight)) is not None:
                 check_weights(weights, len(values))
             return self._view(Sample.of(values, weights), columns).plot(kind, ax)
@@ -179,6 +213,8 @@ class Mixture(MixtureEstimator):
         The number of components, k.
     predictors : sequence of str or int, optional
         Columns of X on which each component's mean is regressed, giving `coefficients_`. See docs/regression.md.
+    noise : bool
+        Adds a uniform component for rows that belong to no cluster. Its share is `noise_`, and its label -1.
     start : dict, optional
         Starting values by name, such as `{"weights": [0.5, 0.5]}`, each shaped like its attribute.
     fixed : sequence of str
@@ -216,6 +252,7 @@ class Mixture(MixtureEstimator):
         n_components: int = 1,
         *,
         predictors: Sequence[str | int] | None = None,
+        noise: bool = False,
         start: Mapping[str, Any] | None = None,
         fixed: Iterable[str] = (),
         tol: float | None = None,
@@ -228,6 +265,7 @@ class Mixture(MixtureEstimator):
         self.family = family
         self.n_components = n_components
         self.predictors = predictors
+        self.noise = noise
         self.start = start
         self.fixed = fixed
         self.tol = tol
@@ -243,8 +281,29 @@ class Mixture(MixtureEstimator):
             raise InputError("this model has no predictors")
         return means
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to the (n, d) `X`, whose rows count `sample_weight` times each. `y` is ignored."""
-        return self._fit(
-            X, sample_weight, as_family(self.family), self.n_components, start=self.start, fixed=self.fixed
-        )
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        covariates: Any = None,
+        labels: Any = None,
+        sequence: Any = None,
+        sampling_weights: Any = None,
+    ) -> Self:
+        """Fit to the (n, d) `X`, whose rows count `sample_weight` times each. `y` is ignored.
+
+        The next three are names of columns of `X`, or arrays or frames with a row for each of its own. The weights are
+        a multinomial logit of `covariates`, with coefficients `log_odds_`. `labels` are the rows' known classes, with
+        None, NaN or -1 where unknown; there is then a component for each of `classes_`. Rows with the same `sequence`
+        belong to one component. `sampling_weights` (n,) are those of a survey. See docs/regression.md.
+        """
+        side = SideColumns.for_fit(X, covariates, labels, sequence)
+        weights, k = _weights(side, sample_weight, sampling_weights), self.n_components
+        if side.roles.labels:
+            (k,) = side.roles.counts(None if k == 1 else [k])
+        if side.roles.covariates and weights is not None:
+            check_weights(weights := np.asarray(weights, float), side.n_rows)
+        options = {"roles": side.roles.bound(side, weights), "noise": self.noise or None}
+        return self._fit(side, weights, as_family(self.family), k, start=self.start, fixed=self.fixed, **options)

@@ -9,8 +9,11 @@ from emstep.engine.values import Array
 from emstep.families import Family
 from emstep.families.given import name_set, set_apart
 from emstep.latent.fitting import DEFAULT_SETTINGS, fit_model
+from emstep.latent.roles import NO_ROLES, Roles
 from emstep.mixture.fitted import FittedMixture
+from emstep.mixture.guided import mixture_model
 from emstep.mixture.model import MixtureModel
+from emstep.mixture.noise import Noise
 from emstep.mixture.rows import usable_rows
 
 
@@ -23,21 +26,23 @@ def fit_mixture(
     start: Mapping[str, Any] | None = None,
     fixed: Iterable[str] = (),
     start_kind: str = "mixed",
+    roles: Roles = NO_ROLES,
+    noise: Noise | None = None,
     tol: float | None = None,
     settings: Settings = DEFAULT_SETTINGS,
 ) -> FittedMixture:
     """k components of `family`, fitted to a dataset or to (n, d) `values` and their `weights`.
 
     `start` has any of the parameters by name, and `fixed` names those to hold. `tol` is per row, or None for
-    `default_tol`, and takes the place of `settings.tol`.
+    `default_tol`, and takes the place of `settings.tol`. The dataset has the arrays that `roles` call for.
     """
     fixed = name_set(fixed)
     data = usable_rows(family, Dataset.of(values, weights), k)
     family = set_apart(family, ["weights"], data.response.shape[1])
     family = family.bind(data.response, data.weights, fixed - {"weights"})
-    model = MixtureModel(family, k, data.total_weight, start, fixed, start_kind)
+    model = mixture_model(family, k, data.total_weight, start, fixed, start_kind, roles=roles, noise=noise)
     return fit_rows(model, model.encode(data), tol, settings)
 
 
 def fit_rows(model: MixtureModel, rows: Encoded, tol: float | None, settings: Settings) -> FittedMixture:
-    return FittedMixture.of(model, fit_model(model, rows, len(rows.data), tol, settings))
+    return FittedMixture.of(model, fit_model(model, rows, len(rows.data), tol, settings)).checked_on(rows.data)

@@ -13,7 +13,7 @@ def load_mixture(document: dict[str, Any]) -> MixtureEstimator:
 
 def mixture_estimator(stored: StoredMixture) -> MixtureEstimator:
     family: Any = stored.mixture.family
-    k = stored.mixture.k
-    if family.plain_normal and not family.min_variance:
+    k, noise = stored.mixture.k, stored.mixture.noise is not None
+    if family.plain_normal and not (family.min_variance or stored.mixture.roles or noise):
         return GaussianMixture(k, covariance_type=family.requested.name, reg_covar=family.ridge).restore(stored)
-    return Mixture(family, k).restore(stored)
+    return Mixture(family, k, noise=noise).restore(stored)

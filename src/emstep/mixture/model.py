@@ -13,7 +13,7 @@ from emstep.families import Family
 from emstep.families.columns import Lines
 from emstep.latent.model import MOST_STARTS, N_MOVES, N_STARTS, LatentModel
 from emstep.latent.partitions import N_CAREFUL, N_KINDS
-from emstep.latent.posterior import responsibilities
+from emstep.latent.posterior import normalise, responsibilities
 from emstep.latent.prior import Probabilities
 from emstep.latent.starts import Starter
 from emstep.latent.subsample import race_size, representative_rows
@@ -35,7 +35,7 @@ class MixtureParams(NamedTuple):
         """`shape` is the family's `export` or `describe`."""
         return {"weights": self.weights, **shape(self.components)}
 
-    def lines(self, family: Family, columns: list[str]) -> Lines:
+    def lines(self, family: Family, columns: list[str], terms: Sequence[str] = ()) -> Lines:
         return [("weight", "", self.weights), *family.table(self.components, columns)]
 
 
@@ -60,9 +60,12 @@ class MixtureModel(LatentModel):
         fixed: frozenset[str] = frozenset(),
         start_kind: str = "mixed",
     ) -> None:
-        super().__init__(family, k, n_rows, [Probabilities("weights", (k,), n_draws=n_rows)], start, fixed)
+        super().__init__(family, k, n_rows, self.latent_priors(k, n_rows), start, fixed)
         self.start_kind = start_kind
         self._race_seconds = RACE_SECONDS
+
+    def latent_priors(self, k: int, n_rows: float) -> list[Any]:
+        return [Probabilities("weights", (k,), n_draws=n_rows)]
 
     def encode(self, data: Dataset) -> Encoded:
         return Encoded(data, data.chunks(self.blocks))
@@ -87,6 +90,12 @@ class MixtureModel(LatentModel):
         tiles, collect = self.family.evaluate(prepared[1], block.cells)
         log_likelihood, counts = responsibilities(tiles, prepared[0], block.weights, self.k)
         return MixtureStats(counts, collect(tiles)), log_likelihood
+
+    def posterior(self, prepared: Any, block: Any, cutoff: float) -> tuple[Array, Array, float]:
+        """For one climb and unweighted rows: tiles of responsibilities and of log-likelihoods, and their total."""
+        tiles, _ = self.family.evaluate(prepared[1], block.cells)
+        log_likelihood, by_row = normalise(tiles, prepared[0], block.weights, cutoff)
+        return tiles, by_row, log_likelihood
 
     def shares(self, params: MixtureParams) -> Array:
         return params.weights
@@ -133,7 +142,8 @@ class MixtureModel(LatentModel):
             return map(self.with_given, starter.starts(self.start_kind, self.n_opening(rows)))
         # Each row goes to the given component that suits it best; that settles the parameters not given.
         equal = np.full(self.k, 1 / self.k)
-        memberships, _ = starter.memberships(*self.with_given((equal, starter.pooled)))
+        given = self.with_given((equal, starter.pooled))
+        memberships, _ = starter.memberships(given.weights, given.components)
         return iter([self.with_given((equal, starter.from_labels(memberships.argmax(1))[1]))])
 
     def revisions(self, params: MixtureParams, rows: Encoded, rng: np.random.Generator) -> Iterator[MixtureParams]:

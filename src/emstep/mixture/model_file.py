@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 from emstep.data.variables import Variables
 from emstep.errors import InputError
 from emstep.families.catalogue import family_from
-from emstep.families.parameters import read_probabilities
+from emstep.families.parameters import read_array, read_probabilities
 from emstep.latent.fitted import stored_fields
+from emstep.latent.logit import LOG_ODDS, Logit
 from emstep.mixture.fitted import FittedMixture
+from emstep.mixture.guided import GuidedParams
 from emstep.mixture.model import MixtureParams
+from emstep.mixture.noise import Noise
 from emstep.shell.model_file import model_text
 
 KIND = "mixture"
@@ -31,10 +34,16 @@ def mixture_from(document: dict[str, Any]) -> StoredMixture:
     family, k = family_from(document["family"], len(variables.columns)), len(parameters["weights"])
     if not k or not 0 < document["n_rows"] < float("inf"):
         raise InputError("it needs at least one component and one row")
-    params = MixtureParams(read_probabilities("weights", parameters["weights"], (k,)), family.restore(parameters, k))
     fixed = frozenset(document["fixed"])
     counted = {"n_parameters": family.n_parameters(k, fixed) + (0 if "weights" in fixed else k - 1)}  # not in 0.2.0's
-    mixture = FittedMixture(family, params, **stored_fields(counted | document))
+    fields, widths = stored_fields(counted | document), document.get("noise_log_widths")
+    noise = None if widths is None else Noise(read_array("noise_log_widths", widths, (family.n_columns,)))
+    given = [*parameters["weights"], *([parameters["noise"]] if noise else [])]
+    shares, components = read_probabilities("weights", given, (len(given),)), family.restore(parameters, k)
+    design = fields["roles"].design
+    log_odds = design and Logit(shares.shape, design).read(parameters[LOG_ODDS])
+    params = GuidedParams(shares, log_odds, components) if design or noise else MixtureParams(shares, components)
+    mixture = FittedMixture(family, params, noise=noise, **fields)
     return StoredMixture(mixture, variables, bool(document["named"]))
 
 

@@ -25,7 +25,7 @@ def usable_rows(family: Family, data: Dataset, k: int, fewest: int | None = None
         check_weights(weights, len(values))
         if not weights.any():
             raise BadData("all the weights are zero")
-    if family.discrete or weights is not None:
+    if family.discrete or weights is not None or data.offsets is not None:
         with data.placed():
             family.bind(values).check(values)  # now, while a bad cell can still be named by its row
         if weights is not None and not weights.all():

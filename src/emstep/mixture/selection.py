@@ -20,12 +20,15 @@ from emstep.kernels.lanes import WIDTH
 from emstep.latent.fitted import Candidate
 from emstep.latent.fitting import DEFAULT_SETTINGS
 from emstep.latent.model import N_MOVES
+from emstep.latent.roles import NO_ROLES, Roles
 from emstep.latent.search import CRITERIA as CRITERIA
 from emstep.latent.search import Key, Search, Variant
 from emstep.latent.starts import Starter
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import fit_rows
+from emstep.mixture.guided_search import GuidedSearch
 from emstep.mixture.model import MixtureModel, MixtureParams
+from emstep.mixture.noise import Noise
 from emstep.mixture.rows import usable_rows
 from emstep.mixture.survey import short_climbs
 
@@ -58,6 +61,8 @@ def select(
     criterion: str = "bic",
     tol: float | None = None,
     settings: Settings = DEFAULT_SETTINGS,
+    roles: Roles = NO_ROLES,
+    noise: Noise | None = None,
 ) -> Selection:
     """By default 1 to 9 components or more, and every covariance form if the family has one."""
     largest = max(counts or USUAL_COUNTS)
@@ -65,7 +70,11 @@ def select(
     family = set_apart(family, ["weights"], data.response.shape[1])
     families = variants(family, data, forms)
     with working(settings) as (workers, bar):
-        search = MixtureSearch(families, data, largest, criterion, tol, settings, workers)
+        search: Search
+        if roles or noise:
+            search = GuidedSearch(families, data, criterion, tol, settings, roles, noise)
+        else:
+            search = MixtureSearch(families, data, largest, criterion, tol, settings, workers)
         best = search.run(counts, len(data.response), bar.show)
     return Selection(best, criterion, list(best.candidates))
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
@@ -32,6 +33,14 @@ class Estimator(BaseEstimator):
             setattr(self, name.replace(".", "_").replace("-", "_") + "_", deepcopy(value))
         if labels := variables.labels:
             self.categories_ = [labels[column] for column in variables.columns if column in labels]
+
+    def _set_roles(self, result: Any) -> None:
+        vars(self).pop("classes_", None)
+        if result.roles.labels:
+            names = result.roles.class_names(result.k)
+            self.classes_ = np.array(names, object if len(set(map(type, names))) > 1 else None)
+        if result.roles.design:
+            self.covariate_terms_ = list(result.roles.design.terms)
 
     def _warn(self, meant_to_converge: bool, stacklevel: int = 3) -> None:
         for note in self.result_.notes:

@@ -12,8 +12,9 @@ from emstep.data.device import is_on_gpu, on_device, to_host
 from emstep.data.frames import ArraySource, as_weights, known_columns, learn_columns
 from emstep.data.placement import streamed_if_mapped
 from emstep.data.variables import Variables
-from emstep.engine.values import Array
+from emstep.errors import InputError
 from emstep.families import Family
+from emstep.shell.estimator_roles import SideColumns
 
 
 class Opened(NamedTuple):
@@ -26,7 +27,8 @@ class Opened(NamedTuple):
 def open_rows(
     estimator: Any, family: Family, X: Any, sample_weight: Any, k: int, known: Variables | None = None
 ) -> Opened:
-    """Learns the columns for `estimator`, unless they are `known` from its fit."""
+    """Learns the columns for `estimator`, unless they are `known` from its fit. `X` may be `SideColumns`."""
+    side, X = (X, X.X) if isinstance(X, SideColumns) else (SideColumns(X), X)
     k = k if isinstance(k, int) else 1  # checked with the other options
 
     def columns_of(rows: Any) -> tuple[Family, Variables, ArraySource]:
@@ -35,27 +37,39 @@ def open_rows(
         return family, known, known_columns(estimator, known, rows)
 
     if is_dask(X):
-        parts = DaskTable.of(X, sample_weight)
+        parts = _on_dask(side, sample_weight)
         pool, weights, positions = parts.pool(k, every_value=family.needs_every_value)
         adapted, variables, source = columns_of(pool)
         data = parts.dataset(variables, Dataset(variables.read(source), weights), positions)
     elif is_on_gpu(X):
-        data = on_device(Dataset(X, as_weights(at_hand(sample_weight))), k)
+        data = on_device(side.dataset(X, as_weights(at_hand(sample_weight))), k)
         adapted, variables, source = columns_of(data.response)
     else:
         adapted, variables, source = columns_of(X)
-        data = streamed_if_mapped(Dataset(variables.read(source), as_weights(sample_weight)), adapted, k)
+        data = streamed_if_mapped(side.dataset(variables.read(source), as_weights(sample_weight)), adapted, k)
     return Opened(adapted, variables, source, data)
 
 
-def by_row(estimator: Any, variables: Variables, function: Callable[[Array], Any], X: Any) -> Any:
-    """`function` of the rows. For Dask data the result is a lazy Dask array."""
-    if is_dask(X):
-        parts = DaskTable.of(X)
-        return parts.by_row(function, variables, like=by_row(estimator, variables, function, parts.head()))
-    source = known_columns(estimator, variables, at_hand(X))
+def _on_dask(side: SideColumns, sample_weight: Any = None) -> DaskTable:
+    if side.roles.subjects:
+        raise InputError("a Dask partition may cut a sequence: give the rows at hand, or use `cluster` with `workers`")
+    parts = DaskTable.of(side.X, sample_weight)
+    side.check_length(sum(parts.lengths))
+    parts.beside = side.roles.arrays(side)
+    return parts
+
+
+def by_row(estimator: Any, variables: Variables, function: Callable[[Any], Any], X: Any) -> Any:
+    """`function` of the rows' matrix, or of their dataset if `X` is `SideColumns`. Dask data give a lazy Dask array."""
+    side = X if isinstance(X, SideColumns) else SideColumns(X)
+    parts = _on_dask(side) if is_dask(side.X) else None
+    source = known_columns(estimator, variables, parts.head() if parts else at_hand(side.X))
     with variables.placed(source):
-        return function(variables.read(source))
+        values = variables.read(source)
+        if not parts:
+            return function(side.dataset(values) if side.roles else values)
+        first: dict[str, Any] = {name: array[:1] for name, array in parts.beside.items()}
+        return parts.by_row(function, variables, like=function(Dataset(values, **first) if first else values))
 
 
 def at_hand(array: Any) -> Any:

@@ -10,6 +10,7 @@ from emstep.errors import InputError
 from emstep.families.catalogue import UnknownFamily
 
 FORMAT_VERSION = 1
+NEWEST_VERSION = 2  # written only for a model that version 1 cannot express, so that older releases read all others
 LARGEST_FILE = 1 << 30
 
 Loaded = TypeVar("Loaded")
@@ -31,8 +32,8 @@ def read_model(path: PathLike, builders: Mapping[str, Callable[[dict[str, Any]],
         raise InputError(f"{path} is not an emstep model file, or is cut short: {error}") from error
     if not isinstance(document, dict) or not isinstance(version := document.get("format_version"), int):
         raise InputError(f"{path} is not an emstep model file: it has no format_version")
-    if version > FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}, but this emstep reads up to {FORMAT_VERSION}: upgrade")
+    if version > NEWEST_VERSION:
+        raise InputError(f"{path} has format version {version}, but this emstep reads up to {NEWEST_VERSION}: upgrade")
     kind = str(document.get("kind"))
     if kind not in builders:
         raise InputError(f"{path} holds a model of kind {kind!r}; expected {' or '.join(builders)}")

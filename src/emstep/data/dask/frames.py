@@ -1,6 +1,7 @@
 """Dask arrays and frames as the data of an estimator."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from emstep.data.dask.partitions import on_workers
 from emstep.data.dask.workers import compute, import_dask, task
 from emstep.data.dataset import Dataset, check_weights
 from emstep.data.frames import ArraySource
-from emstep.data.pool import draw_rows, pool_share, scaled
+from emstep.data.pool import draw_by_label, pool_share, scaled
 from emstep.data.variables import Variables
 from emstep.engine.values import Array
 from emstep.errors import BadData, InputError
@@ -25,6 +26,8 @@ class DaskTable:
         if not sum(self.lengths):
             raise BadData("there is nothing to fit: the data have 0 rows")
         self.weights = [None] * len(self.parts) if weights is None else self._aligned(weights)
+        self.beside: dict[str, Array] = {}
+        """Arrays at hand with a row for each of its own, which travel to the workers with them."""
 
     @staticmethod
     def of(data: Any, weights: Any = None) -> "DaskTable":
@@ -50,24 +53,32 @@ class DaskTable:
         """A bounded sample in the partitions' own type, its weights, and its rows' positions in the whole."""
         share, firsts = pool_share(sum(self.lengths), self.width, k), np.cumsum([0, *self.lengths])
         parts = zip(self.parts, self.weights, firsts.tolist(), strict=False)
-        drawn = compute([task(_draw, part, weights, first, share, every_value) for part, weights, first in parts])
+        each = zip(parts, self._shares(), strict=True)
+        drawn = compute([task(_draw, *own, beside.get("labels"), share, every_value) for own, beside in each])
         samples, weights, positions, totals = zip(*drawn, strict=True)
         if is_frame := hasattr(samples[0], "iloc"):
             import pandas as pd
         sample = pd.concat(samples) if is_frame else np.concatenate(samples)
         return sample, scaled(np.concatenate(weights), sum(totals)), np.concatenate(positions)
 
-    def dataset(self, variables: Variables, sample: Dataset, positions: Array) -> Dataset:
-        parts = [task(_dataset, variables, *own) for own in zip(self.parts, self.weights, strict=True)]
-        return on_workers(sample, parts, self.lengths, positions)
+    def _shares(self) -> list[dict[str, Array]]:
+        edges = pairwise(np.cumsum([0, *self.lengths]))
+        return [{name: array[first:stop] for name, array in self.beside.items()} for first, stop in edges]
 
-    def by_row(self, function: Callable[[Array], Array], variables: Variables, like: Array) -> Any:
+    def _datasets(self, variables: Variables) -> list[Any]:
+        return [task(_dataset, variables, *own) for own in zip(self.parts, self.weights, self._shares(), strict=True)]
+
+    def dataset(self, variables: Variables, sample: Dataset, positions: Array) -> Dataset:
+        sample = sample.replace(**{name: array[positions] for name, array in self.beside.items()})
+        return on_workers(sample, self._datasets(variables), self.lengths, positions)
+
+    def by_row(self, function: Callable[[Any], Array], variables: Variables, like: Array) -> Any:
         """A lazy Dask array of `function` on each partition. `like` is its result for some rows."""
         import dask.array
 
         parts = [
-            (task(function, task(_matrix, variables, part)), n)
-            for part, n in zip(self.parts, self.lengths, strict=True)
+            (task(function, part if self.beside else part.response), n)
+            for part, n in zip(self._datasets(variables), self.lengths, strict=True)
             if n
         ]
         return dask.array.concatenate(
@@ -84,18 +95,14 @@ def _rows(part: Any, positions: Sequence[int] | Array) -> Any:
 
 
 def _draw(
-    part: Any, weights: Array | None, first: int, share: float, every_value: bool
+    part: Any, weights: Array | None, first: int, labels: Array | None, share: float, every_value: bool
 ) -> tuple[Any, Array, Array, float]:
     if weights is not None:
         check_weights(weights, len(part), first_row=first)
     columns = (np.asarray(part.iloc[:, j]) for j in range(part.shape[1])) if hasattr(part, "iloc") else part.T
-    rows, own = draw_rows(columns, len(part), weights, share, every_value, seed=first)
+    rows, own = draw_by_label(columns, labels, len(part), weights, share, every_value, first)
     return _rows(part, rows), own, first + rows, len(part) if weights is None else weights.sum()
 
 
-def _matrix(variables: Variables, part: Any) -> Array:
-    return variables.read(ArraySource(part, variables.inputs))
-
-
-def _dataset(variables: Variables, part: Any, weights: Array | None) -> Dataset:
-    return Dataset(_matrix(variables, part), weights)
+def _dataset(variables: Variables, part: Any, weights: Array | None, beside: dict[str, Any]) -> Dataset:
+    return Dataset(variables.read(ArraySource(part, variables.inputs)), weights, **beside)
