@@ -20,6 +20,10 @@ class ObjectiveFell(RuntimeError):
     """A plain EM step lowered the objective, so the model's E-step and M-step do not match."""
 
 
+class UnknownFamily(InputError):
+    """A model file is sound, but its family is a user's own and has not been imported."""
+
+
 class BadData(InputError):
     """Data that a model cannot take as a whole. Whoever knows the file's name puts it in front."""
 

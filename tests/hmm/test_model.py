@@ -26,7 +26,7 @@ from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.fitting import fit_series, restore_params
 from emstep.hmm.formats.model_file import KIND, StoredHmm, hmm_from, hmm_text
 from emstep.hmm.letters import Letters
-from emstep.hmm.model import HmmModel, HmmPriors, encoded
+from emstep.hmm.model import HmmModel, HmmPriors
 from emstep.hmm.series import Series, offsets_of
 from emstep.shell.model_file import read_model
 
@@ -67,7 +67,7 @@ class HmmKit(ModelKit):
         model, series, _ = self.draw(rng, 30)
         twice = Series(np.vstack([series.values] * 2), np.append(series.offsets, len(series) + series.offsets[1:]))
         weighted = Encoded(series, 2 * self.observed(model, series).chunks)
-        return (model, weighted), (model, encoded(model.family, twice, 2))
+        return (model, weighted), (model, model.encode(twice))
 
     def saved_and_loaded(self, model, data, fit, path):
         stored = StoredHmm(FittedHmm(model.family, fit.params), Variables(list("abc"[: self.n_columns])), True)

@@ -7,7 +7,7 @@ from inspect import isabstract, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from emstep.errors import InputError
+from emstep.errors import InputError, UnknownFamily
 
 if TYPE_CHECKING:
     from emstep.families.family import Family
@@ -89,7 +89,3 @@ def family_from(fields: dict[str, Any], n_columns: int) -> "Family":
         raise UnknownFamily(f"its family {fields['name']!r} is not defined: import the module that defines it first")
     options = {name: value for name, value in fields.items() if name not in ("name", "columns")}
     return kind.from_fields(options).with_columns(n_columns)
-
-
-class UnknownFamily(InputError):
-    """A model file is sound, but its family is a user's own and has not been imported."""

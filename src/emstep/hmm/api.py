@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from emstep.data.tables import split_reading
 from emstep.errors import InputError
 from emstep.families import Bernoulli, Family, Gaussian
 from emstep.families.gaussian_mixtures import GaussianMixtures
+from emstep.hmm.covariates import bound_roles, with_roles
 from emstep.hmm.decoding import VITERBI, Decoding
 from emstep.hmm.fitting import fit_series
 from emstep.hmm.formats.inputs import FASTA, TABLE, SeriesInput
@@ -22,6 +24,7 @@ from emstep.hmm.result import HmmResult
 from emstep.hmm.series import Series
 from emstep.latent.family_choice import family_names
 from emstep.latent.predictors import choose_model
+from emstep.latent.roles import NO_ROLES, Roles
 from emstep.shell.effort import Effort
 from emstep.shell.given import check_same_columns, held_names, model_files, starting_values
 from emstep.shell.groups import GROUPS_KIND, group_predictor, takes_groups
@@ -39,6 +42,8 @@ def fit_hmm(
     trials: int | str | None = None,
     predictors: Sequence[str] | None = None,
     lags: int | None = None,
+    covariates: Sequence[str] | None = None,
+    labels: str | None = None,
     mix: int | None = None,
     order: int | None = None,
     alphabet: str | None = None,
@@ -62,6 +67,8 @@ def fit_hmm(
         family, covariance, trials: What the states emit, as for `emstep.cluster`.
         predictors: Columns on which each state's mean is regressed (docs/regression.md).
         lags: Regress it on this many earlier rows of each sequence as well.
+        covariates: Columns of which the move into each row is a multinomial logit.
+        labels: A column of known states, blank where unknown. By default there is a state for each label.
         mix: Let each state emit a mixture of this many normals.
         order: 1 lets a letter depend on the one before it.
         alphabet: "dna", "rna" or "protein", if it is not to be detected.
@@ -88,22 +95,41 @@ def fit_hmm(
     if (origins := model_files(start)) and order is None and not any(emissions.values()):
         stored = read_model(origins[-1], {KIND: hmm_from})
         chosen, tracks = stored.hmm.family, given.read_for(stored)
+        covariates = covariates or (design.names if (design := stored.hmm.roles.design) else None)
     else:
-        chosen, tracks = _read(given, **emissions)
+        others = [covariates] if isinstance(covariates, str) else [*(covariates or ())]
+        chosen, tracks = _read(given, [*others, *([labels] if labels else [])], **emissions)
+    roles = NO_ROLES
+    if tracks.table is None:
+        given.refuse(covariates=covariates, labels=labels)
+    else:
+        roles = bound_roles(tracks.table, Roles.learn(tracks.table, covariates, labels))
+        tracks = _with_roles(tracks, roles, chosen.lags)
     values, fixed = starting_values(start, partial(_values_in, tracks)), held_names(fixed)
     k = np.size(values["start"]) if k is None and "start" in values else k
     if work.trace and np.size(k or []) != 1:
         raise InputError("--trace needs one model: give -k N")
     options = emissions | reading | {"k": k, "start": start, "fixed": fixed, "pseudocount": pseudocount}
+    options |= {"covariates": covariates, "labels": labels}
     with (
         work.running([*(given.paths or [data]), *origins], options | {"sequence": sequence}) as settings,
         tracks.placed(),
         _placed(tracks.series, work.on_dask) as series,
     ):
         priors = HmmPriors.flat(pseudocount)
-        hmm = fit_series(chosen, k, series, start=values, fixed=fixed, priors=priors, tol=work.tol, settings=settings)
+        hmm = fit_series(
+            chosen, k, series, start=values, fixed=fixed, priors=priors, roles=roles, tol=work.tol, settings=settings
+        )
         found = hmm.standard_errors(tracks.series, work.n_jobs) if errors else None
     return HmmResult(Decoding(hmm, tracks, n_jobs=work.n_jobs), found, work.steps)
+
+
+def _with_roles(tracks: Tracks, roles: Roles, lags: int) -> Tracks:
+    if not roles:
+        return tracks
+    if tracks.table is None:
+        raise InputError(f"the model needs a table with the columns {', '.join(roles.names)}")
+    return replace(tracks, series=with_roles(tracks.series, tracks.table, roles, lags, tracks.table_rows))
 
 
 def _placed(series: Series, on_dask: bool) -> AbstractContextManager[Series]:
@@ -116,6 +142,7 @@ def _placed(series: Series, on_dask: bool) -> AbstractContextManager[Series]:
 
 def _read(
     given: SeriesInput,
+    others: list[str],
     columns: Any,
     family: Any,
     covariance: Any,
@@ -130,7 +157,7 @@ def _read(
         given.refuse(order=order, alphabet=alphabet)
     if given.kind == TABLE:
         table, family = given.table(), family or (Gaussian.name if mix else ())
-        roles = [given.sequence] if given.sequence else []
+        roles = [*([given.sequence] if given.sequence else []), *others]
         chosen, variables, left_out = choose_model(
             table, columns, family=family, covariance=covariance, trials=trials, exclude=roles, **regression
         )
@@ -188,6 +215,7 @@ def decode_hmm(
         return decode(data, method=method, positions=positions, n_jobs=n_jobs, **layout, **reading)
     model = model.stored if isinstance(model, HmmResult) else model
     tracks = SeriesInput(data, sequence, lengths, kind, bin_size, reading).read_for(model)
+    tracks = _with_roles(tracks, model.hmm.roles.for_new_rows, model.hmm.family.lags)
     return Decoding(model.hmm, tracks, method, positions, n_jobs)
 
 

@@ -9,7 +9,7 @@ from emstep.hmm.api import decode_hmm, fit_hmm
 from emstep.hmm.decoding import METHODS, SEGMENTS_FILE, STATES_FILE, VITERBI
 from emstep.hmm.formats.inputs import BIN_SIZE, KINDS
 from emstep.shell import command_options as shared
-from emstep.shell.family_options import Counts, family_options, regression_options
+from emstep.shell.family_options import Counts, family_options, regression_options, role_options
 from emstep.shell.result import MODEL_FILE, Result
 from emstep.shell.runner import runs_job
 
@@ -35,6 +35,7 @@ def command() -> None:
 @shared.by_option
 @family_options
 @regression_options
+@role_options
 @click.option("--mix", type=click.IntRange(1), metavar="N", help="Let each state emit a mixture of N normals.")
 @click.option("--order", type=click.IntRange(0, 1), help="1 lets a letter depend on the one before it.")
 @click.option("--alphabet", type=click.Choice(list(ALPHABETS), False), help="Of a FASTA file [default: detected].")

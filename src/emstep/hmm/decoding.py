@@ -15,6 +15,7 @@ from emstep.errors import InputError
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.formats.segments import PositionWriter, segments, write_bed
 from emstep.hmm.formats.tracks import Tracks
+from emstep.shell.family_result import class_column
 from emstep.shell.result import Listing, Result
 
 SEGMENTS_FILE = "segments.bed"
@@ -79,7 +80,7 @@ class Decoding(Result):
     def by_row(self) -> dict[str, dict[str, Array]]:
         probabilities = self.probabilities.round(10)
         added = {f"probability_{state + 1}": probabilities[:, state] for state in range(self.hmm.k)}
-        return {STATES_FILE: {"state": self.states, **added}}
+        return {STATES_FILE: {"state": self.states, **class_column(self.hmm, self.states - 1), **added}}
 
     def _segment_files(self) -> dict[str, Content]:
         """One for each cell type, if there are several, since they share their coordinates."""

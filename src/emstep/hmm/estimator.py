@@ -15,8 +15,8 @@ from emstep.data.variables import Variables
 from emstep.engine import Settings, StandardErrors
 from emstep.errors import InputError
 from emstep.families import Family
+from emstep.hmm.covariates import bound_roles, with_roles
 from emstep.hmm.estimator_base import HmmEstimator
-from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.fitting import fit_series
 from emstep.hmm.formats.inputs import FASTA, SeriesInput, holds_letters
 from emstep.hmm.formats.model_file import StoredHmm, hmm_from
@@ -26,6 +26,7 @@ from emstep.hmm.on_dask import letters_on_workers, tables_on_workers
 from emstep.hmm.series import Series, offsets_of
 from emstep.shell.coefficients import Coefficient, coefficient_table
 from emstep.shell.estimator import as_family
+from emstep.shell.estimator_roles import SideColumns
 
 
 class HMM(HmmEstimator):
@@ -78,11 +79,19 @@ class HMM(HmmEstimator):
         self.tol, self.max_iter, self.n_init, self.accelerate = tol, max_iter, n_init, accelerate
         self.n_jobs, self.random_state = n_jobs, random_state
 
-    def fit(self, X: Any, lengths: Any = None) -> Self:
+    def fit(self, X: Any, lengths: Any = None, *, covariates: Any = None, labels: Any = None) -> Self:
         """Fit to the (n, d) rows of all sequences, one after another. `lengths` says how many rows each has.
 
         `X` may also be a Dask bag of sequences; or, for a categorical model, a FASTA file or a list of strings.
+
+        `covariates` and `labels` are names of columns of `X`, or arrays or frames with a row for each of its own. The
+        move into each row is a multinomial logit of its covariates, with coefficients `log_odds_`. `labels` are known
+        states, with None, NaN or -1 where unknown; there is then a state for each of `classes_`.
         """
+        side = SideColumns.for_fit(X, covariates, labels)
+        X, roles, k = side.X, bound_roles(side, side.roles), self.n_components
+        if roles and is_dask(X):
+            raise InputError("a Dask bag takes no covariates or labels; use `fit_hmm` with `workers` or `scheduler`")
         family, letters, bag = as_family(self.family), None, X if is_dask(X) else None
         placed: AbstractContextManager[None]
         if bag is not None:
@@ -109,6 +118,9 @@ class HMM(HmmEstimator):
             family, variables, source = learn_columns(self, family, X)
             series = _series(variables, source, lengths)
             placed = variables.placed(source)
+        if roles:
+            side.check_length(len(series))
+            series = with_roles(series, side, roles, family.lags)
         seed = as_seed(self.random_state)
         settings = Settings(
             Settings.tol if self.tol is None else self.tol,
@@ -122,11 +134,12 @@ class HMM(HmmEstimator):
             priors = HmmPriors.flat(self.pseudocount)
             hmm = fit_series(
                 family,
-                self.n_components,
+                None if roles.labels and k == 1 else k,
                 series,
                 start=self.start,
                 fixed=self.fixed,
                 priors=priors,
+                roles=roles,
                 tol=self.tol,
                 settings=settings,
             )
@@ -138,6 +151,7 @@ class HMM(HmmEstimator):
         self._kept, self.variables_, hmm = stored, stored.variables, stored.hmm
         self.n_components_, self.candidates_ = hmm.k, list(hmm.candidates)
         self._set_parameters(hmm.by_name(), stored.variables)
+        self._set_roles(hmm)
 
     def _restore(self, stored: StoredHmm) -> Self:
         if stored.letters is None:
@@ -160,17 +174,21 @@ class HMM(HmmEstimator):
         series = _series(stored.variables, source, lengths)
         return series, stored.variables.placed(source)
 
-    def standard_errors(self, X: Any, lengths: Any = None) -> StandardErrors:
+    def standard_errors(self, X: Any, lengths: Any = None, **beside: Any) -> StandardErrors:
         """Given the data of the fit. `.errors` maps each parameter's name to an array shaped like its attribute."""
-        result = self._apply(FittedHmm.standard_errors, X, lengths)
+        result = self._errors(X, lengths, **beside)
         return replace(result, errors=result.errors.by_name(self.result_.family.export))
 
-    def coefficient_table(self, X: Any, lengths: Any = None) -> list[Coefficient]:
+    def coefficient_table(self, X: Any, lengths: Any = None, **beside: Any) -> list[Coefficient]:
         """Given the data of the fit: each coefficient of each state, with its error, 95% interval and p-value."""
-        hmm, errors = self.result_, self._apply(FittedHmm.standard_errors, X, lengths).errors
+        hmm, errors = self.result_, self._errors(X, lengths, **beside).errors
         return coefficient_table(
-            *(own.lines(hmm.family, self.variables_.columns) for own in (hmm.params, errors)), first=0
+            *(hmm.lines(own, self.variables_.columns, first=0) for own in (hmm.params, errors)), first=0
         )
+
+    def _errors(self, X: Any, lengths: Any, **beside: Any) -> StandardErrors:
+        beside |= {"with_labels": True} if self.result_.roles else {}
+        return self._apply("standard_errors", X, lengths, **beside)
 
 
 def _series(variables: Variables, source: Any, lengths: Any) -> Series:

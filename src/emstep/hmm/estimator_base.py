@@ -2,7 +2,6 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -15,21 +14,26 @@ from emstep.engine import Settings
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.hmm.chain import stationary_distribution
+from emstep.hmm.covariates import with_roles
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.formats.model_file import StoredHmm, hmm_text
 from emstep.hmm.formats.tracks import Tracks
 from emstep.hmm.lattices import ImpossibleObservation
 from emstep.hmm.series import Series
 from emstep.shell.estimator import Estimator
+from emstep.shell.estimator_roles import SideColumns
 
 if TYPE_CHECKING:
     from emstep.shell.report.view import View
 
-ALGORITHMS = {"viterbi": FittedHmm.viterbi, "map": FittedHmm.likeliest_states}
+ALGORITHMS = {"viterbi": "viterbi", "map": "likeliest_states"}
 
 
 class HmmEstimator(Estimator, ABC):
-    """`X` holds the rows of all sequences, one after another, and `lengths` says how many each has."""
+    """`X` holds the rows of all sequences, one after another, and `lengths` says how many each has.
+
+    A model that was fitted with `covariates` takes them in its other methods too, as a keyword or as columns of `X`.
+    """
 
     algorithm = "viterbi"
     n_jobs: int | None
@@ -49,19 +53,26 @@ class HmmEstimator(Estimator, ABC):
         self._set_result(hmm)
         self._warn(settings.tol > 0 and self.n_iter_ == settings.max_iter > 1, stacklevel=4)
 
-    def _apply(self, method: Callable[..., Any], X: Any, lengths: Any, **options: Any) -> Any:
+    def _open(self, X: Any, lengths: Any, **beside: Any) -> tuple[StoredHmm, Series, AbstractContextManager[None]]:
         stored = self._stored()
-        series, placed = self._read(stored, X, lengths)
+        if not (stored.hmm.roles or beside):
+            return stored, *self._read(stored, X, lengths)
+        side = SideColumns.for_model(X, stored.hmm.roles, **beside)
+        series, placed = self._read(stored, side.X, lengths)
+        side.check_length(len(series))
+        return stored, with_roles(series, side, side.roles, stored.hmm.family.lags), placed
+
+    def _apply(self, method: str, X: Any, lengths: Any, *options: Any, **beside: Any) -> Any:
+        stored, series, placed = self._open(X, lengths, **beside)
         with placed:
-            return method(stored.hmm, series, self.n_jobs, **options)
+            return getattr(stored.hmm, method)(series, self.n_jobs, *options)
 
-    def score(self, X: Any, lengths: Any = None) -> float:
+    def score(self, X: Any, lengths: Any = None, **beside: Any) -> float:
         """The total log-likelihood. If it is -inf, a warning names the first impossible observation."""
-        return self._score(X, lengths)[0]
+        return self._score(X, lengths, **beside)[0]
 
-    def _score(self, X: Any, lengths: Any) -> tuple[float, int]:
-        stored = self._stored()
-        series, placed = self._read(stored, X, lengths)
+    def _score(self, X: Any, lengths: Any, **beside: Any) -> tuple[float, int]:
+        stored, series, placed = self._open(X, lengths, **beside)
         impossible = False
         try:
             with placed:
@@ -76,19 +87,19 @@ class HmmEstimator(Estimator, ABC):
             warnings.warn(str(error), RuntimeWarning, stacklevel=3)
             return -np.inf, len(series)
 
-    def score_samples(self, X: Any, lengths: Any = None) -> tuple[float, Array]:
+    def score_samples(self, X: Any, lengths: Any = None, **beside: Any) -> tuple[float, Array]:
         """`score` and `predict_proba` together."""
-        return self._apply(FittedHmm.probabilities, X, lengths)
+        return self._apply("probabilities", X, lengths, **beside)
 
-    def predict_proba(self, X: Any, lengths: Any = None) -> Array:
+    def predict_proba(self, X: Any, lengths: Any = None, **beside: Any) -> Array:
         """(n, k): each state's probability at each row, given the whole sequence."""
-        return self.score_samples(X, lengths)[1]
+        return self.score_samples(X, lengths, **beside)[1]
 
-    def filter_proba(self, X: Any, lengths: Any = None) -> Array:
+    def filter_proba(self, X: Any, lengths: Any = None, **beside: Any) -> Array:
         """(n, k): each state's probability at each row, given only that row and those before it."""
-        return self._apply(FittedHmm.probabilities, X, lengths, filtered=True)[1]
+        return self._apply("probabilities", X, lengths, True, **beside)[1]
 
-    def decode(self, X: Any, lengths: Any = None, algorithm: str | None = None) -> tuple[float, Array]:
+    def decode(self, X: Any, lengths: Any = None, algorithm: str | None = None, **beside: Any) -> tuple[float, Array]:
         """A log-probability and a state for each row.
 
         "viterbi" gives the likeliest path, and its probability jointly with the data. "map" gives each row's likeliest
@@ -97,12 +108,12 @@ class HmmEstimator(Estimator, ABC):
         algorithm = algorithm or self.algorithm
         if algorithm not in ALGORITHMS:
             raise InputError(f"the algorithm must be 'viterbi' or 'map', not {algorithm!r}")
-        log_probability, path = self._apply(ALGORITHMS[algorithm], X, lengths)
+        log_probability, path = self._apply(ALGORITHMS[algorithm], X, lengths, **beside)
         return log_probability, path.astype(np.intp)
 
-    def predict(self, X: Any, lengths: Any = None) -> Array:
+    def predict(self, X: Any, lengths: Any = None, **beside: Any) -> Array:
         """The (n,) states that `decode` finds."""
-        return self.decode(X, lengths)[1]
+        return self.decode(X, lengths, **beside)[1]
 
     def sample(self, n_samples: int = 1, random_state: Any = None, currstate: int | None = None) -> tuple[Any, Array]:
         """One sequence and its states, beginning in `currstate` if that is given."""
@@ -115,23 +126,24 @@ class HmmEstimator(Estimator, ABC):
         """The (k,) share of rows that each state holds in the long run."""
         return stationary_distribution(self._stored().hmm.params.transitions)
 
-    def aic(self, X: Any, lengths: Any = None) -> float:
+    def aic(self, X: Any, lengths: Any = None, **beside: Any) -> float:
         """Akaike's information criterion. Lower is better."""
-        return 2 * self._stored().hmm.n_parameters - 2 * self.score(X, lengths)
+        return 2 * self._stored().hmm.n_parameters - 2 * self.score(X, lengths, **beside)
 
-    def bic(self, X: Any, lengths: Any = None) -> float:
+    def bic(self, X: Any, lengths: Any = None, **beside: Any) -> float:
         """The Bayesian information criterion, with the rows as observations. Lower is better."""
-        log_likelihood, n_rows = self._score(X, lengths)
+        log_likelihood, n_rows = self._score(X, lengths, **beside)
         return self._stored().hmm.n_parameters * float(np.log(n_rows)) - 2 * log_likelihood
 
-    def plot(self, X: Any = None, lengths: Any = None, kind: str | None = None, *, ax: Any = None) -> Any:
+    def plot(
+        self, X: Any = None, lengths: Any = None, kind: str | None = None, *, ax: Any = None, **beside: Any
+    ) -> Any:
         """Draw the states along `X`, or another of the kinds in docs/reports.md, and return the matplotlib axes."""
         from emstep.hmm.view import HmmView
 
         if X is None:
             return self._view().plot(kind, ax)
-        stored = self._stored()
-        series, placed = self._read(stored, X, lengths)
+        stored, series, placed = self._open(X, lengths, **beside)
         with placed:
             path = stored.hmm.viterbi(series, self.n_jobs)[1]
         tracks = Tracks("X", series, list(map(str, range(len(series.offsets) - 1))), stored.variables, stored.letters)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -9,13 +10,15 @@ from emstep.engine import StandardErrors, standard_errors
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.errors import InputError
+from emstep.families.columns import Lines
 from emstep.hmm import inference
 from emstep.hmm.blocks import SeriesBlock, SeriesChunk, cut, gather_rows, pick_likeliest
 from emstep.hmm.chain import Chain, sample_states
 from emstep.hmm.inference import PreparedHmm
-from emstep.hmm.model import CHAIN_NAMES, HmmModel, encoded
+from emstep.hmm.model import CHAIN_NAMES, HmmModel
 from emstep.hmm.series import Series
 from emstep.latent.fitted import FittedModel
+from emstep.latent.labels import Labelled
 
 
 class FittedHmm(FittedModel):
@@ -79,17 +82,28 @@ class FittedHmm(FittedModel):
     def standard_errors(self, series: Series, n_jobs: int | None = None) -> StandardErrors:
         """Given the data that it was fitted to."""
         family = self.family.bind(series.values, series.tally(), self.fixed.difference(CHAIN_NAMES))
+        family = self._meeting(series, family)[0]
         model = HmmModel(family, self.k, len(series), {name: self.by_name()[name] for name in self.fixed}, self.fixed)
-        return standard_errors(model, encoded(family, series, self.k), self.params, n_jobs)
+        return standard_errors(model, model.encode(series), self.params, n_jobs)
 
-    def _total(self, series: Series, job: Callable[[PreparedHmm, SeriesChunk], float], n_jobs: int | None) -> float:
+    def lines(self, params: Any, columns: list[str], **options: Any) -> Lines:
+        """For people to read: its own `params`, or others of that shape, such as their errors."""
+        return params.lines(self.family, columns, terms=self.roles.design.terms if self.roles.design else (), **options)
+
+    def _meeting(self, series: Series, family: Any = None) -> tuple[Any, Series]:
+        """The family and the series as they meet, which differs if the series has labels."""
         if (d := series.values.shape[1]) != self.family.n_columns:
             raise InputError(f"the model has {self.family.n_columns} columns, but the data have {d}")
         if not len(series):
             raise InputError("the data have no rows")
+        family, own = family or self.family, series.with_labels_as_column()
+        return family if own is series else Labelled(family.grouped(self.k)), own
+
+    def _total(self, series: Series, job: Callable[[PreparedHmm, SeriesChunk], float], n_jobs: int | None) -> float:
+        family, own = self._meeting(series)
         try:
             with Workers(n_jobs) as workers:
-                return sum(workers.map(partial(job, self._prepared), cut(self.family, series, self.k)))
+                return sum(workers.map(partial(job, self._prepared), cut(family, own, self.k)))
         except InputError:
             if n_jobs == 1:
                 raise

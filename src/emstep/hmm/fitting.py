@@ -1,7 +1,8 @@
 """Fit a hidden Markov model, with a given number of states or the best by BIC."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,14 @@ from emstep.errors import BadData, InputError
 from emstep.families import Family
 from emstep.families.given import name_set
 from emstep.families.parameters import read_probabilities
+from emstep.hmm.covariates import CovariateHmm, FittedCovariateHmm
 from emstep.hmm.fitted import FittedHmm
-from emstep.hmm.model import CHAIN_NAMES, RACE_TOL_PER_ROW, HmmModel, HmmParams, HmmPriors, encoded
+from emstep.hmm.model import CHAIN_NAMES, RACE_TOL_PER_ROW, HmmModel, HmmParams, HmmPriors
 from emstep.hmm.series import Series
 from emstep.latent.fitting import DEFAULT_SETTINGS, check_count, fit_model
+from emstep.latent.labels import Labelled
+from emstep.latent.logit import LOG_ODDS
+from emstep.latent.roles import NO_ROLES, Roles
 from emstep.latent.search import Key, Search, Variant
 
 MOST_STATES = 2000  # a row costs k squared operations, so more would take hours
@@ -30,33 +35,41 @@ def fit_series(
     start: Mapping[str, Any] | None = None,
     fixed: Iterable[str] = (),
     priors: HmmPriors | None = None,
+    roles: Roles = NO_ROLES,
     tol: float | None = None,
     settings: Settings = DEFAULT_SETTINGS,
 ) -> FittedHmm:
     """`k` is a number of states, several to choose from by BIC, or None to search. `tol` is per row.
 
-    `start` has any of the parameters by name, and `fixed` names those to hold.
+    `start` has any of the parameters by name, and `fixed` names those to hold. The series has the arrays that `roles`
+    call for.
     """
     fixed = name_set(fixed)
     counts = None if k is None else list(k) if isinstance(k, Iterable) else [k]
     for count in counts or ():
         check_states(count)
+    counts = roles.counts(counts)
     family, series = _bind(family, min(counts or [1]), series, fixed)
+    guided: Any = Labelled(family) if roles.labels else family
+    make = partial(partial(CovariateHmm, roles.design) if roles.design else HmmModel, priors=priors)
     if counts is not None and len(counts) == 1:
-        return _fit(HmmModel(family, counts[0], len(series), start, fixed, priors), series, tol, settings)
-    if start or fixed:
+        hmm = _fit(make(guided, counts[0], len(series), start, fixed), series, tol, settings)
+    elif start or fixed:
         raise InputError("--start and --fix need a single number of states: give -k N")
-    return StateSearch(family, series, priors, tol, settings).run(counts, len(series))
+    else:
+        hmm = StateSearch(guided, series, make, tol, settings).run(counts, len(series))
+    hmm = replace(hmm, family=family.grouped(hmm.k), roles=roles) if roles else hmm
+    return FittedCovariateHmm(**vars(hmm)).checked_on(series.at_hand) if roles.design else hmm
 
 
 class StateSearch(Search):
     """Each number of states gets a small race, and the best of them the usual one as well."""
 
     def __init__(
-        self, family: Family, series: Series, priors: HmmPriors | None, tol: float | None, settings: Settings
+        self, family: Family, series: Series, make: Callable[..., HmmModel], tol: float | None, settings: Settings
     ) -> None:
         super().__init__({Variant(family.name, family.options().get("covariance")): family})
-        self.series, self.priors, self.tol, self.settings = series, priors, tol, settings
+        self.series, self.make, self.tol, self.settings = series, make, tol, settings
 
     def survey(self, k: int, variants: list[Variant]) -> None:
         self._try((k, variants[0]), self.settings.n_init or SURVEY_STARTS)
@@ -76,7 +89,7 @@ class StateSearch(Search):
         return FittedHmm.of(model, replace(fit, params=model.arrange(fit.params), trace=trace, starts=rough.starts))
 
     def _model(self, key: Key) -> HmmModel:
-        return HmmModel(self.families[key[1]], key[0], len(self.series), priors=self.priors)
+        return self.make(self.families[key[1]], key[0], len(self.series))
 
 
 def check_states(k: Any) -> None:
@@ -90,14 +103,14 @@ def _bind(family: Family, k: int, series: Series, fixed: frozenset[str]) -> tupl
         raise BadData(f"there are fewer rows ({len(series)}) than states ({k})")
     values, weights = series.survey or (series.values, series.tally())
     with series.placed():
-        bound = family.bind(values, weights, fixed.difference(CHAIN_NAMES))
+        bound = family.bind(values, weights, fixed - {*CHAIN_NAMES, LOG_ODDS})
         if bound.discrete:
             bound.check(series.values)
     return bound, series.coded() if bound.discrete else series
 
 
 def _fit(model: HmmModel, series: Series, tol: float | None, settings: Settings, start: Any = None) -> FittedHmm:
-    data = encoded(model.family, series, model.k)
+    data = model.encode(series)
     return FittedHmm.of(model, fit_model(model, data, len(series), tol, settings, start))
 
 

@@ -46,7 +46,7 @@ class HmmParams(NamedTuple):
         """`spell` is the family's `export`, `describe` or `named`."""
         return {"start": self.start, "transitions": self.transitions, **spell(self.emissions)}
 
-    def lines(self, family: Family, columns: list[str], most_moves: int = 0, first: int = 1) -> Lines:
+    def lines(self, family: Family, columns: list[str], most_moves: int = 0, first: int = 1, terms: Any = ()) -> Lines:
         """States count from `first`. Above `most_moves` of them, only the chance of staying is listed."""
         start, transitions = self.start.round(12), self.transitions.round(12)  # what EM leaves of a zero
         moves = [("move to", str(state), column) for state, column in enumerate(transitions.T, first)]
@@ -82,15 +82,9 @@ class Transitions(Probabilities):
         return np.sqrt(np.abs(value) + 1 / self.n_draws)
 
 
-def encoded(family: Family, series: Series, k: int) -> Encoded:
-    """The data of the model: the rows at hand, for starts, and the chunks of all the rows."""
-    return Encoded(
-        series.at_hand, series.chunks(partial(_cut_part if series.elsewhere else cut, family, k=k, keep=True))
-    )
-
-
 def _cut_part(family: Family, series: Series, k: int, keep: bool) -> list[SeriesChunk]:
     """Rows on a worker have been neither checked nor coded."""
+    series = series.with_labels_as_column()
     with series.placed():
         family.check(series.values)
     return cut(family, series.coded() if family.discrete else series, k, keep)
@@ -120,6 +114,13 @@ class HmmModel(LatentModel):
             16 if n_rows * k * k < SMALL else 8
         )  # a longer one ranks starts better, at little cost if small
         self._is_one_way = given is not None and not given.all()
+
+    def encode(self, series: Series) -> Encoded:
+        """The rows at hand, for starts, and the chunks of all the rows."""
+        at_hand = series.at_hand.with_labels_as_column()
+        if not series.elsewhere:
+            return Encoded(at_hand, cut(self.family, at_hand, self.k, keep=True))
+        return Encoded(at_hand, series.chunks(partial(_cut_part, self.family, k=self.k, keep=True)))
 
     def batch_size(self, data: Encoded) -> int:
         if not self.takes_batches or isinstance(data.chunks, Remote):
@@ -170,7 +171,7 @@ class HmmModel(LatentModel):
         if len(sample) > 2 * size:
             sample = sample.pieces(size, len(sample) if self._is_one_way else size // N_PIECES, rng)
         is_most = 2 * len(sample) > len(data.data) and not isinstance(data.chunks, Remote)
-        return data if is_most else encoded(self.family, sample, self.k)
+        return data if is_most else self.encode(sample)
 
     def generalize(self, params: HmmParams) -> HmmParams:
         """A first state, a move or a value that the sample never showed may still occur in the rest of the data."""

@@ -13,8 +13,7 @@ from emstep.engine import StandardErrors, Step
 from emstep.engine.values import Array
 from emstep.hmm.decoding import Decoding
 from emstep.hmm.formats.model_file import StoredHmm, hmm_text, letter_fields
-from emstep.hmm.model import HmmParams
-from emstep.shell.family_result import column_lines, estimates_of, model_fields, model_summary
+from emstep.shell.family_result import column_lines, estimates_of, model_fields, model_summary, role_lines
 from emstep.shell.result import MODEL_FILE, Result, TextTable
 
 if TYPE_CHECKING:
@@ -62,7 +61,7 @@ class HmmResult(Result):
     def estimates(self) -> dict[str, Any]:
         """The fit as one row of a table."""
         hmm = self.hmm
-        return estimates_of(hmm, hmm.params.lines(hmm.family, self.tracks.variables.columns, MOST_MOVES_SHOWN))
+        return estimates_of(hmm, hmm.lines(hmm.params, self.tracks.variables.columns, most_moves=MOST_MOVES_SHOWN))
 
     def model_text(self) -> str:
         return hmm_text(self.stored)
@@ -78,6 +77,7 @@ class HmmResult(Result):
         yield f"{tracks.source}: {tracks.n_rows} {unit}s in {count_of(len(tracks.names), 'sequence')}{missing}"
         if not tracks.letters:
             yield from column_lines(hmm.family, tracks.variables, tracks.left_out)
+        yield from role_lines(hmm.roles)
         if hmm.candidates:
             yield ""
             yield TextTable(
@@ -87,9 +87,7 @@ class HmmResult(Result):
                     for c in hmm.candidates
                 ],
             )
-        lines = partial(
-            HmmParams.lines, family=hmm.family, columns=tracks.variables.columns, most_moves=MOST_MOVES_SHOWN
-        )
+        lines = partial(hmm.lines, columns=tracks.variables.columns, most_moves=MOST_MOVES_SHOWN)
         yield from model_summary(hmm, "state", lines, self.errors, self.steps)
 
     def to_dict(self) -> dict[str, Any]:

@@ -43,6 +43,13 @@ class Series(Dataset):
     def at_hand(self) -> "Series":
         return Series(self.values, self.offsets, self.codes, **self.more) if self.elsewhere else self
 
+    def with_labels_as_column(self) -> "Series":
+        """As a `Labelled` family reads it."""
+        more = dict(self.more)
+        if (labels := more.pop("labels", None)) is None:
+            return self
+        return Series(np.column_stack([self.rows(0, len(labels)), labels]), self.offsets, **more)
+
     def rows(self, first: int, stop: int) -> Array:
         return self.values[first:stop] if self.codes is None else self.values[self.codes[first:stop]]
 
@@ -83,10 +90,11 @@ class Series(Dataset):
         chosen = np.sort(order[: np.searchsorted(np.cumsum(lengths[order]), n_rows) + 1])
         offsets = np.concatenate([[0], np.cumsum(lengths[chosen])])
         rows = np.arange(offsets[-1]) + (edges[chosen] - offsets[:-1]).repeat(lengths[chosen])
+        more = {name: array[rows] for name, array in self.more.items()}
         if self.codes is None:
-            return Series(self.values[rows], offsets)
+            return Series(self.values[rows], offsets, **more)
         present, codes = np.unique(self.codes[rows], return_inverse=True)
-        return Series(self.values[present], offsets, codes)
+        return Series(self.values[present], offsets, codes, **more)
 
 
 def dense_codes(keys: Array) -> Array:

@@ -28,6 +28,7 @@ from emstep.shell.report.components import (
     left_out_text,
     marginals_of,
 )
+from emstep.shell.report.covariates import covariate_panels
 from emstep.shell.report.marks import heat_map, name_ticks, probability_texts, rows_height
 from emstep.shell.report.regressions import coefficient_tables, regression_panels
 from emstep.shell.report.sample import MOST_CELLS, MOST_ROWS, Sample, some_of
@@ -56,7 +57,7 @@ class HmmView(View):
             shares = stationary_distribution(self.hmm.params.transitions)
         else:
             shares = self.runs[1] / len(self.path)
-        self.components = Components("state", shares, self.first)
+        self.components = Components("state", shares, self.first, self.hmm.roles.classes)
 
     @cached_property
     def runs(self) -> tuple[int, Array, Array]:
@@ -117,6 +118,9 @@ class HmmView(View):
         if sample is not None and (path := self.path) is not None:
             trends = hmm.family.trends(hmm.params.emissions, self.variables.columns, sample.values)
             closing += regression_panels(trends, components, sample, lambda: path[sample.rows])
+        if sample is not None and self.tracks and (covariates := hmm.roles.covariates):
+            rows, staying = self.tracks.series.get("covariates")[sample.rows], hmm.staying_at  # type: ignore[attr-defined]
+            closing += covariate_panels(covariates, rows, staying, "Probability of staying", components)
         profiles = [components.profile("emissions", marginals, spreads=len(marginals) <= 5)] if marginals else []
         errors = self._lines(self.errors.errors) if self.errors else None
         tables = [
@@ -142,7 +146,7 @@ class HmmView(View):
         return first, first + width
 
     def _lines(self, params: HmmParams) -> Lines:
-        return params.lines(self.hmm.family, self.variables.columns, MOST_MOVES_LISTED, self.first)
+        return self.hmm.lines(params, self.variables.columns, most_moves=MOST_MOVES_LISTED, first=self.first)
 
     def _transitions(self) -> Panel:
         matrix, names = self.hmm.params.transitions, self.components.names

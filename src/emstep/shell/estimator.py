@@ -35,7 +35,7 @@ class Estimator(BaseEstimator):
             self.categories_ = [labels[column] for column in variables.columns if column in labels]
 
     def _set_roles(self, result: Any) -> None:
-        vars(self).pop("classes_", None)
+        self.__dict__.pop("classes_", None)
         if result.roles.labels:
             names = result.roles.class_names(result.k)
             self.classes_ = np.array(names, object if len(set(map(type, names))) > 1 else None)

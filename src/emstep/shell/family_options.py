@@ -26,6 +26,10 @@ regression_options = together(
     click.option("--predictors", metavar="A,B", callback=comma_list, help="Regress each mean on these columns."),
     click.option("--lags", type=click.IntRange(0), metavar="N", help="Regress each mean on the N rows before."),
 )
+role_options = together(
+    click.option("--covariates", metavar="A,B", callback=comma_list, help="Let the weights or moves depend on these."),
+    click.option("--labels", metavar="COL", help="A column of known classes, blank where unknown."),
+)
 
 
 class Counts(click.ParamType):

@@ -13,6 +13,7 @@ from emstep.engine.values import Array
 from emstep.families import Family
 from emstep.families.catalogue import family_fields
 from emstep.families.columns import COEFFICIENT, Lines
+from emstep.latent.roles import Roles
 from emstep.shell.coefficients import coefficient_cells, coefficient_table
 from emstep.shell.effort import fit_fields, fit_line, trace_table
 from emstep.shell.result import TextTable
@@ -44,6 +45,22 @@ def column_lines(family: Family, variables: Variables, left_out: Mapping[str, st
         yield f"Left out ({reason}): {listing([name for name, why in left_out.items() if why == reason], 30)}"
 
 
+def role_lines(roles: Roles) -> Iterator[str]:
+    if roles.covariates:
+        yield f"Covariates: {listing(roles.covariates.columns, 30)}"
+    if roles.labels:
+        yield f"Known classes: {listing(roles.labels.columns)}"
+    if roles.subjects:
+        yield f"One cluster for each {roles.subjects!r}"
+
+
+def class_column(fitted: Any, labels: Array) -> dict[str, Array]:
+    """The name of each row's class, from its component, if the model has names. Noise has none."""
+    return (
+        {"class": np.array([*fitted.roles.class_names(fitted.k), None], object)[labels]} if fitted.roles.labels else {}
+    )
+
+
 def model_fields(
     fitted: Any,
     variables: Variables,
@@ -64,11 +81,13 @@ def model_fields(
         **fitted.params.by_name(describe),
         "notes": notes,
     }
+    if design := fitted.roles.design:
+        document |= {"covariates": design.names, "covariate_terms": design.terms}
+    if fitted.roles.labels:
+        document["classes"] = fitted.roles.class_names(fitted.k)
     if errors:
         document["standard_errors"] = errors.errors.by_name(describe)
-        if rows := coefficient_table(
-            *(own.lines(fitted.family, variables.columns) for own in (fitted.params, errors.errors))
-        ):
+        if rows := coefficient_table(*(fitted.lines(own, variables.columns) for own in (fitted.params, errors.errors))):
             document["coefficient_table"] = [row._asdict() for row in rows]
     if steps:
         document["trace"] = [{"log_likelihood": s.log_likelihood, **s.params.by_name(describe)} for s in steps]
@@ -92,7 +111,8 @@ def model_summary(
     rows = [[f"{name} {column}".strip(), *map(float, values)] for name, column, values in lines[:MOST_LINES]]
     for row, (_, _, own) in zip(rows, error_lines, strict=False):
         row[1:] = [f"{x:.6g} ({error:.2g})" if error > 0 else x for x, error in zip(row[1:], own, strict=True)]
-    yield TextTable([noun, *(str(number + 1) for number in range(k))], rows)
+    classes = [["class", *map(str, fitted.roles.class_names(k))]] if fitted.roles.labels else []
+    yield TextTable([noun, *(str(number + 1) for number in range(k))], classes + rows)
     if coefficients:
         yield ""
         yield TextTable(*coefficient_cells(coefficients[:MOST_LINES], noun))

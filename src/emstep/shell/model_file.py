@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from emstep.data.output import PathLike, to_json
-from emstep.errors import InputError
-from emstep.families.catalogue import UnknownFamily
+from emstep.errors import InputError, UnknownFamily
 
 FORMAT_VERSION = 1
 NEWEST_VERSION = 2  # written only for a model that version 1 cannot express, so that older releases read all others

@@ -6,10 +6,12 @@ from emstep.data.sequences import alphabet_named
 from emstep.data.variables import Variables
 from emstep.errors import InputError
 from emstep.families.catalogue import family_fields, family_from
+from emstep.hmm.covariates import CovariateParams, FittedCovariateHmm
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.fitting import restore_params
 from emstep.hmm.letters import Letters
 from emstep.latent.fitted import stored_fields
+from emstep.latent.logit import LOG_ODDS, Logit
 from emstep.shell.model_file import model_text
 
 KIND = "hmm"
@@ -49,4 +51,8 @@ def hmm_from(document: dict[str, Any]) -> StoredHmm:
     if letters and family_fields(family) != family_fields(letters.family()):
         raise InputError(f"its categories are not those of {letters.alphabet.name} of order {letters.order}")
     hmm = FittedHmm(family, restore_params(family, len(parameters["start"]), parameters), **stored_fields(document))
+    if hmm.roles.design:
+        log_odds = Logit((hmm.k, hmm.k), hmm.roles.design).read(parameters[LOG_ODDS])
+        params = CovariateParams(hmm.params.start, hmm.params.transitions, log_odds, hmm.params.emissions)
+        hmm = FittedCovariateHmm(family, params, **stored_fields(document))
     return StoredHmm(hmm, variables, bool(document["named"]), letters, document["sequence"])

@@ -1,6 +1,6 @@
 """Figures and tables of a family's components, whether they are clusters or hidden states."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from math import ceil
 from typing import Any, NamedTuple
@@ -30,10 +30,13 @@ class Components(NamedTuple):
     weights: Array
     first: int
     """The number of the first: 1 in files and 0 in Python, as in their labels."""
+    classes: Sequence[Any] = ()
+    """The names of the first of them, if they were labelled."""
 
     @property
     def names(self) -> list[str]:
-        return [str(self.first + c) for c in range(len(self.weights))]
+        named = [f"{self.first + c} {shortened(str(name), 20)}" for c, name in enumerate(self.classes)]
+        return named + [str(self.first + c) for c in range(len(named), len(self.weights))]
 
     def shares_text(self) -> str:
         if len(self.weights) <= 6:
