@@ -13,7 +13,6 @@ from sklearn import datasets
 from sklearn.metrics import adjusted_rand_score
 
 import emstep
-from emstep.shell.estimator import FitWarning
 
 IRIS = datasets.load_iris().data
 
@@ -58,12 +57,38 @@ def test_a_spike_on_ties_never_beats_a_proper_fit():
     assert emstep.select_mixture(rounded, range(1, 25)).n_components == 2
 
 
-def test_a_true_point_mass_is_floored_and_named():
-    values = np.r_[np.full(100, 7.0), np.random.default_rng(3).normal(0, 1, 100)][:, None]
-    with pytest.warns(FitWarning, match="component 2 has collapsed"):
-        fitted = fit(values, 2)
-    assert np.isfinite(fitted.log_likelihood_)
-    np.testing.assert_allclose(fitted.weights_, 0.5)
+@pytest.mark.parametrize("options", [{}, {"reg_covar": 1e-6}])
+@pytest.mark.parametrize("decimals", [1, 9])
+def test_a_point_mass_is_a_component(decimals, options):
+    rng = np.random.default_rng(3)
+    values = np.r_[np.zeros(60), rng.normal(2, 0.6, 150), rng.normal(5, 0.8, 150)].round(decimals)[:, None]
+    with warnings.catch_warnings(action="error"):
+        fitted = fit(values, 3, **options)
+    np.testing.assert_allclose(fitted.means_.ravel(), [0, 2, 5], atol=0.2)
+
+
+def test_no_row_is_more_than_certain():
+    values = np.r_[np.zeros(100), np.random.default_rng(3).poisson(30, 100)][:, None]
+    assert fit(values, 2).score_samples(values).max() == pytest.approx(np.log(0.5), abs=0.01)
+
+
+def test_the_users_floor_is_the_only_one():
+    fitted = fit(np.array([[9999.0], [0]]), 2, covariance_type="spherical", reg_covar=0.1)
+    np.testing.assert_allclose(fitted.covariances_, 0.1)
+
+
+def test_under_the_users_floor_a_rounded_value_is_no_point_mass():
+    rounded = np.round(np.random.default_rng(2).normal(np.repeat([0, 12], 150), 3))[:, None]
+    assert fit(rounded, 4, reg_covar=1e-6).covariances_.min() > 0.1
+
+
+@pytest.mark.parametrize("form", ["full", "tied", "diag", "VEE", "EEV", "VVE"])
+@pytest.mark.parametrize("slip", [1e3, 1e7, 1e12])
+def test_a_slip_takes_a_component_of_its_own(slip, form):
+    groups = np.arange(90) % 3
+    values = (np.random.default_rng(4).normal(size=(90, 3)) + 9 * groups[:, None]).round(1)
+    values[5, 1], groups[5] = slip, 3
+    assert adjusted_rand_score(fit(values, 4, covariance_type=form).predict(values), groups) == 1
 
 
 @pytest.mark.parametrize("extra", [IRIS.sum(1), np.full(150, 3.0)])

@@ -1,11 +1,10 @@
-"""Keeping covariances finite, and telling a real tight cluster from a spike.
+"""The least that a normal component's variance can be, which bounds the likelihood.
 
-The likelihood of a Gaussian mixture is unbounded: a component can shrink onto tied values, or onto a few rows that
-happen to lie near a plane. Both tests here are relative to the data, so they carry no units.
+A recorded value stands for the interval to which it was rounded, so no component may be narrower than that. One that
+rests on its floor is then a point mass, whose likelihood compares fairly with any other fit's. Nothing here has units.
 """
 
 from copy import copy
-from math import lgamma, log
 from typing import Any, Self
 
 import numpy as np
@@ -13,51 +12,56 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.families.columns import column_moments
 from emstep.families.matrices import eigen, whiten
+from emstep.families.spacing import sorted_gaps
 
-FLOOR = 1e-8  # of a column's local variance
+ON_ONE_VALUE = 0.4  # sd, in steps of rounding, at which a normal gives its own step a probability of 1
+MOST_ROUNDING = 0.25  # of the data's variance in any direction; more would blur a yes/no column's two values
+FLOOR = 1e-8  # of a column's local variance, for values that are not rounded
 CONDITION = 1e-12  # of a component's own variance in a column: below this, float64 has no digits left
 FLOOR_ROUNDING = 1e-4  # a floored eigenvalue keeps few digits beside the large ones
-THIN = 1e-4  # of the columns' whole variance; the usual mark of a degenerate solution
-ON_ONE_VALUE = 0.4  # sd, in steps of rounding, below which densities on the steps add up to well over 1
-FEW_VALUES = 7  # a column with no more is a rating or a coded group, not rounded: a normal collapses on it
-THINNER_THAN_OTHERS = 0.05
-SPECK = 0.04  # of the rows
-LOG_UNLIKELY = -7.0
-ROWS_PER_DIMENSION = 10  # a thin component with more rows than this is believed
 
 
 class Floors:
-    """What one survey of the data says about every covariance form. `under` fits it to a form."""
+    """What one survey of the data says about every covariance form. `under` fits it to a form.
 
-    def __init__(self, sample: Array, weights: Array, lowest: float, diagonal: bool) -> None:
+    A floor or a ridge of the user's own takes the place of the rounding.
+    """
+
+    floors: Array
+
+    def __init__(self, sample: Array, weights: Array, lowest: Any, ridge: float, diagonal: bool, rounded: bool) -> None:
         self.means, variances = column_moments(sample, weights)
-        self.constant, self._lowest = ~(variances > 0), lowest
+        self.constant = ~(variances > 0)
         self.variances = np.where(self.constant, 1.0, variances)
-        spreads, resolutions = _spacing(sample)
-        self.rounding = (ON_ONE_VALUE * resolutions) ** 2
-        self._by_column = self.natural = FLOOR * np.minimum(self.variances, spreads**2)
-        self._for_spheres = self.natural[~self.constant].min(initial=FLOOR if self.constant.all() else np.inf)
-        self.n_flat = self._n_constant = self._n_degenerate = int(self.constant.sum())
+        gaps = sorted_gaps(sample)
+        n_gaps = np.isfinite(gaps).sum(1)
+        # The width that a column would have if all its values lay as close as its closer ones do.
+        spreads = 10 * gaps[np.arange(len(gaps)), n_gaps // 10] * (n_gaps + 1)
+        least = FLOOR * np.minimum(self.variances, spreads**2)
+        self.steps = np.where(self.constant | (not rounded), 0.0, gaps[:, 0])
+        self.rounding = np.minimum((ON_ONE_VALUE * self.steps) ** 2, MOST_ROUNDING * self.variances)
+        self.is_users = bool(ridge or np.any(lowest))
+        whole = None if diagonal else _covariance(sample)
+        if self.is_users:
+            self._aligned = self._rotated = np.maximum(np.minimum(least, ridge or np.inf), lowest)
+        else:
+            self._aligned = np.maximum(least, self.rounding)
+            self._rotated = least if whole is None else np.maximum(least, _within(self.rounding, whole, least))
+        self.floors, self.n_flat = self._rotated, int(self.constant.sum())
         """Directions in which the whole data have no spread, so that every component lies on the floor."""
-        if not diagonal and len(complete := sample[~np.isnan(sample).any(1)]) > sample.shape[1]:
-            deviations = complete - complete.mean(0)
-            self._n_degenerate = int(self._n_floored((deviations.T @ deviations / len(complete))[None])[0])
+        self._n_flat = self.n_flat, self.n_flat if whole is None else int(self.n_floored(whole[None])[0])
 
     def under(self, diagonal: bool, spherical: Any) -> Self:
         """`spherical` is one answer, or a (components, 1) array of them."""
-        own = copy(self)
-        own.n_flat = self._n_constant if diagonal else self._n_degenerate
-        own.natural = np.where(spherical, self._for_spheres, self._by_column)
-        own.floors = np.maximum(own.natural, self._lowest)
+        own, by_column = copy(self), self._aligned if diagonal else self._rotated
+        varying = by_column if self.constant.all() else by_column[~self.constant]
+        own.floors, own.n_flat = np.where(spherical, varying.min(), by_column), self._n_flat[not diagonal]
         return own
-
-    floors: Array
-    """The natural ones or the user's. Only the data's own mark a collapse; to rest on the user's is a proper fit."""
 
     @property
     def traces(self) -> Array:
         """Too little to change a fit, but enough to keep a volume above zero."""
-        return 1e-4 * self.floors
+        return 1e-4 * np.minimum(self.floors, FLOOR * self.variances)
 
     def clip(self, covariances: Array) -> Array:
         """Raise eigenvalues to the floor: the exact M-step under that constraint, which adding a ridge is not."""
@@ -74,65 +78,32 @@ class Floors:
         return clipped
 
     def binds(self, covariances: Array) -> Array:
-        """For each component, whether it is at the floor or near it."""
-        return _not_above(covariances, 2 * self.floors, 2 * CONDITION)
+        """For each component, whether it is at the floor."""
+        return not_above(covariances, 1.01 * self.floors, 2 * CONDITION)
 
     def slack(self, covariances: Array) -> float:
         """Per row and column, while the floor binds. Its relative part moves with the parameters."""
         return FLOOR_ROUNDING + 10 * CONDITION * float((variances_of(covariances) / self.floors).max())
 
-    def flat(self, covariances: Array) -> Array:
-        """For each component, whether it lies on the data's own floor in more directions than the data do."""
-        return self._n_floored(covariances) > self.n_flat
-
-    def narrow(self, covariances: Array) -> Array:
-        """For each component, whether it is narrower than the step to which a column is rounded."""
-        return np.logical_or.reduce(variances_of(covariances) < self.rounding, 1)
-
-    def slivers(self, means: Array, covariances: Array, counts: Array, wanted: Array) -> Array:
-        """For each component, whether it is far thinner than the others of its climb, and so small that some such set
-        of rows would line up by chance. It must also be thin beside the whole data, or be a speck inside another.
-
-        `counts` is (climbs, k), and only the (climbs, 1) that are `wanted` are looked at.
-        """
-        (n_climbs, k), d, rows = counts.shape, means.shape[1], counts.ravel()
-        found = ((counts < ROWS_PER_DIMENSION * (d + 1)) & wanted & (k > 1)).ravel()
-        if not found.any():
-            return found
-        totals, by_climb = counts.sum(1), covariances.reshape(n_climbs, k, -1)
-        within = (counts * (THINNER_THAN_OTHERS / totals[:, None]))[:, None] @ by_climb
-        found &= _not_above((by_climb - within).reshape(covariances.shape), np.zeros(d), 0.0)
-        suspects = np.flatnonzero(found)
-        for c, thinness in zip(suspects.tolist(), self._thinness(covariances[suspects]).tolist(), strict=True):
-            n, m, climb = float(totals[c // k]), float(rows[c]), slice(c - c % k, c - c % k + k)
-            # Among the C(n, m) sets of m rows, each row past those that define a plane lies this near it by chance.
-            log_sets, n_anchors = lgamma(n + 1) - lgamma(m + 1) - lgamma(n - m + 1), d if covariances.ndim == 3 else 1
-            found[c] = log_sets + 0.5 * (m - n_anchors) * log(max(thinness, 1e-300)) > LOG_UNLIKELY and (
-                thinness < THIN or (m < SPECK * n and _lies_inside_another(means[climb], covariances[climb], c % k))
-            )
-        return found
-
-    def _thinness(self, covariances: Array) -> Array:
-        if covariances.ndim == 2 or not len(covariances):
-            return np.where(self.constant, 1, variances_of(covariances) / self.variances).min(1)
-        lengths = np.linalg.eigvalsh(covariances / np.outer(*[np.sqrt(self.variances)] * 2))
-        return lengths[:, min(self.n_flat, lengths.shape[1] - 1)]
-
-    def _n_floored(self, covariances: Array) -> Array:
+    def n_floored(self, covariances: Array) -> Array:
+        """For each component, the number of directions in which it is at the floor."""
         if covariances.ndim == 2:
-            return (covariances <= 2 * self.natural).sum(1)
-        n_floored = (low := _not_above(covariances, 2 * self.natural, 2 * CONDITION)).astype(int)
+            return (covariances <= 1.01 * self.floors).sum(1)
+        n_floored = (low := self.binds(covariances)).astype(int)
         if low.any():
-            scaled = np.nan_to_num(covariances[low] / _scales(covariances[low], self.natural))
-            n_floored[low] = (np.linalg.eigvalsh(scaled) <= 2).sum(1)
+            n_floored[low] = (eigen(covariances[low] / _scales(covariances[low], self.floors))[0] <= 2).sum(1)
         return n_floored
 
 
-def _not_above(matrices: Array, floors: Array, share: float) -> Array:
+def not_above(matrices: Array, floors: Array, share: float = 0.0) -> Array:
     """For each, whether it fails to exceed the floors in some direction."""
     if matrices.ndim == 2:
         return np.logical_or.reduce(matrices <= floors, 1)
     return np.isnan(whiten(matrices, floors, share)[1])
+
+
+def variances_of(covariances: Array) -> Array:
+    return covariances if covariances.ndim == 2 else covariances.diagonal(0, 1, 2)
 
 
 def _scales(covariances: Array, floors: Array) -> Array:
@@ -140,28 +111,20 @@ def _scales(covariances: Array, floors: Array) -> Array:
     return roots[:, :, None] * roots[:, None, :]
 
 
-def _lies_inside_another(means: Array, covariances: Array, component: int) -> bool:
-    gaps = means[component] - means
-    scaled = (
-        gaps / np.sqrt(covariances) if covariances.ndim == 2 else (whiten(covariances)[0] @ gaps[:, :, None])[:, :, 0]
-    )
-    return bool((np.square(scaled).sum(1) < (means.shape[1] ** 0.5 + 3) ** 2).sum() > 1)  # one is itself
+def _covariance(sample: Array) -> Array | None:
+    """Of the complete rows, if they are enough."""
+    if len(complete := sample[~np.isnan(sample).any(1)]) <= sample.shape[1]:
+        return None
+    deviations = complete - complete.mean(0)
+    return deviations.T @ deviations / len(complete)
 
 
-def variances_of(covariances: Array) -> Array:
-    return covariances if covariances.ndim == 2 else covariances.diagonal(0, 1, 2)
-
-
-def _spacing(sample: Array) -> tuple[Array, Array]:
-    """Each column's local spread, and the step to which it is rounded.
-
-    The local spread is its width if all its distinct values lay as close as its closer ones do. Unlike the variance,
-    it is not inflated by the distance between clusters.
-    """
-    gaps = np.sort(np.ascontiguousarray(sample.T))
-    gaps[:, :-1], gaps[:, -1] = gaps[:, 1:] - gaps[:, :-1], np.inf
-    gaps[~(gaps > 0)] = np.inf
-    gaps.sort()
-    n_gaps = np.isfinite(gaps).sum(1)
-    spreads = 10 * gaps[np.arange(len(gaps)), n_gaps // 10] * (n_gaps + 1)
-    return spreads, np.where(n_gaps >= FEW_VALUES, gaps[:, 0], 0.0)
+def _within(rounding: Array, whole: Array, least: Array) -> Array:
+    """The rounding, less of it in columns that others nearly determine: their errors are not independent."""
+    if not not_above(whole[None], rounding / MOST_ROUNDING)[0]:
+        return rounding
+    scales = _scales(whole[None], least)[0]
+    lengths, axes = (part[0] for part in eigen((whole / scales)[None]))
+    # A column's variance given the others. An exact dependence floors all components alike, and so does no harm.
+    left_over = scales.diagonal() / ((axes**2 / np.where(lengths > 2, lengths, np.inf)).sum(1) + 1e-300)
+    return np.minimum(rounding, MOST_ROUNDING / 2 * left_over)

@@ -61,9 +61,18 @@ class Form:
     def n_parameters(self, k: int, d: int) -> int:
         return sum(copies * size for copies, size in self._parts(k, d))
 
+    def in_words(self, d: int) -> str:
+        if d == 1:
+            return "with one variance" if self.shared else "each with its own variance"
+        aspects = [(aspect, letter) for aspect, letter in zip(("size", "shape", "tilt"), self.code, strict=True)]
+        alike, own = ([aspect for aspect, letter in aspects if letter == wanted] for wanted in "EV")
+        kind = ["round"] if self.spherical else ["aligned with the columns"] if self.diagonal else []
+        kind += [f"{verb} in {', '.join(own)}" for verb, own in (("alike", alike), ("differing", own)) if own]
+        return f"{'; '.join(kind)} ({self.name})"
+
     def rows_needed(self, d: int) -> int:
         """The rows that one component needs before its own parameters are pinned down."""
-        return d + 2 if self.code[2] == "V" else 1 if self.shared else 3
+        return d + 2 if self.code[2] == "V" else 2 if self.shared else 3
 
     def _parts(self, k: int, d: int) -> list[tuple[int, int]]:
         copies = [{"I": 0, "E": 1, "V": k}[letter] for letter in self.code]

@@ -10,7 +10,7 @@ from emstep.engine import charts
 from emstep.engine.charts import Chart
 from emstep.engine.values import Array
 from emstep.errors import BadColumn, InputError
-from emstep.families import conditionals, ellipsoids, gaussian_kernels
+from emstep.families import conditionals, ellipsoids, gaussian_kernels, spurious
 from emstep.families.columns import Lines, standardized, table_lines
 from emstep.families.ellipsoids import AlignedEllipsoids, Cells, Moments, RotatedEllipsoids
 from emstep.families.family import Collapse, Collect, TiledFamily
@@ -25,9 +25,9 @@ from emstep.kernels.tiles import all_within, from_tiles, to_tiles
 SMALLEST_SPREAD = 1e-140  # the squares of smaller differences underflow
 EMPTY = 1e-20  # rows; a component with fewer keeps its parameters
 MOST_COLUMNS = 5000  # for forms with a full matrix, which then takes 200 MB a component
+FLAT = "has no spread in some direction in which the data have, and its variance is held at a floor"
 FLAWS = (
     "has too few rows ({:.1f}) to estimate its covariance",
-    "has collapsed onto tied values, and its variance is held at a floor",
     "is narrower than the step to which the data are rounded",
     "is a thin sliver through {:.1f} rows",
 )
@@ -43,7 +43,7 @@ class Gaussian(TiledFamily):
     """Normal components with `means` (k, d) and `covariances` of a form: full, tied, diag, spherical or mclust's code.
 
     `ridge` is added to every variance at each step, as scikit-learn's `reg_covar` is; `min_variance` is a floor.
-    Both are in the data's units, and neither is needed to keep a fit finite.
+    Both are in the data's units. Without them, the floor is the step to which the data are rounded.
 
     >>> from emstep import Mixture
     >>> Mixture(Gaussian("diag")).fit([[0, 1], [2, 5]]).covariances_
@@ -54,13 +54,15 @@ class Gaussian(TiledFamily):
     Params: ClassVar[Any] = GaussianParams
     needs_every_value = False
     plain_normal = True
-    link = IDENTITY
+    link: Any = IDENTITY
+    _is_rounded = True
     _codes: tuple[str, ...] = ()
     """Each climb's form, if they differ."""
 
     def __init__(self, covariance: str = "full", ridge: float = 0.0, min_variance: float = 0.0) -> None:
         self.requested = Form.named(covariance)
-        self.ridge, self.min_variance = float(ridge), float(min_variance)
+        self.ridge = float(ridge)
+        self.min_variance: Any = float(min_variance)
         if not (0 <= self.ridge < np.inf and 0 <= self.min_variance < np.inf):
             raise InputError("a ridge or a minimum variance must be zero or more")
 
@@ -75,6 +77,12 @@ class Gaussian(TiledFamily):
     def options(self) -> dict[str, Any]:
         extras = {"ridge": self.ridge, "min_variance": self.min_variance}
         return {"covariance": self.requested.name} | {name: value for name, value in extras.items() if value}
+
+    def unrounded(self) -> Self:
+        """A copy that takes the values as exact, for a single normal, whose likelihood needs no bound."""
+        other = copy(self)
+        other._is_rounded = False
+        return other
 
     def covariance_widths(self, n_columns: int) -> list[int]:
         return [n_columns]
@@ -97,7 +105,7 @@ class Gaussian(TiledFamily):
         ranges = np.fmax.reduce(sample) - np.fmin.reduce(sample)
         if (tiny := (ranges > 0) & (ranges < SMALLEST_SPREAD)).any():
             raise BadColumn(np.flatnonzero(tiny), "must be rescaled: differences this small cannot be squared")
-        floors = Floors(sample, sample_weights, self.min_variance, self.form.diagonal)
+        floors = Floors(sample, sample_weights, self.min_variance, self.ridge, self.form.diagonal, self._is_rounded)
         self.floors: Floors = floors.under(self.form.diagonal, self.form.spherical)
 
     def encode(self, values: Array) -> Cells:
@@ -206,15 +214,18 @@ class Gaussian(TiledFamily):
         found: list[Collapse] = [None] * len(by_climb)
         if "covariances" in self.fixed:
             return found
-        (means, covariances), k = params[:2], by_climb.shape[1]
-        few = (by_climb < self.forms.rows_needed[:, None] - 0.5).ravel() & (k > 1)
-        flat = self.floors.flat(self._plus_diagonal(covariances.copy(), -self.ridge, 0) if self.ridge else covariances)
-        narrow = self.floors.narrow(covariances)
-        settled = (few | flat | narrow).reshape(-1, k).any(1, keepdims=True)
-        slivers = self.floors.slivers(means, covariances, by_climb, ~settled)
-        for flaw, marks in zip(FLAWS, (few, flat, narrow, slivers), strict=True):
+        (means, covariances), k, floors = params[:2], by_climb.shape[1], self.floors
+        if k == 1:
+            flat = floors.n_floored(covariances) > floors.n_flat
+            return [(0, FLAT) if own and not floors.is_users else None for own in flat]
+        few = (by_climb < self.forms.rows_needed[:, None] - 0.5).ravel()
+        spikes = spurious.spikes(floors, means, covariances, by_climb) if floors.is_users else few
+        slivers = spurious.slivers(floors, means, covariances, by_climb)
+        for flaw, marks in zip(FLAWS, (few, spikes, slivers), strict=True):
             for c in marks.nonzero()[0].tolist():
-                found[c // k] = found[c // k] or (c % k, flaw.format(counts[c]))
+                own = slice(c - c % k, c - c % k + k)
+                if not (found[c // k] or spurious.stands_apart(means[own], covariances[own], counts[own], c % k)):
+                    found[c // k] = c % k, flaw.format(counts[c])
         return found
 
     def soften(self, params: Any) -> Any:
@@ -299,6 +310,9 @@ class Gaussian(TiledFamily):
 
     def table(self, params: Any, columns: list[str]) -> Lines:
         return table_lines(columns, mean=params.means, variance=variances_of(params.covariances))
+
+    def in_words(self, columns: list[str]) -> str:
+        return f"{self.name}, {self.form.in_words(len(columns))}"
 
     def moments(self, params: Any) -> tuple[Array, Array]:
         return params.means, variances_of(params.covariances)

@@ -247,5 +247,7 @@ def recentre(means: Array, masses: Array, moments: Array, moves: bool, new_means
                 continue
             for j in range(i + 1):
                 value = lanes.at(moments, (top + i, j)) - shift * lanes.at(moments, (deviations, j))
+                if i == j:  # as above; on the diagonal, this much also outweighs the rounding of the products
+                    value += 1e-14 * d * shift * lanes.at(moments, (deviations, i))
                 lanes.put(scatter, (c, i, j), value)
                 lanes.put(scatter, (c, j, i), value)

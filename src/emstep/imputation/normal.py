@@ -58,7 +58,7 @@ def fit_normal(
     table = streamed_if_mapped(Dataset.of(values, weights), Gaussian(), 1)
 
     def fit(family: Gaussian, settings: Settings) -> FittedMixture:
-        normal = fit_mixture(family, 1, table, start=given, fixed=held, tol=settings.tol, settings=settings)
+        normal = fit_mixture(family.unrounded(), 1, table, start=given, fixed=held, tol=settings.tol, settings=settings)
         return replace(normal, notes=())
 
     if "covariances" in held or not table.response.size:

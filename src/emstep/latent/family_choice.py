@@ -10,9 +10,9 @@ from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Bernoulli, Binomial, Categorical, Family, Gaussian, Product
 from emstep.families.catalogue import family_named
-from emstep.families.floors import FEW_VALUES
 
 MIXED = "mixed"
+FEW_VALUES = 7  # a column of whole numbers with no more is a rating or a coded group
 ROWS_PER_VALUE = 5  # with fewer, a column's few values are more likely a short measurement than labels
 
 Families = str | Family | Sequence[str] | None
