@@ -90,7 +90,7 @@ def test_every_family_in_every_model(name, model, tmp_path):
     np.testing.assert_allclose(np.mean(drawn.astype(float), 0), np.nanmean(rows, 0), atol=0.6 * np.nanstd(rows))
     fitted.save(tmp_path / "model.json")
     for again in (emstep.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fitted))):
-        assert again.score(rows) == fitted.score(rows)
+        assert again.score(rows) == pytest.approx(fitted.score(rows), rel=1e-13)  # a file has the data's units
 
     errors = flatten(fitted.standard_errors(rows).errors)
     assert (errors[np.isfinite(errors)] > 0).sum() >= 4

@@ -48,8 +48,8 @@ def test_summary_names_what_was_used_and_left_out():
 
 
 def test_search_shows_its_table():
-    assert "VEV" in run("cluster iris.csv -k 1-3").stdout
-    result = document("cluster iris.csv")
+    assert "VEV" in run("cluster iris.csv -k 1-3 --family gaussian --details").stdout
+    result = document("cluster iris.csv --criterion bic")
     assert (result["k"], result["family"]["covariance"]) == (2, "VEV")
     assert result["bic"] == pytest.approx(561.7285, abs=1e-3)  # Scrucca et al. 2016, mclust 5
 

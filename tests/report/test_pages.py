@@ -45,8 +45,8 @@ def test_each_command_draws_its_figures_and_says_how_to_repeat_them(report, line
 
 
 def test_cluster_report_agrees_with_the_results(run, report):
-    result = json.loads(run("cluster points.csv -k 2 --errors --json").stdout)
-    page, written = report("cluster points.csv -k 2"), pd.read_csv("out/clusters.csv")
+    result = json.loads(run("cluster points.csv -k 2 --family gaussian --errors --json").stdout)
+    page, written = report("cluster points.csv -k 2 --family gaussian"), pd.read_csv("out/clusters.csv")
     assert page.answer.startswith("The 240 rows of 3 columns are fitted as 2 clusters")
     shown = np.array([cell.replace("\N{MINUS SIGN}", "-").split(" ± ") for cell in page.row("mean x")], float)
     np.testing.assert_allclose(shown[:, 0], np.array(result["means"])[:, 0], atol=0.006)

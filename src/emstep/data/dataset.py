@@ -22,6 +22,8 @@ class Elsewhere(NamedTuple):
     """Applies a model's `Encode` where the rows are."""
     positions: Array | None = None
     """Where each row of the sample at hand stands among them."""
+    mapped: "Dataset | None" = None
+    """All the rows, if this process can read them from a disk."""
 
 
 class Dataset:

@@ -40,7 +40,7 @@ def streamed_if_mapped(data: Dataset, family: Family, k: int) -> Dataset:
 
 def _sampled(data: Dataset, family: Family, k: int) -> Dataset:
     """Sequences are left whole, for the model to sample in its own way."""
-    elsewhere = Elsewhere(len(data), lambda encode: encode(data))
+    elsewhere = Elsewhere(len(data), lambda encode: encode(data), mapped=data)
     if data.offsets is not None:
         return data.replace(elsewhere=elsewhere)
     if data.weights is not None and data.weights.shape != (len(data),):

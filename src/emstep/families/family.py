@@ -310,6 +310,14 @@ class Family(DeclaredParameters, ABC):
         """For elliptical components: their means and matrices on `columns`, and radii that hold `coverage` in 2-d."""
         return None
 
+    def in_words(self, columns: list[str]) -> str:
+        """The kind of component, for a sentence."""
+        return self.caption()
+
+    def errors_as_shown(self, params: Any, errors: Any) -> Any:
+        """Standard errors in the form that `describe` and `table` take, if those change a parameter's scale."""
+        return errors
+
     def parts(self, params: Any = None) -> list[tuple["Family", list[int], Any]]:
         """Each plain family within this one, the positions of its columns, and its share of `params`."""
         return [(self, list(range(self.n_columns)), params)]

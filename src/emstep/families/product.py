@@ -153,6 +153,9 @@ class Product(TiledFamily):
         projected = self._each("project", params, plain)
         return None if any(part is None for part in projected) else projected
 
+    def errors_as_shown(self, params: Any, errors: Any) -> Any:
+        return self._each("errors_as_shown", params, errors)
+
     def soften(self, params: Any) -> Any:
         return self._each("soften", params)
 

@@ -1,12 +1,12 @@
 """What a fitted mixture and a fitted hidden Markov model have in common, in memory and in a model file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import log
 from typing import Any, NamedTuple, Self
 
 from emstep.diagnostics import Degenerate, Diagnostic, NotIdentified, restored
-from emstep.engine import Fit
+from emstep.engine import Fit, StandardErrors
 from emstep.families import Family
 from emstep.families.catalogue import family_fields
 from emstep.latent.model import LatentModel
@@ -30,7 +30,9 @@ class Candidate(NamedTuple):
     """False for a failed, degenerate or unidentified fit, which is never chosen over a sound one."""
     family: str = ""
     failure: str | None = None
-    """Why it could not be fitted at all."""
+    """Why it could not be fitted, or could not be chosen."""
+    score: float | None = None
+    """What the default choice of clusters goes by."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,11 @@ class FittedModel:
     def usable(self) -> bool:
         """Neither degenerate nor unidentified."""
         return not any(isinstance(note, (Degenerate, NotIdentified)) for note in self.notes)
+
+    def errors_as_shown(self, found: StandardErrors) -> StandardErrors:
+        """On the scale on which the family shows its parameters."""
+        own = {found.errors._fields[-1]: self.family.errors_as_shown(self.params[-1], found.errors[-1])}
+        return replace(found, errors=found.errors._replace(**own))
 
     def by_name(self) -> dict[str, Any]:
         """The parameters, in the shapes that `start=` takes."""

@@ -16,6 +16,8 @@ from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Family
 from emstep.latent.family_choice import Chosen, choose_family
+from emstep.mixture.bootstrap_test import ratio_test
+from emstep.mixture.choice.default import choose_model
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.model_file import KIND, StoredMixture, mixture_from
@@ -43,8 +45,9 @@ def cluster(
     covariance: str | None = None,
     trials: int | str | None = None,
     weights: str | None = None,
-    criterion: str = "bic",
+    criterion: str | None = None,
     errors: bool = False,
+    test: bool = False,
     start: Start = None,
     fixed: str | Iterable[str] = (),
     device: str = "cpu",
@@ -56,12 +59,15 @@ def cluster(
         data: The path of a table, a data frame, a dict of columns, or an (n, d) array. Missing cells are allowed.
         k: The number of clusters, or those to choose among. None searches.
         columns: The names of the columns to use. By default, every usable one.
-        family: A family's name or object, "mixed" to judge by column, or several of "NAME:COLUMN,COLUMN".
+        family: A family's name or object, "mixed" to judge by column, or several of "NAME:COLUMN,COLUMN". With it,
+            or with `covariance`, `criterion`, `start`, `fixed`, `trace` or `device`, the fit is plain maximum
+            likelihood. Without, emstep chooses the model that gives the right groups (docs/clustering.md).
         covariance: "full", "tied", "diag", "spherical", one of mclust's 14 codes, or "auto" to search them.
         trials: The trials behind binomial counts: a number or a column.
         weights: A column that says how many times each row counts.
-        criterion: "bic" or "icl".
+        criterion: "bic" or "icl", to choose among plain maximum-likelihood fits.
         errors: Whether to work out standard errors.
+        test: Whether to test the number of clusters against one more, by a parametric bootstrap.
         start: Starting values by name, or the path of a model file.
         fixed: The names of parameters to hold at their start.
         device: "cuda" runs a Gaussian mixture on a GPU.
@@ -78,7 +84,13 @@ def cluster(
     counts = None if k is None else [int(k)] if isinstance(k, Integral) else sorted(set(k))  # type: ignore[arg-type]
     covariance = EVERY_FORM if str(covariance).lower() == EVERY_FORM else covariance
     origins = model_files(start)
-    deciding = {"command": "cluster", "k": counts, "columns": columns, "family": family, "covariance": covariance}
+    deciding: dict[str, Any] = {
+        "command": "cluster",
+        "k": counts,
+        "columns": columns,
+        "family": family,
+        "covariance": covariance,
+    }
     deciding |= {"trials": trials, "weights": weights, "criterion": criterion, "start": start, "fixed": fixed}
     with effort.running([data, *origins], deciding | reading) as settings:
         table = open_table(data, **reading)
@@ -86,6 +98,7 @@ def cluster(
         row_weights = _read_counts(table, weights, is_choice or errors) if weights else None
         if origins and not (family or covariance or columns) and trials is None:
             stored = read_model(origins[-1], {KIND: mixture_from})
+            table.screen(stored.variables.columns, stored.variables.labels)
             chosen = Chosen(stored.mixture.family, stored.variables, {})
         else:
             form, others = "full" if covariance == EVERY_FORM else covariance, [weights] if weights else []
@@ -93,12 +106,18 @@ def cluster(
         given = starting_values(start, lambda path: _values_in(path, chosen))
         if counts is None and "weights" in given:
             counts = [np.size(given["weights"])]
-        request = _Request(counts, covariance, criterion.lower(), given, fixed, effort)
+        request = _Request(counts, covariance, (criterion or "bic").lower(), given, fixed, effort)
+        is_plain = any([family, covariance, criterion, given, fixed, effort.trace, device != "cpu"])
         with chosen.variables.placed(table):
             values, largest = chosen.variables.read(table), max(counts or USUAL_COUNTS)
-            with place(Dataset(values, row_weights), chosen.family, largest, effort.on_dask, device) as rows:
-                mixture, selection, remarks = _fit(chosen.family, rows, request, settings)
+            whole, remarks = Dataset(values, row_weights), list[Diagnostic]()
+            with place(whole, chosen.family, largest, effort.on_dask, device) as rows:
+                if is_plain or not chosen.family.covariance_widths(values.shape[1]):
+                    mixture, selection, remarks = _fit(chosen.family, rows, request, settings)
+                else:
+                    mixture, selection = choose_model(chosen.family, whole, rows, counts, effort.tol, settings)
                 standard_errors = mixture.standard_errors(rows, n_jobs=effort.n_jobs) if errors else None
+            ratio = ratio_test(mixture, whole, effort.seed, effort.progress) if test else None
     return Clustering(
         StoredMixture(mixture, chosen.variables, table.has_header),
         table,
@@ -110,6 +129,8 @@ def cluster(
         standard_errors,
         effort.steps,
         remarks,
+        effort.seed,
+        ratio,
     )
 
 

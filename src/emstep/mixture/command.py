@@ -20,18 +20,19 @@ from emstep.shell.runner import runs_job
 @shared.by_option
 @family_options
 @click.option("--weights", metavar="COL", help="A column that says how many times each row counts.")
-@click.option("--criterion", type=click.Choice(CRITERIA, case_sensitive=False), default="bic", show_default=True)
+@click.option("--criterion", type=click.Choice(CRITERIA, case_sensitive=False), help="Choose among plain fits by this.")
 @click.option("--errors", is_flag=True, help="Add standard errors.")
+@click.option("--test", is_flag=True, help="Test the number of clusters against one more, by a bootstrap.")
 @click.option("--device", default="cpu", metavar="cuda[:N]", help="Run a Gaussian mixture on a GPU.")
 @shared.dask_options
 @shared.fitting_options
 @shared.checkpoint_option
 @shared.reading_options
-@runs_job(MODEL_FILE, CLUSTERS_FILE)
+@runs_job(MODEL_FILE, CLUSTERS_FILE, details=True)
 def command(**options: Any) -> Result:
     """Cluster the rows of a table with a mixture model.
 
-    Without -k, the number of clusters and the covariance form are chosen by BIC. With -k N the form is full, unless
-    --covariance names another, or is auto to search. --tol is per row.
+    By default emstep chooses the model, and without -k the number of clusters too. With --family, --covariance or
+    --criterion the fit is plain maximum likelihood, and any choice is by BIC. --tol is per row.
     """
     return cluster(**options)

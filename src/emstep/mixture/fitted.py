@@ -118,7 +118,7 @@ class FittedMixture(FittedModel):
         model = self._model(family, data, data.total_weight, {name: self.by_name()[name] for name in own}, own)
         if self.roles.design:
             model.priors[-1] = self._judged_logit(data)
-        return standard_errors(model, model.encode(data), self.params, n_jobs)
+        return self.errors_as_shown(standard_errors(model, model.encode(data), self.params, n_jobs))
 
     def _model(self, family: Family, data: Dataset, *arguments: Any) -> MixtureModel:
         roles = self.roles if data.get("labels") is not None else self.roles.for_new_rows

@@ -8,15 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from emstep.data.dataset import Dataset
 from emstep.data.output import Content, PathLike, write_files
 from emstep.data.scratch import by_rows, first_row, row_slices, scratch_array
 from emstep.data.tables import Table, open_table
 from emstep.diagnostics import Diagnostic, NoErrors
 from emstep.engine import StandardErrors, Step
 from emstep.engine.values import Array
-from emstep.mixture.model import MixtureParams
+from emstep.latent.outliers import Outliers
+from emstep.latent.roles import NO_ROLES
+from emstep.mixture.bootstrap_test import RatioTest
+from emstep.mixture.findings import Trust, cluster_table, model_sentence, search_table, verdicts
+from emstep.mixture.latent_classes import class_fit
 from emstep.mixture.model_file import StoredMixture, mixture_from, mixture_text
+from emstep.mixture.noise import NOISE
 from emstep.mixture.selection import Selection
+from emstep.mixture.trust import edge_doubts, runner_up, stability, stability_doubts
+from emstep.shell.effort import fit_line
 from emstep.shell.family_result import column_lines, count_missing, estimates_of, model_fields, model_summary, size_line
 from emstep.shell.result import MODEL_FILE, Listing, Result, TextTable
 
@@ -52,8 +60,8 @@ class Memberships(Result):
 
     @cached_property
     def labels(self) -> Array:
-        """(n,): each row's most probable cluster, from 0."""
-        return by_rows(lambda part: part.argmax(1), self.probabilities, np.int32)
+        """(n,): each row's most probable cluster, from 0, or -1 for an outlier."""
+        return by_rows(lambda p: np.where(1 - p.sum(1) > p.max(1), NOISE, p.argmax(1)), self.probabilities, np.int32)
 
     @property
     def notes(self) -> Sequence[Diagnostic]:  # type: ignore[override]
@@ -99,6 +107,28 @@ class Clustering(Memberships):
     steps: Sequence[Step] = ()
     remarks: Sequence[Diagnostic] = ()
     """About the choice of model."""
+    seed: int | None = 0
+    test: RatioTest | None = None
+
+    @cached_property
+    def trust(self) -> Trust:
+        """Each cluster's rows and stability, the outliers, the runner-up, and any test."""
+        mixture, variables, _ = self.stored
+        data, counted = Dataset(self.values, self.weights), np.zeros(self.k + 1)
+        for rows in row_slices(self.labels):
+            counted += np.bincount(
+                self.labels[rows] + 1, None if self.weights is None else self.weights[rows], self.k + 1
+            )
+        is_free = self.k > 1 and not mixture.fixed and not self.steps and mixture.roles == NO_ROLES
+        return Trust(
+            rows=counted[1:],
+            stability=stability(mixture, data, self.seed) if is_free else np.full(self.k, np.nan),
+            outliers=np.flatnonzero(self.labels < 0) if counted[0] else np.zeros(0, int),
+            runner_up=runner_up(self.selection),
+            at_edge=bool(edge_doubts(self.selection, self.k)),
+            test=self.test,
+            latent_classes=class_fit(mixture, data, variables.columns) if mixture.roles == NO_ROLES else None,
+        )
 
     @cached_property
     def model(self) -> Any:
@@ -109,12 +139,12 @@ class Clustering(Memberships):
 
     @property
     def notes(self) -> Sequence[Diagnostic]:  # type: ignore[override]
-        return [*self.table.notes, *self.remarks, *self._model_notes()]
+        return [*self.table.notes, *self.remarks, *self._model_notes(), *self._doubts()]
 
     def estimates(self) -> dict[str, Any]:
         """The fit as one row of a table."""
         mixture = self.stored.mixture
-        return estimates_of(mixture, mixture.params.lines(mixture.family, self.stored.variables.columns))
+        return estimates_of(mixture, mixture.lines(mixture.params, self.stored.variables.columns))
 
     def model_text(self) -> str:
         return mixture_text(self.stored)
@@ -127,15 +157,31 @@ class Clustering(Memberships):
         mixture, variables, _ = self.stored
         yield size_line(self.table.source, self.table.n_rows, count_missing(self.values).sum())
         yield from column_lines(mixture.family, variables, self.left_out)
+        if self.errors or self.steps:
+            yield from self._parameters()
+            yield from verdicts(self.selection, self.trust)
+            return
+        assert mixture.fit is not None
+        yield "\n" + model_sentence(mixture, variables.columns)
+        yield from verdicts(self.selection, self.trust)
+        yield f"{fit_line(mixture.fit)} BIC {mixture.bic:.2f}.\n"
+        yield from cluster_table(mixture, variables, self.trust)
+
+    def details(self) -> Iterator[str | TextTable]:
         if self.selection:
-            yield from _search_table(self.selection)
-        lines_of = partial(MixtureParams.lines, family=mixture.family, columns=variables.columns)
-        yield from model_summary(mixture, "cluster", lines_of, self.errors, self.steps)
+            yield from search_table(self.selection)
+        if not (self.errors or self.steps):
+            yield from self._parameters()
+
+    def _parameters(self) -> Iterator[str | TextTable]:
+        mixture, variables, _ = self.stored
+        lines_of = partial(mixture.lines, columns=variables.columns)
+        return model_summary(mixture, "cluster", lines_of, self.errors, self.steps)
 
     def to_dict(self) -> dict[str, Any]:
         mixture, variables, _ = self.stored
         document = model_fields(mixture, variables, self.left_out, self.errors, self.steps, self._model_notes())
-        document["identified"] = mixture.identified
+        document |= {"identified": mixture.identified, **self.trust._asdict(), "outliers": self.trust.outliers + 1}
         return document | ({"candidates": self.selection.candidates} if self.selection else {})
 
     def files(self) -> Mapping[str, Content]:
@@ -147,7 +193,18 @@ class Clustering(Memberships):
 
         mixture, variables, _ = self.stored
         sample = Sample.of(self.values, self.weights)
-        return ClusterView(mixture, variables, sample, self.selection, self.errors, self.table, self.left_out)
+        shown = self.selection, self.errors, self.table, self.left_out
+        return ClusterView(mixture, variables, sample, *shown, trust=self.trust, doubts=self._doubts())
+
+    def _doubts(self) -> list[Diagnostic]:
+        doubts: list[Diagnostic] = [*edge_doubts(self.selection, self.k), *stability_doubts(self.trust.stability)]
+        if n_outliers := len(outliers := self.trust.outliers):
+            places = "; ".join(self.table.place(row).rpartition(", ")[2] for row in outliers[:5].tolist())
+            subject = "1 row lies" if n_outliers == 1 else f"{n_outliers:,} rows lie"
+            doubts.append(
+                Outliers(f"{subject} outside every cluster, in cluster 0: {places}{'; ...' * (n_outliers > 5)}")
+            )
+        return doubts
 
     def _model_notes(self) -> list[Any]:
         about_errors = [NoErrors(self.errors.note)] if self.errors and self.errors.note else []
@@ -172,18 +229,3 @@ def _blank_impossible(values: Array, log_densities: Array) -> Array:
     for rows in row_slices(values):
         blanked[rows] = np.where(np.isneginf(log_densities[rows])[:, None], np.nan, values[rows])
     return blanked
-
-
-def _search_table(selection: Selection) -> Iterator[str | TextTable]:
-    scores = {(c.covariance, c.k): getattr(c, selection.criterion) if c.usable else None for c in selection.candidates}
-    forms, counts = (list(dict.fromkeys(keys)) for keys in zip(*scores, strict=True))
-    usable = [score for score in scores.values() if score is not None]
-    if not usable:
-        return
-
-    def cell(form: str | None, k: int) -> str:
-        score = scores.get((form, k), "")
-        return "-" if score is None else score and f"{score - min(usable):.1f}"
-
-    yield f"\n{selection.criterion.upper()} above the best, {min(usable):.2f} (lower is better; - is degenerate):"
-    yield TextTable(["k", *map(str, counts)], [[form or "", *(cell(form, k) for k in counts)] for form in forms])

@@ -1,8 +1,11 @@
 """The checks and savings that a mixture's rows go through before a fit."""
 
+import numpy as np
+
 from emstep.data.dataset import Dataset, check_weights
 from emstep.data.patterns import merge_repeats
 from emstep.data.placement import streamed_if_mapped
+from emstep.engine.values import Array
 from emstep.errors import BadData
 from emstep.families import Family
 from emstep.latent.fitting import check_count
@@ -33,3 +36,21 @@ def usable_rows(family: Family, data: Dataset, k: int, fewest: int | None = None
     if (n_rows := max(len(data.response), int(data.total_weight))) < k:
         raise BadData(f"there are fewer rows ({n_rows}) than components ({k})")
     return merge_repeats(data) if family.discrete else data
+
+
+def typical_rows(data: Dataset, most: int, rng: np.random.Generator, without: Array | None = None) -> Array:
+    """At most `most` rows that each count once, as if drawn from the rows that the weights stand for.
+
+    `without` has the positions of rows to leave out.
+    """
+    if data.weights is None and (without is None or not len(without)):
+        chosen = np.arange(len(data)) if len(data) <= most else np.sort(rng.choice(len(data), most, replace=False))
+        return np.asarray(data.response[chosen], float)
+    masses = np.ones(len(data)) if data.weights is None else np.array(data.weights, float)
+    masses[without if without is not None else []] = 0
+    # Systematic sampling gives whole weights back exactly. Shuffling first guards against a period in the rows' order.
+    order = rng.permutation(len(masses)) if masses.sum() > most else np.arange(len(masses))
+    ends = np.cumsum(masses[order])
+    size = min(most, max(round(ends[-1]), np.count_nonzero(masses)))
+    chosen = order[np.minimum(ends.searchsorted((np.arange(size) + 0.5) * (ends[-1] / size)), len(ends) - 1)]
+    return np.asarray(data.response[np.sort(chosen)], float)

@@ -14,10 +14,12 @@ from emstep.engine import StandardErrors
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families.columns import Lines, Marginal, most_telling, ratio
+from emstep.mixture.findings import Trust, model_sentence, verdicts
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.model import MixtureParams
 from emstep.mixture.scatter import ellipsoids_of, scatter_panel
 from emstep.mixture.selection import Selection
+from emstep.mixture.trust import UNSTABLE
 from emstep.shell.report.climb import choice_panel, climb_section, total, unconverged
 from emstep.shell.report.components import Components, error_remark, family_words, left_out_text, marginals_of
 from emstep.shell.report.marks import name_ticks
@@ -28,6 +30,7 @@ from emstep.shell.report.view import PageTable, Panel, Section, View
 
 CONFIDENT = 0.9
 MOST_DOUBTFUL = 10
+MOST_NAMES = 500  # of columns; past this a list tells nobody anything
 MOST_BARS = 60
 MOST_CELLS_SHOWN = 6
 ERROR_SECONDS = 0.4  # by a formula and not a clock, so that the page repeats
@@ -45,6 +48,8 @@ class ClusterView(View):
     columns: Sequence[str | int] | None = None
     """Those to draw, if not all."""
     first: int = 1
+    trust: Trust | None = None
+    doubts: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.title = titled("Clusters", self.source.source if self.source else None)
@@ -54,21 +59,17 @@ class ClusterView(View):
         mixture, n_columns = self.mixture, len(self.variables.columns)
         rows = f"{count_of(mixture.n_rows, 'row')} of {count_of(n_columns, 'column')}"
         subject = f"The {rows}" if mixture.n_rows > 1 else "The rows"
-        chosen = ""
-        if self.selection and len(self.selection.candidates) > 1:
-            chosen = f", the best of {len(self.selection.candidates)} models by {self.selection.criterion.upper()}"
-        if mixture.k == 1:
-            return f"{subject} are fitted as a single cluster{chosen}."
-        shares = self.components.shares_text()
-        text = f"{subject} are fitted as {mixture.k} clusters{chosen}. They hold {shares} of the rows"
-        if self.sample is None:
-            return text + "."
+        text = f"{subject} are fitted as {model_sentence(mixture, self.variables.columns)}"
+        if self.trust:
+            text = " ".join([text, *verdicts(self.selection, self.trust)])
+        if mixture.k == 1 or self.sample is None:
+            return text
         sure = np.average(self.probabilities.max(1) >= CONFIDENT, weights=self.sample.weights)
         about = "" if self.sample.whole else "about "
-        return f"{text}, and {about}{percent(sure)} belong to one with probability {CONFIDENT} or more."
+        return f"{text} Of the rows, {about}{percent(sure)} belong to one with probability {CONFIDENT} or more."
 
     def warnings(self) -> Sequence[str]:
-        return [*self.mixture.notes, *unconverged(self.mixture.fit)]
+        return [*self.mixture.notes, *self.doubts, *unconverged(self.mixture.fit)]
 
     def summary(self, errors: StandardErrors | None = None, remark: str = "") -> PageTable:
         mixture = self.mixture
@@ -89,8 +90,9 @@ class ClusterView(View):
             panels.append(components.profile("profile", marginals))
         sizes = [self._sizes()] if self.mixture.k > 1 else []
         panels += components.histograms(marginals, self.sample, 2 - len(panels + sizes) % 2 if panels else 2) + sizes
-        used = listed([shortened(name, 40) for name in self.variables.columns], 12)
-        yield Section("The clusters", panels, text=f"Columns used: {used}.{left_out_text(self.left_out)}")
+        used = listed([shortened(name, 40) for name in self.variables.columns], MOST_NAMES)
+        tables = [self._sizes_table(self.trust)] if self.trust and self.mixture.k > 1 else []
+        yield Section("The clusters", panels, tables, f"Columns used: {used}.{left_out_text(self.left_out)}")
         if self.source is not None:  # only the page has tables, and errors take time
             yield Section("Parameters", tables=[self._parameters()])
             yield self._doubtful(marginals)
@@ -118,6 +120,18 @@ class ClusterView(View):
         if not chosen or not all(chosen):
             raise InputError(f"columns must be names or positions among {listed(names, 12)}, not {self.columns!r}")
         return [marginal for own in chosen for marginal in own]
+
+    def _sizes_table(self, trust: Trust) -> PageTable:
+        each = zip(self.components.names, trust.rows, self.components.weights, trust.stability, strict=True)
+        rows = [
+            [name, f"{n:,.0f}", percent(weight), "-" if own != own else f"{own:.2f}"] for name, n, weight, own in each
+        ]
+        caption = (
+            "Rows counts each row in its most probable cluster, while the weight shares it out by its probabilities. "
+            "Stability is the overlap with the most similar cluster when the rows are resampled and fitted again: "
+            f"1 is perfect, and below {UNSTABLE} a cluster should not be trusted."
+        )
+        return PageTable(["Cluster", "Rows", "Weight", "Stability"], rows, caption).cut(MOST_BARS)
 
     def _sizes(self) -> Panel:
         weights, names = self.components.weights[:MOST_BARS], self.components.names[:MOST_BARS]

@@ -47,6 +47,10 @@ class Result:
         """What the command prints."""
         raise NotImplementedError
 
+    def details(self) -> Iterable[str | TextTable]:
+        """What the command adds to its summary with `--details`."""
+        return ()
+
     def to_dict(self) -> dict[str, Any]:
         """What the command prints with `--json`, with arrays left as arrays."""
         raise NotImplementedError

@@ -19,10 +19,11 @@ from emstep.shell.terminal import note, print_file, print_json, say, say_table
 WRITTEN_OPTIONS = {"checkpoint"}
 
 
-def runs_job(*file_names: str) -> Callable[[Callable[..., Result]], Callable[..., None]]:
+def runs_job(*file_names: str, details: bool = False) -> Callable[[Callable[..., Result]], Callable[..., None]]:
     """Makes a command of a function that returns a result, and adds --json and -o.
 
     `file_names` are those that -o usually writes, so that a clash with an input stops the job before a long fit.
+    `details` adds --details, for a result whose summary leaves tables out.
     """
 
     def decorate(job: Callable[..., Result]) -> Callable[..., None]:
@@ -35,10 +36,12 @@ def runs_job(*file_names: str) -> Callable[[Callable[..., Result]], Callable[...
             help="Write the results here.",
         )
         @wraps(job)
-        def command(as_json: bool, output: Path | None, **options: Any) -> None:
-            run(lambda: job(**options), output, file_names, as_json)
+        def command(as_json: bool, output: Path | None, details: bool = False, **options: Any) -> None:
+            run(lambda: job(**options), output, file_names, as_json, details=details)
 
-        return command
+        return (
+            click.option("--details", is_flag=True, help="Print the full tables too.")(command) if details else command
+        )
 
     return decorate
 
@@ -50,6 +53,7 @@ def run(
     as_json: bool = False,
     quiet: bool = False,
     clobber: bool = False,
+    details: bool = False,
 ) -> None:
     """Files come before printing, so that a closed pipe loses nothing.
 
@@ -63,7 +67,7 @@ def run(
         diagnostics = [{"kind": own.kind, "serious": own.serious, "text": own} for own in result.notes]
         print_json(result.to_dict() | {"diagnostics": diagnostics})
     else:
-        _print_summary(result, with_listings=not output)
+        _print_summary([*result.summary(), *(result.details() if details else ())], with_listings=not output)
     for text in result.notes:
         note(text)
     if output and not quiet:
@@ -98,8 +102,8 @@ def _input_files(context: click.Context) -> Iterator[Path]:
                 yield from Path(value).iterdir()
 
 
-def _print_summary(result: Result, with_listings: bool) -> None:
-    for part in result.summary():
+def _print_summary(parts: Iterable[str | TextTable | Listing], with_listings: bool) -> None:
+    for part in parts:
         if isinstance(part, TextTable):
             say_table(*part)
         elif not isinstance(part, Listing):

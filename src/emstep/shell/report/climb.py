@@ -17,6 +17,11 @@ from emstep.shell.report.view import Panel, Section
 
 TITLE = "How the fit was found"
 MOST_CURVES = 10  # more cannot be told apart by colour
+CRITERIA = {
+    "bic": ("BIC", "the misfit plus a charge for each parameter"),
+    "icl": ("ICL", "BIC plus a charge for rows in doubt"),
+    "score": ("Score", "the misfit plus charges for parameters and for rows in doubt"),
+}
 NAMED_FORMS = 4  # one for each of the dashes
 DASHES: list[Any] = ["-", "--", "-.", (0, (1, 1))]
 
@@ -91,8 +96,10 @@ def choice_panel(candidates: Sequence[Any], criterion: str, noun: str) -> Panel 
     for candidate in candidates:
         if candidate.usable and (score := getattr(candidate, criterion)) is not None:
             curves.setdefault(getattr(candidate, "covariance", None), {})[candidate.k] = score
-    if sum(map(len, curves.values())) < 2:
+    barred = [(own.k, own.score) for own in candidates if not own.usable and own.score is not None]
+    if not curves or sum(map(len, curves.values())) + len(barred) < 2:
         return None
+    name = CRITERIA[criterion][0]
     ranked = sorted(curves, key=lambda form: min(curves[form].values()))
 
     def draw(ax: Axes) -> None:
@@ -104,16 +111,22 @@ def choice_panel(candidates: Sequence[Any], criterion: str, noun: str) -> Panel 
             lines += ax.plot(*zip(*sorted(curves[form].items()), strict=True), marker="o", **look)
         k, best = min(curves[ranked[0]].items(), key=lambda item: item[1])
         ax.plot(k, best, "o", ms=11, mfc="none", mec=INK, mew=1.2)
+        ax.plot(*np.reshape(barred, (-1, 2)).T, "x", color=GREY, ms=5)
         if len(ranked) > 1:
             names = [*(Form.named(str(form)).name for form in ranked[:NAMED_FORMS]), "others"][: len(ranked)]
             legend_above(ax, lines[: len(names)], names)
-        if (reach := max(max(curves[form].values()) for form in ranked[:NAMED_FORMS]) - best) > 0:
+        if not barred and (reach := max(max(curves[form].values()) for form in ranked[:NAMED_FORMS]) - best) > 0:
             ax.set_ylim(best - 0.07 * reach, best + 1.07 * reach)  # hopeless forms would flatten the contenders
         whole_ticks(ax.xaxis, 10)
         ax.ticklabel_format(axis="y", style="plain", useOffset=False)
         ax.locator_params(axis="y", nbins=5)
-        ax.set(xlabel=f"Number of {noun}s", ylabel=f"{criterion.upper()} (lower is better)")
+        ax.set(xlabel=f"Number of {noun}s", ylabel=f"{name} (lower is better)")
 
     forms = " and covariance form" if len(ranked) > 1 else ""
-    caption = f"{criterion.upper()} by number of {noun}s{forms}. The best is ringed, and degenerate fits are left out."
+    others = (
+        "Crosses could not be chosen: their groups overlap, or are no better than one"
+        if barred
+        else "Degenerate fits are left out"
+    )
+    caption = f"{name} by number of {noun}s{forms}: {CRITERIA[criterion][1]}. The best is ringed. {others}."
     return Panel("bic", caption, draw)
