@@ -168,7 +168,27 @@ def sites(n_sites=100_000):
     yield Row(name, seconds, {"cyvcf2, reading only": peer}, "with errors and tests", result.n_sites == n_read)
 
 
+def pair_probabilities():
+    """How often a pair with probability 0.95 or more is the true one. The aim is 93%."""
+    jobs = {
+        "500 people, 5 HLA loci": (mosaics(500, HLA, 1000, 0.1), 0),
+        "100 people, 5 HLA loci": (mosaics(100, HLA, 300, 0.1), 0),
+        "500 people, 5 HLA loci, 5% missing": (mosaics(500, HLA, 200, 0.1), 0.05),
+        "200 people, 2 HLA loci, weakly linked": (mosaics(200, [30, 40], 100, 0.8), 0),
+        "200 people, 10 SNPs": (mosaics(200, [2] * 10, 30, 0.1), 0),
+        "500 people, 20 SNPs, 5% missing": (mosaics(500, [2] * 20, 20, 0.02), 0.05),
+    }
+    for job, (calls, missing) in jobs.items():
+        hidden = np.random.default_rng(0).random((*calls.shape[:2], 1)) < missing
+        seconds, result = best_time(partial(haplotype_frequencies, with_gaps(calls * ~hidden), n_jobs=1), 1)
+        truth = [{"~".join(map(str, own)) for own in person.T} for person in calls]
+        _, first, second, probability = result.pairs
+        right = np.array([{a, b} == own for a, b, own in zip(first, second, truth, strict=True)])[probability >= 0.95]
+        yield Row(job, seconds, {}, f"{len(right) / len(calls):.0%} sure, of which {right.mean():.1%} right")
+
+
 JOBS = {
+    "pair_probabilities": pair_probabilities,
     "sites": sites,
     "reference": reference,
     "simulated": simulated,

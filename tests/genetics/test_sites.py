@@ -199,6 +199,24 @@ def test_one_locus_in_two_columns_gets_the_whole_analysis(run):
     )
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1\trs1\t0\t100\t1\t2\n1\trs2\t0\t200\t2\t1\n2\trs3\t0\t50\t1\t2\n",
+        "2 2 9 1\nloc1\nloc2\n" + "1 12 11\n2 22 12\n" * 9,
+    ],
+    ids=["a .bim file, whose zeros are not blood group O", "FSTAT"],
+)
+def test_other_files_are_refused_with_the_formats_that_are_read(run, text):
+    assert "Name one with --format" in run.refusal("alleles", saved(text, "data"))
+
+
+def test_a_locus_that_nobody_has_is_a_row_without_a_frequency(run):
+    path = saved("A_1,A_2,B_1,B_2\n1,2,****,****\n", "x.csv")
+    assert run.json("alleles", path)["frequencies"]["frequency"] == [0.5, 0.5, None]
+    assert "no genotype calls" in run.refusal("alleles", path, "--loci", "B")
+
+
 def test_real_low_depth_likelihoods():
     index = shared_file("admixture/reference.json")
     case = next(case for case in json.loads(index.read_text()) if case["task"] == "site_frequencies")

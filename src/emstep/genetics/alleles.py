@@ -112,6 +112,8 @@ def _from_genotypes(file: GenotypeFile, by: Any, fit: Any, effort: Effort, has_s
     populations, blocks = populations_of(file, by), iter(file.blocks())
     first = next(blocks)
     if len(first.loci) == 1 and file.format not in WITH_REFERENCE and not (first.calls == ABSENT).any():
+        if not first.loci.alleles[0]:
+            raise InputError(f"{file.source} has no genotype calls at {first.loci.names[0]}")
         genotypes, notes = without_indistinct_alleles(first)
         return fit(tally_locus(genotypes, 0, populations)._replace(notes=[*file.notes, *notes]), from_calls=True)
     if has_start or effort.trace:

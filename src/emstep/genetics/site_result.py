@@ -96,7 +96,7 @@ class SiteFrequencies(Result):
         n_tests = int(self.p_values.sum())
         return (
             f"Hardy-Weinberg: p is below {SMALL_P} in {self.n_small_p:,} of {count_of(n_tests, 'test')}, where chance "
-            f"alone would give {SMALL_P * n_tests:.1f} or fewer."
+            f"alone would give about {SMALL_P * n_tests:.1f}."
         )
 
     def first_rows(self) -> TextTable:

@@ -114,10 +114,12 @@ def choose_system(
 def guess_system(labels: Sequence[str]) -> str | None:
     """A few stray labels do not change the guess, so that they can be reported as such."""
     types = [kind for label in labels if (kind := blood_type(label))]
+    if all(not label.strip("0+- ") for label in labels if blood_type(label)):  # zeros alone are just numbers
+        types = []
     genotypes = {label: pair for label in labels if (pair := _two_alleles(label))}
     # Two letters are a genotype among AA and Aa, but not among US and UK.
     n_genotypes = len(genotypes) * any(len(label) > 2 or a == b for label, (a, b) in genotypes.items())
-    if len(types) == len(labels) or (len(types) >= n_genotypes and 2 * len(types) >= len(labels)):
+    if types and (len(types) == len(labels) or (len(types) >= n_genotypes and 2 * len(types) >= len(labels))):
         return "a1a2bo" if any(kind[1:2].isdigit() for kind in types) else "abo"
     return "codominant" if 2 * n_genotypes > len(labels) else None
 

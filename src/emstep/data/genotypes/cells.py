@@ -124,6 +124,11 @@ class AlleleCoder:
             alleles.append(coded[0])
             calls[locus] = coded[2][codes]
             typings.append(_typings(codes, coded[1], others.get(locus, {}), calls[locus]))
+        if coded_lists := [label for label in labels if label and hla.NMDP_CODE.search(label)]:
+            self.note(
+                f"NMDP codes, such as {listing(coded_lists, 2)}, stand for any allele of their first field",
+                LowResolution,
+            )
         if self._coarse:
             self.note(
                 f"names of lower resolution, such as {listing(self._coarse, 3)}, stand for the finer alleles seen at "

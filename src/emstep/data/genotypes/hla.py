@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 NAME = re.compile(r"(?i)((?:HLA[-_])?([A-Z][A-Z0-9]*)\*)?(\d+(?::\d+)*)(:[A-Z]{2,6})?([NLSCAQ]?)([GP]?)")
 OTHER_NAME = re.compile(r"(?i)((?:HLA[-_])?([A-Z][A-Z0-9]*)\*)[\w.]+")  # such as CYP2D6*1xN, which has no fields
+NMDP_CODE = re.compile(r"\d:(?!XX\b)[A-Z]{2,6}\b")
 # Many chromosomes lack these genes, so there "no allele" is an allele.
 OPTIONAL_GENE = re.compile(r"(?i)(hla[-_. ]?)?(drb[345x]|kir)")
 NO_GENE = re.compile(r"(?i)([\w-]+\*)?(00+(:0+)*|N{4}|neg|absent|not present)")

@@ -12,7 +12,7 @@ from emstep.data.tables import open_table
 from emstep.errors import InputError
 from emstep.kernels import Array
 
-POPULATION_NAME = re.compile(r"(?i)pop(ulation)?s?([\W_]?(id|name|code))?")
+POPULATION_NAME = re.compile(r"(?i)pop(ulat(ion)?)?s?([\W_]?(id|name|code))?")
 
 
 @dataclass(frozen=True)

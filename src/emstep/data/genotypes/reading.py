@@ -18,7 +18,7 @@ from emstep.data.genotypes.genotypes import GenotypeFile, Genotypes
 from emstep.data.genotypes.gl_strings import OPERATOR
 from emstep.data.genotypes.people import People
 from emstep.data.genotypes.selection import Selection, locus_key
-from emstep.data.genotypes.tables import TableReader
+from emstep.data.genotypes.tables import WHAT_IS_READ, TableReader
 from emstep.data.genotypes.variants import VariantReader
 from emstep.data.names import count_of
 from emstep.data.opening import LocalFile, reading, source_name, unpacked
@@ -134,7 +134,12 @@ def recognise(data: Any, format: str | None = None, **table_options: Any) -> Rec
         return Recognised(found, source, path, file)
     if table_options.get("header") is None and OPERATOR.search(first := head.partition("\n")[0]) and "*" in first:
         table_options = table_options | {"header": False}
-    return open_table(file, **table_options)
+    try:
+        return open_table(file, **table_options)
+    except InputError as error:  # the rows of a format that is not read look like a ragged table
+        if format or not head or "," in head[:1000]:
+            raise
+        raise InputError(f"{error}. {WHAT_IS_READ}") from None
 
 
 def _by_marks(head: str, by_suffix: str | None) -> str | None:
