@@ -113,6 +113,20 @@ def test_figures_draw_the_density_that_the_sampler_has(name):
             assert mass == pytest.approx(np.mean((column >= low) & (column <= high)), abs=0.03)
 
 
+@pytest.mark.parametrize("name", [name for name in KINDS if name not in ("categorical", "multinomial")])
+def test_cumulative_probabilities_are_those_of_the_sampler(name):
+    family, rows = two_regimes(KINDS[name], np.random.default_rng(1))
+    if "zero_masses" in family.parameter_names:
+        rows[::5] = 0
+    fitted = Mixture(family, 2, n_init=2, random_state=0).fit(rows).result_
+    family, params = fitted.family, fitted.params.components
+    both = np.array(family.cumulative(params, np.vstack([rows[:60], np.full(rows.shape[1], np.nan)])))
+    assert np.isnan(both[:, -1]).all()
+    for c in range(2):
+        drawn = family.sample(params, np.full(8000, c), np.random.default_rng(2))[:, None]
+        np.testing.assert_allclose(both[:, :-1, c], [(drawn < rows[:60]).mean(0), (drawn <= rows[:60]).mean(0)], atol=0.035)
+
+
 def test_a_users_family_reaches_the_direct_optimum_and_its_errors():
     x = np.random.default_rng(0).exponential(np.repeat([0.2, 3.0], 150))  # many would share a whole-number key
 

@@ -11,6 +11,7 @@ from scipy import optimize, special, stats
 
 import emstep
 from emstep import HMM, InputError, Mixture, families
+from emstep.data.frames import ArraySource
 from emstep.engine.values import flatten
 from emstep.program import main
 
@@ -143,6 +144,12 @@ def test_a_mixture_of_regressions_reaches_the_maximum(name, tmp_path):
 
     assert fitted.result_.n_parameters == len(estimates)
     assert_is_the_maximum(log_likelihood, estimates, errors, fitted.log_likelihood_)
+    family, params = fitted.result_.family, fitted.result_.params.components
+    below, upto = family.cumulative(params, values := fitted.variables_.read(ArraySource(seen)))
+    if family.family.discrete:
+        np.testing.assert_allclose((upto - below)[:, :, 0], np.exp(family.log_density(params, values)), atol=1e-9)
+    shares = fitted.weights_ @ (below + upto)[:, :, 0].T / 2
+    assert abs(shares.mean() - 0.5) < 0.04
     fitted.save(tmp_path / "model.json")
     np.testing.assert_allclose(
         emstep.load(tmp_path / "model.json").predict_proba(table), fitted.predict_proba(table), atol=1e-8

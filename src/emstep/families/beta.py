@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 
 from emstep.engine.values import Array
 from emstep.families.columns import ratio, standardized
@@ -98,6 +99,9 @@ class Beta(ContinuousFamily):
     def spreads(self, params: Any) -> tuple[Array, Array]:
         sds = np.sqrt(self.moments(params)[1]) * (params.precisions < 0.99 * LARGEST_PRECISION)
         return sds / (params.means * (1 - params.means)), sds
+
+    def cdf(self, params: Any, x: Array) -> Array:
+        return scipy.special.betainc(*self._shapes(params)[:2], x)
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         first, second, _ = self._shapes(params)

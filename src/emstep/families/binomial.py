@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 
 from emstep.engine.charts import Chart
 from emstep.engine.values import Array
@@ -133,6 +134,11 @@ class Binomial(TiledFamily):
         overall = f"the overall success rate ({', '.join(f'{rate:.6g}' for rate in weights @ params.probabilities)})"
         known = super().what_is_identified(weights, params)
         return overall if self.n_distinguishable() == 1 else f"{known}, and so {overall}"
+
+    def cdf(self, params: Any, x: Array) -> Array:
+        successes, trials = (x[..., :-1], x[..., -1:]) if self.trials is None else (x, self.trials)
+        within = scipy.special.betaincc(successes + 1, trials - successes, params.probabilities)
+        return np.where(successes < 0, 0, np.where(successes >= trials, 1, within))
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         if self.trials is None:

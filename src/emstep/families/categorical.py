@@ -134,6 +134,9 @@ class Categorical(TiledFamily):
     def gradient(self, params: Any, stats: Array) -> Any:
         return self.Params(ratio(stats, params.probabilities, np.zeros_like(stats)))
 
+    def cdf(self, params: Any, x: Array) -> Array:
+        return np.full(x.shape, np.nan)  # labels have no order
+
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         codes = np.empty((len(components), self.n_columns), np.intp)
         for component, p in enumerate(params.probabilities):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 
 from emstep.engine.values import Array
 from emstep.families.columns import ratio
@@ -82,6 +83,10 @@ class Gamma(ZeroMassFamily):
     def spreads(self, params: Any) -> tuple[Array, Array]:
         spreads = np.where(params.shapes < 0.99 * LARGEST_SHAPE, params.shapes**-0.5, 0.0)
         return spreads, spreads * params.means
+
+    def cdf(self, params: Any, x: Array) -> Array:
+        positive = scipy.special.gammainc(params.shapes, np.maximum(x, 0) * params.shapes / params.means)
+        return (x >= 0) * params.zero_masses + (1 - params.zero_masses) * positive
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         positive = rng.gamma(params.shapes[components], (params.means / params.shapes)[components])

@@ -165,6 +165,10 @@ class GaussianMixtures(TiledFamily):
         by_weights = ratio(stats.masses.reshape(-1, self.n_mix), params.weights, np.zeros_like(params.weights))
         return MixedParams.of(self.normal.gradient(params.flat(), stats), by_weights)
 
+    def cdf(self, params: Any, x: Array) -> Array:
+        by_part = self.normal.cdf(params.flat(), x).reshape(len(x), -1, self.n_mix, self.n_columns)
+        return np.einsum("km,nkmd->nkd", params.weights, by_part)
+
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         parts = (rng.random((len(components), 1)) > params.weights.cumsum(1)[components, :-1]).sum(1)
         return self.normal.sample(params.flat(), components * self.n_mix + parts, rng)

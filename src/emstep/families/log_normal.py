@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 
 from emstep.engine.values import Array
 from emstep.families.columns import ratio
@@ -78,6 +79,10 @@ class LogNormal(ZeroMassFamily):
     def spreads(self, params: Any) -> tuple[Array, Array]:
         spreads = np.where(params.log_sds > SMALLEST_SD, params.log_sds, 0.0)
         return spreads, spreads * np.exp(params.log_means)
+
+    def cdf(self, params: Any, x: Array) -> Array:
+        positive = scipy.special.ndtr((np.log(np.maximum(x, 0)) - params.log_means) / params.log_sds)
+        return (x >= 0) * params.zero_masses + (1 - params.zero_masses) * positive
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         positive = rng.lognormal(params.log_means[components], params.log_sds[components])

@@ -77,6 +77,9 @@ class Multinomial(TiledFamily):
     def charts(self, params: Any, counts: Array) -> list[Chart]:
         return super().charts(params, counts * self.most_trials)
 
+    def cdf(self, params: Any, x: Array) -> Array:
+        return np.full(x.shape, np.nan)  # the cells are tied by their total
+
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         if self.trials is None:
             raise InputError("sampling needs a fixed number of trials")

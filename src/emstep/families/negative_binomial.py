@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import scipy
 
 from emstep.engine import charts
 from emstep.engine.charts import Chart
@@ -173,6 +174,9 @@ class NegativeBinomial(TiledFamily):
         surplus = (n_cells * means - totals) / (means + sizes)
         by_sizes = self.by_column(stats * log_rising(*self.levels, sizes)[1]) - n_cells * np.log1p(means / sizes)
         return params._replace(means=ratio(-surplus * sizes, means, np.zeros_like(means)), sizes=by_sizes + surplus)
+
+    def cdf(self, params: Any, x: Array) -> Array:
+        return np.where(x < 0, 0, scipy.special.betainc(params.sizes, x + 1, 1 / (1 + params.means / params.sizes)))
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         return rng.negative_binomial(

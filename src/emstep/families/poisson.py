@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy
 
 from emstep.engine.values import Array
 from emstep.families.columns import column_moments, ratio, standardized
@@ -60,6 +61,9 @@ class Poisson(TiledFamily):
 
     def slack(self, params: Any) -> float:
         return 1e-13 * float(params.rates.max(0).sum())  # count x log(rate) cancels against log(count!)
+
+    def cdf(self, params: Any, x: Array) -> Array:
+        return np.where(x < 0, 0, scipy.special.pdtr(x, params.rates))
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         return rng.poisson(params.rates[components])

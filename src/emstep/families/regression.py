@@ -277,6 +277,14 @@ class Regression(TiledFamily):
         locations = self.inner_link.invert(self._bounded(predictors.transpose(0, 2, 1))).reshape(-1, self.n_outcomes)
         return type(params.rest)(locations, *(own.repeat(len(given), 0) for own in params.rest[1:]))
 
+    def cumulative(self, params: Any, rows: Array) -> tuple[Array, Array]:
+        own, matrix = self._matrix(rows)
+        predictors = np.einsum("nt,kdt->nkd", matrix, self.design.to_standard(params.coefficients))
+        by_row = type(params.rest)(self.inner_link.invert(self._bounded(predictors)), *params.rest[1:])
+        both = np.full((2, *predictors.shape[:2], self.n_columns), np.nan)
+        both[..., : own.shape[1]] = self.family.cumulative(by_row, own)
+        return both[0], both[1]
+
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         """An autoregression's rows, one after another, from earlier values of zero."""
         width = self.family.n_columns

@@ -77,6 +77,19 @@ class VonMises(ContinuousFamily):
         sds = (1 / 3 + params.concentrations) ** -0.5 * (params.concentrations < 0.99 * MOST)
         return sds, sds
 
+    def cdf(self, params: Any, x: Array) -> Array:
+        """From -pi, by the trapezoid rule over the stretch about the mean that holds all the probability."""
+        result = np.empty((len(x), *params.means.shape))
+        for (c, j), mean in np.ndenumerate(params.means):
+            kappa = params.concentrations[c, j]
+            grid = np.linspace(-1, 1, 4001) * min(pi, 14 / kappa**0.5)
+            density = np.exp(kappa * (np.cos(grid) - 1))
+            areas = np.cumsum(density) - (density + density[0]) / 2
+            turns, within = np.divmod(np.append((x[:, 0, j] + pi) % (2 * pi), 0.0) - mean, 2 * pi)
+            around = turns + np.interp(within - pi, grid, areas / areas[-1])
+            result[:, c, j] = around[:-1] - around[-1]
+        return result
+
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         angles = rng.vonmises(params.means[components], params.concentrations[components])
         return (angles - self.lowest) % (2 * pi) + self.lowest

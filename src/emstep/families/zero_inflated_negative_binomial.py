@@ -56,6 +56,9 @@ class ZeroInflatedNegativeBinomial(NegativeBinomial):
     def centres(self, params: Any) -> Array:
         return self.moments(params)[0]
 
+    def cdf(self, params: Any, x: Array) -> Array:
+        return (x >= 0) * params.zero_masses + (1 - params.zero_masses) * super().cdf(params, x)
+
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         counts = super().sample(params, components, rng)
         return counts * (rng.random(counts.shape) >= params.zero_masses[components])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 
 from emstep.engine.values import Array
 from emstep.families.columns import ratio, standardized
@@ -63,6 +64,9 @@ class ZeroInflatedPoisson(SufficientFamily):
 
     def centres(self, params: Any) -> Array:
         return self.moments(params)[0]
+
+    def cdf(self, params: Any, x: Array) -> Array:
+        return np.where(x < 0, 0, params.zero_masses + (1 - params.zero_masses) * scipy.special.pdtr(x, params.rates))
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         counts = rng.poisson(params.rates[components])
