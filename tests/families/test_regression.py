@@ -286,3 +286,27 @@ def test_an_autoregression_draws_rows_that_follow_it():
     drawn = fitted.sample(2000)[0][:, 0]
     found = np.linalg.lstsq(np.column_stack([np.ones(1998), drawn[1:-1], drawn[:-2]]), drawn[2:])[0]
     np.testing.assert_allclose(found, fitted.coefficients_.ravel(), atol=0.15)
+
+
+def test_weights_streaming_and_dask_give_the_same_fit(tmp_path):
+    dask_frames = pytest.importorskip("dask.dataframe")
+    table = regression_table("gamma", rng := np.random.default_rng(8), 300)
+    weights = rng.integers(1, 4, len(table))
+    copies = table.loc[table.index.repeat(weights)].reset_index(drop=True)
+    np.save(tmp_path / "rows.npy", copies.assign(site=copies.site == "b").to_numpy(float))
+    model = Mixture("gamma", 2, predictors=[0, 2], n_init=4, random_state=0)
+    expected = model.fit(table, sample_weight=weights).coefficients_
+    for rows in (copies, np.load(tmp_path / "rows.npy", mmap_mode="r"), dask_frames.from_pandas(copies, 3)):
+        np.testing.assert_allclose(model.fit(rows).coefficients_[..., 1:], expected[..., 1:], atol=1e-3)
+
+
+def test_a_product_regresses_the_parts_that_have_a_link_and_holds_what_is_fixed():
+    table = regression_table("poisson", rng := np.random.default_rng(9), 120).assign(z=rng.normal(size=120))
+    kinds = [(families.Poisson(), ["y"]), (families.Gaussian(), ["z"]), (families.Categorical(), ["site"])]
+    held = {"start": {"gaussian.coefficients": [[[-200, 0.1]]]}, "fixed": ["gaussian.coefficients"]}
+    fitted = Mixture(families.Product(kinds), predictors=["year"], **held).fit(table)
+    means = fitted.predict_means(table.assign(y=np.nan, z=np.nan))[:, 0]
+    np.testing.assert_allclose(means[:, 1], 0.1 * table.year - 200, atol=1e-9)
+    assert fitted.gaussian_covariances_.item() == pytest.approx(np.mean((table.z - means[:, 1]) ** 2))
+    np.testing.assert_allclose((table.y - means[:, 0]) @ np.vander(table.year - 2000, 2), 0, atol=1e-3)
+    assert fitted.result_.n_parameters == 2 + 1 + 1
