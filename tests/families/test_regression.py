@@ -278,6 +278,16 @@ def test_the_hmm_commands_lag_within_interleaved_sequences(tmp_path):
     assert len(fitted.plot(ordered, [80, 80], "regression", ax=Figure().subplots()).lines) == 4
 
 
+def test_the_cluster_command_leads_with_the_coefficients(tmp_path):
+    table = regression_table("poisson", np.random.default_rng(1), 200)
+    table.to_csv(path := tmp_path / "rows.csv", index=False)
+    words = f"cluster {path} -k 2 --family poisson --predictors year,site -o {tmp_path}/out"
+    assert "y ~ site = b" in CliRunner().invoke(main, words.split(), catch_exceptions=False).stdout
+    assert "fitted mean of y along year" in (tmp_path / "out/report.html").read_text()
+    expected = Mixture("poisson", 2, predictors=["year", "site"], random_state=0).fit(table).predict_proba(table)
+    np.testing.assert_allclose(emstep.predict(tmp_path / "out/model.json", path).probabilities, expected, atol=1e-3)
+
+
 def test_an_autoregression_draws_rows_that_follow_it():
     rng, y = np.random.default_rng(7), np.zeros(600)
     for t in range(2, len(y)):

@@ -306,6 +306,24 @@ class Family(DeclaredParameters, ABC):
         """For figures of regression lines."""
         return []
 
+    def cdf(self, params: Any, x: Array) -> Array:
+        """(n, k, outcomes): the chance that each cell by itself is at most `x`, which is (n, 1, columns)."""
+        draws = np.sort(self._draws(params), axis=1).transpose(0, 2, 1)
+        ranks = [[own.searchsorted(x[:, 0, j], "right") for j, own in enumerate(component)] for component in draws]
+        return (np.transpose(ranks, (2, 0, 1)) + 0.5) / (draws.shape[2] + 1)
+
+    def cumulative(self, params: Any, rows: Array) -> tuple[Array, Array]:
+        """(n, k, columns) each: P(X < x) and P(X <= x). NaN for a cell that is missing, unordered or not modelled."""
+        cells, d = np.array(rows, float)[:, None], self.n_outcomes
+        before = cells.copy()
+        before[..., :d] = cells[..., :d] - 1 if self.support.whole else np.where(cells == 0, -1e-300, cells)[..., :d]
+        k = params[0].shape[1 if params[0].ndim == 3 and self.link else 0]  # a regression's first is (n, k, columns)
+        both = np.full((2, len(rows), k, self.n_columns), np.nan)
+        with np.errstate(all="ignore"):
+            both[0, ..., :d], both[1, ..., :d] = self.cdf(params, before), self.cdf(params, cells)
+        below, upto = np.where(np.isnan(cells), np.nan, both)
+        return below, upto
+
     def contours(self, params: Any, columns: list[int], coverage: float) -> tuple[Array, Array, Array] | None:
         """For elliptical components: their means and matrices on `columns`, and radii that hold `coverage` in 2-d."""
         return None

@@ -5,6 +5,7 @@ from copy import copy
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import scipy
 
 from emstep.engine import charts
 from emstep.engine.charts import Chart
@@ -321,6 +322,9 @@ class Gaussian(TiledFamily):
         means, variances = (np.ascontiguousarray(both[:, [column]]) for both in self.moments(params))
         single = params._replace(means=means, covariances=variances)
         return np.exp(self.with_columns(1).log_density(single, x[:, None]).T)
+
+    def cdf(self, params: Any, x: Array) -> Array:
+        return scipy.special.ndtr((x - params.means) / np.sqrt(variances_of(params.covariances)))
 
     def contours(self, params: Any, columns: list[int], coverage: float) -> tuple[Array, Array, Array]:
         held, radii = params.covariances[:, columns], np.full(len(params.means), np.sqrt(-2 * np.log1p(-coverage)))

@@ -228,6 +228,12 @@ class Product(TiledFamily):
     def means_at(self, params: Any, rows: Array) -> Array:
         return np.concatenate([part.means_at(own, rows[:, at]) for part, at, own in self.parts(params)], axis=2)
 
+    def cumulative(self, params: Any, rows: Array) -> tuple[Array, Array]:
+        both = np.full((2, len(rows), len(params[0][0]), self.n_columns), np.nan)
+        for part, at, own in self.parts(params):
+            both[..., at] = np.fmax(both[..., at], part.cumulative(own, rows[:, at]))
+        return both[0], both[1]
+
     def trends(self, params: Any, columns: list[str], rows: Array) -> list[Trend]:
         each = (part.trends(own, [columns[j] for j in at], rows[:, at]) for part, at, own in self.parts(params))
         return [trend for own in each for trend in own]

@@ -6,6 +6,7 @@ The steps follow Peel & McLachlan (2000), Robust mixture modelling using the t d
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from emstep.engine.charts import Chart
 from emstep.engine.values import Array
@@ -120,6 +121,10 @@ class StudentT(Gaussian):
     def table(self, params: Any, columns: list[str]) -> Lines:
         means, scales = self.moments(params)
         return table_lines(columns, mean=means, scale=scales, **{DEGREES.label: params.degrees_of_freedom})
+
+    def cdf(self, params: Any, x: Array) -> Array:
+        scores = (x - params.means) / np.sqrt(self.moments(params)[1])
+        return scipy.special.stdtr(params.degrees_of_freedom[:, None], scores)
 
     def contours(self, params: Any, columns: list[int], coverage: float) -> tuple[Array, Array, Array]:
         means, scales, _ = super().contours(params, columns, coverage)

@@ -23,7 +23,7 @@ from emstep.hmm.model import HmmPriors
 from emstep.hmm.result import HmmResult
 from emstep.hmm.series import Series
 from emstep.latent.family_choice import family_names
-from emstep.latent.predictors import choose_model
+from emstep.latent.predictors import choose_with_predictors
 from emstep.latent.roles import NO_ROLES, Roles
 from emstep.shell.effort import Effort
 from emstep.shell.given import check_same_columns, held_names, model_files, starting_values
@@ -158,7 +158,7 @@ def _read(
     if given.kind == TABLE:
         table, family = given.table(), family or (Gaussian.name if mix else ())
         roles = [*([given.sequence] if given.sequence else []), *others]
-        chosen, variables, left_out = choose_model(
+        chosen, variables, left_out = choose_with_predictors(
             table, columns, family=family, covariance=covariance, trials=trials, exclude=roles, **regression
         )
         if mix and not chosen.plain_normal:

@@ -9,7 +9,7 @@ from emstep.errors import InputError
 from emstep.latent.family_choice import Chosen, choose_family
 
 
-def choose_model(
+def choose_with_predictors(
     table: Table,
     columns: Sequence[str] | None = None,
     *,

@@ -15,7 +15,8 @@ from emstep.engine import Settings
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Family
-from emstep.latent.family_choice import Chosen, choose_family
+from emstep.latent.family_choice import Chosen
+from emstep.latent.predictors import choose_with_predictors
 from emstep.mixture.bootstrap_test import ratio_test
 from emstep.mixture.choice.default import choose_model
 from emstep.mixture.fitted import FittedMixture
@@ -44,6 +45,8 @@ def cluster(
     family: str | Sequence[str] | Family = (),
     covariance: str | None = None,
     trials: int | str | None = None,
+    predictors: Sequence[str] | None = None,
+    lags: int | None = None,
     weights: str | None = None,
     criterion: str | None = None,
     errors: bool = False,
@@ -64,6 +67,8 @@ def cluster(
             likelihood. Without, emstep chooses the model that gives the right groups (docs/clustering.md).
         covariance: "full", "tied", "diag", "spherical", one of mclust's 14 codes, or "auto" to search them.
         trials: The trials behind binomial counts: a number or a column.
+        predictors: Columns on which each cluster's mean is regressed (docs/regression.md). The fit is then plain.
+        lags: Regress it on this many earlier rows as well.
         weights: A column that says how many times each row counts.
         criterion: "bic" or "icl", to choose among plain maximum-likelihood fits.
         errors: Whether to work out standard errors.
@@ -92,22 +97,32 @@ def cluster(
         "covariance": covariance,
     }
     deciding |= {"trials": trials, "weights": weights, "criterion": criterion, "start": start, "fixed": fixed}
+    deciding |= {"predictors": predictors, "lags": lags} if predictors or lags else {}
     with effort.running([data, *origins], deciding | reading) as settings:
         table = open_table(data, **reading)
         is_choice = len(counts or ()) > 1 or covariance == EVERY_FORM or (counts is None and not start)
         row_weights = _read_counts(table, weights, is_choice or errors) if weights else None
-        if origins and not (family or covariance or columns) and trials is None:
+        if origins and not (family or covariance or columns or predictors or lags) and trials is None:
             stored = read_model(origins[-1], {KIND: mixture_from})
-            table.screen(stored.variables.columns, stored.variables.labels)
+            table.screen(stored.variables.inputs, stored.variables.labels)
             chosen = Chosen(stored.mixture.family, stored.variables, {})
         else:
             form, others = "full" if covariance == EVERY_FORM else covariance, [weights] if weights else []
-            chosen = choose_family(table, columns, family=family, covariance=form, trials=trials, exclude=others)
+            chosen = choose_with_predictors(
+                table,
+                columns,
+                predictors=predictors,
+                lags=lags,
+                family=family,
+                covariance=form,
+                trials=trials,
+                exclude=others,
+            )
         given = starting_values(start, lambda path: _values_in(path, chosen))
         if counts is None and "weights" in given:
             counts = [np.size(given["weights"])]
         request = _Request(counts, covariance, (criterion or "bic").lower(), given, fixed, effort)
-        is_plain = any([family, covariance, criterion, given, fixed, effort.trace, device != "cpu"])
+        is_plain = any([family, covariance, criterion, given, fixed, effort.trace, device != "cpu", predictors, lags])
         with chosen.variables.placed(table):
             values, largest = chosen.variables.read(table), max(counts or USUAL_COUNTS)
             whole, remarks = Dataset(values, row_weights), list[Diagnostic]()
@@ -151,7 +166,8 @@ def _fit(
     if counts is not None and len(counts) == 1 and covariance != EVERY_FORM:
         mixture = fit_mixture(family, counts[0], rows, start=start, fixed=fixed, tol=effort.tol, settings=settings)
         assert mixture.fit is not None
-        if is_guided or covariance or family.discrete or not mixture.fit.collapsed:
+        has_forms = family.covariance_widths(mixture.family.n_columns)
+        if is_guided or covariance or not has_forms or not mixture.fit.collapsed:
             return mixture, None, []
         remarks.append(SimplerCovariances("Full covariances collapse on these data, so simpler forms were searched."))
     elif is_guided:

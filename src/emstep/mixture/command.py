@@ -8,7 +8,7 @@ from emstep.mixture.clustering import cluster
 from emstep.mixture.result import CLUSTERS_FILE
 from emstep.mixture.selection import CRITERIA
 from emstep.shell import command_options as shared
-from emstep.shell.family_options import Counts, family_options
+from emstep.shell.family_options import Counts, family_options, regression_options
 from emstep.shell.result import MODEL_FILE, Result
 from emstep.shell.runner import runs_job
 
@@ -19,6 +19,7 @@ from emstep.shell.runner import runs_job
 @shared.columns_option
 @shared.by_option
 @family_options
+@regression_options
 @click.option("--weights", metavar="COL", help="A column that says how many times each row counts.")
 @click.option("--criterion", type=click.Choice(CRITERIA, case_sensitive=False), help="Choose among plain fits by this.")
 @click.option("--errors", is_flag=True, help="Add standard errors.")

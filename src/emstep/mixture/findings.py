@@ -8,7 +8,7 @@ import numpy as np
 from emstep.data.names import count_of, listing
 from emstep.data.variables import Variables
 from emstep.engine.values import Array
-from emstep.families.columns import most_telling
+from emstep.families.columns import COEFFICIENT, most_telling
 from emstep.mixture.bootstrap_test import RatioTest
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.latent_classes import ClassFit
@@ -17,6 +17,7 @@ from emstep.mixture.trust import CLOSE, RunnerUp
 from emstep.shell.result import TextTable
 
 MOST_LINES = 6  # of columns in the table of clusters: with the rest, a summary then fits a small window
+MOST_COEFFICIENTS = 12  # they are the answer of a regression, so they get more room
 MOST_CLUSTERS = 12  # side by side, in about 120 characters
 LARGE_RESIDUAL = 4.0  # chi-squared on one degree of freedom exceeds it one time in twenty
 CRITERIA = {"bic": "BIC", "icl": "ICL", "score": "score"}
@@ -79,10 +80,14 @@ def cluster_table(mixture: FittedMixture, variables: Variables, trust: Trust) ->
         rows.append(["stability", *("-" if own != own else f"{own:.2f}" for own in trust.stability[shown])])
     marginals = mixture.family.marginals(mixture.params.components, variables.columns)
     rows += [[own.name, *_digits(own.means[shown], 4)] for own in most_telling(marginals, weights, MOST_LINES)]
+    coefficients = [line[1:] for line in mixture.lines(mixture.params, variables.columns) if line[0] == COEFFICIENT]
+    rows += [[term, *(f"{own:.4g}" for own in values[shown])] for term, values in coefficients[:MOST_COEFFICIENTS]]
     yield TextTable(["cluster", *(str(number + 1) for number in range(mixture.k)[shown])], rows)
     hidden = [count_of(len(marginals) - MOST_LINES, "more column")] if len(marginals) > MOST_LINES else []
     hidden += [count_of(mixture.k - MOST_CLUSTERS, "more cluster")] if mixture.k > MOST_CLUSTERS else []
-    yield f"Centres are shown. --details has {''.join(f'{own}, ' for own in hidden)}every parameter and any search."
+    hidden += [count_of(n_more, "more coefficient")] if (n_more := len(coefficients) - MOST_COEFFICIENTS) > 0 else []
+    what = "Centres and coefficients" if marginals and coefficients else "Coefficients" if coefficients else "Centres"
+    yield f"{what} are shown. --details has {''.join(f'{own}, ' for own in hidden)}every parameter and any search."
 
 
 def _digits(values: Array, digits: int) -> list[str]:

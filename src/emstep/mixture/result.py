@@ -155,7 +155,7 @@ class Clustering(Memberships):
 
     def summary(self) -> Iterator[str | TextTable]:
         mixture, variables, _ = self.stored
-        yield size_line(self.table.source, self.table.n_rows, count_missing(self.values).sum())
+        yield size_line(self.table.source, self.table.n_rows, count_missing(variables.without_lags(self.values)).sum())
         yield from column_lines(mixture.family, variables, self.left_out)
         if self.errors or self.steps:
             yield from self._parameters()

@@ -23,6 +23,7 @@ from emstep.mixture.trust import UNSTABLE
 from emstep.shell.report.climb import choice_panel, climb_section, total, unconverged
 from emstep.shell.report.components import Components, error_remark, family_words, left_out_text, marginals_of
 from emstep.shell.report.marks import name_ticks
+from emstep.shell.report.regressions import coefficient_tables, regression_panels
 from emstep.shell.report.sample import Sample
 from emstep.shell.report.style import colour
 from emstep.shell.report.text import listed, number, percent, shortened, titled
@@ -83,7 +84,10 @@ class ClusterView(View):
 
     def sections(self) -> Iterator[Section]:
         marginals, components = self._marginals(), self.components
-        panels = []
+        panels, mixture = [], self.mixture
+        if self.sample is not None:
+            trends = mixture.family.trends(mixture.params.components, self.variables.columns, self.sample.values)
+            panels += regression_panels(trends, components, self.sample, lambda: self.probabilities.argmax(1))
         if shapes := ellipsoids_of(self.mixture, marginals):
             panels.append(scatter_panel(shapes, components, self.sample, lambda: self.probabilities.argmax(1)))
         if (len(marginals) > 2 and self.mixture.k > 1) or any(marginal.density is None for marginal in marginals):
@@ -94,7 +98,7 @@ class ClusterView(View):
         tables = [self._sizes_table(self.trust)] if self.trust and self.mixture.k > 1 else []
         yield Section("The clusters", panels, tables, f"Columns used: {used}.{left_out_text(self.left_out)}")
         if self.source is not None:  # only the page has tables, and errors take time
-            yield Section("Parameters", tables=[self._parameters()])
+            yield Section("Parameters", tables=self._parameters())
             yield self._doubtful(marginals)
         selection = self.selection
         chosen = choice_panel(selection.candidates, selection.criterion, "cluster") if selection else None
@@ -158,12 +162,13 @@ class ClusterView(View):
             draw,
         )
 
-    def _parameters(self) -> PageTable:
+    def _parameters(self) -> list[PageTable]:
         errors, mixture, sample = self.errors, self.mixture, self.sample
         if errors is None and sample and errors_are_quick(mixture, sample):
             with suppress(InputError):
                 errors = mixture.standard_errors(sample.values, sample.weights, n_jobs=1)
-        return self.summary(errors, error_remark(errors))
+        lines, error_lines = self._lines(mixture.params), self._lines(errors.errors) if errors else None
+        return [self.summary(errors, error_remark(errors)), *coefficient_tables(lines, error_lines, self.components)]
 
     def _doubtful(self, marginals: list[Marginal]) -> Section:
         sample, title = self.sample, "The least certain rows"
