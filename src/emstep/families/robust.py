@@ -163,6 +163,9 @@ class Robust(StudentT):
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
         return self._scaled(super().sample(params, components, rng), "inverse")
 
+    def cdf(self, params: Any, x: Array) -> Array:
+        return super().cdf(params, self._scaled(x[:, 0])[:, None])
+
     # Parameters are held on the fitted scales, and shown, stored and given in the data's units.
 
     def in_data_units(self, params: Any) -> Any:

@@ -14,6 +14,7 @@ from emstep.errors import InvalidParameters
 from emstep.families.columns import Lines, table_lines
 from emstep.families.ellipsoids import Cells, Moments
 from emstep.families.family import Collect
+from emstep.families.floors import variances_of
 from emstep.families.gamma_functions import gamma_shapes, log_gammas
 from emstep.families.gaussian import EMPTY, Gaussian
 from emstep.families.parameters import Positive
@@ -123,7 +124,7 @@ class StudentT(Gaussian):
         return table_lines(columns, mean=means, scale=scales, **{DEGREES.label: params.degrees_of_freedom})
 
     def cdf(self, params: Any, x: Array) -> Array:
-        scores = (x - params.means) / np.sqrt(self.moments(params)[1])
+        scores = (x - params.means) / np.sqrt(variances_of(params.covariances))
         return scipy.special.stdtr(params.degrees_of_freedom[:, None], scores)
 
     def contours(self, params: Any, columns: list[int], coverage: float) -> tuple[Array, Array, Array]:
