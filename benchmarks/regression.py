@@ -39,7 +39,7 @@ def iterations():
                 system.time(flexmix(y ~ ., d, k={K}, model=FLXMRglm(family="{name}"), control=control))[[3]] }}
             run(1); list(seconds=(run(7) - run(1)) / 6)"""
         peer = run_r("flexmix", code, x=rows) or {}
-        job = f"{name} regression, 100,000 rows, {N_PREDICTORS} predictors, k {K}: an iteration"
+        job = f"Iteration, {name.capitalize()}, 100,000 rows"
         yield Row(job, seconds, {"flexmix": peer.get("seconds")}, "not compared")
 
 
@@ -53,8 +53,8 @@ def whole_fits():
             list(seconds=time, log_likelihood=fit@logLik)"""
         peer = run_r("flexmix", code, x=rows) or {}
         gain = model.log_likelihood_ - peer.get("log_likelihood", model.log_likelihood_)
-        job = f"{name} regression, 2,000 rows: a default fit"
-        yield Row(job, seconds, {"one start of flexmix": peer.get("seconds")}, f"{gain:+.2f}", gain > -0.01)
+        job = f"Default fit, {name.capitalize()}, 2,000 rows"
+        yield Row(job, seconds, {"flexmix": peer.get("seconds")}, f"{gain:+.2f}", gain > -0.01)
 
 
 def autoregression():
@@ -71,8 +71,8 @@ def autoregression():
         warnings.simplefilter("ignore")
         peer, fit = best_time(lambda: MarkovRegression(y[1:], 2, exog=y[:-1], switching_variance=True).fit(), 2)
     gain = model.log_likelihood_ - fit.llf
-    job = "switching autoregression, 5,000 rows, k 2: a default fit"
-    yield Row(job, seconds, {"one start of statsmodels": peer}, f"{gain:+.2f}", gain > -0.01)
+    job = "Default fit, switching autoregression, 5,000 rows, k 2"
+    yield Row(job, seconds, {"statsmodels": peer}, f"{gain:+.2f}", gain > -0.01)
 
 
 JOBS = {"iterations": iterations, "fits": whole_fits, "autoregression": autoregression}
