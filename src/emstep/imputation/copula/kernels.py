@@ -10,7 +10,7 @@ Outputs by cell follow the order of `np.nonzero(~np.isfinite(x))`.
 """
 
 from math import copysign, erfc, exp, inf, log, pi, sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,20 +35,26 @@ class Terms(NamedTuple):
 class Row(NamedTuple):
     """Working space: what is known of one row."""
 
-    unknown: Array
-    present: Array
+    columns: Array
+    """Of the unknown cells, and at [1] those of the present ones that are not zero."""
     shares: Array
     """Each component's responsibility, and last the row's log-likelihood."""
     means: Array
     covariances: Array
     matrices: Array
     lines: Array
+    places: Array
+    """In a packed matrix: the pairs of present cells, and at [1] each unknown cell with each present one."""
+    numbers: Array
+    """The products of those pairs, and at [1] the present cells."""
 
     @staticmethod
     def for_terms(terms: Terms) -> "Row":
         (k, d, _), size = terms.pulls.shape, terms.precisions.shape[1]
         shapes = (k + 1, 1), (k, d), (k, size), (2, size), (4, d + 1)
-        return Row(*np.empty((2, d + 1), np.intp), *(empty_tiles(*shape, True) for shape in shapes))
+        shares, means, covariances, matrices, lines = (empty_tiles(n, width, True) for n, width in shapes)
+        places, numbers = np.zeros((2, size + 4), np.intp), np.zeros((2, size + 4))
+        return Row(np.empty((2, d + 1), np.intp), shares, means, covariances, matrices, lines, places, numbers)
 
 
 @helper
@@ -132,37 +138,64 @@ def _censor(row: Row, c: int, n: int, i: int, limit: float, side: float) -> None
             lanes.store(covariances, (c, _at(a, b)), lanes.load(covariances, (c, _at(a, b))) - lost)
 
 
+@helper
+def _list_cells(x: Array, r: int, columns: Array, places: Array, numbers: Array) -> tuple[int, int, bool]:
+    """Once for all components, whose loops over pairs are then long and regular."""
+    n, n_present, censored = 0, 0, False
+    for j in range(x.shape[1]):
+        cell = lanes.at(x, (r, j))
+        lanes.put(columns, (0, n), j)
+        lanes.put(columns, (1, n_present), j)
+        lanes.put(numbers, (1, n_present), cell)
+        n += not abs(cell) < inf
+        n_present += (abs(cell) < inf) & (cell != 0)
+        censored |= abs(cell) == inf
+    for a in range(n_present):
+        first, own, cell = _at(a, 0), _at(lanes.at(columns, (1, a)), 0), lanes.at(numbers, (1, a))
+        for b in range(a + 1):
+            lanes.put(places, (0, first + b), own + lanes.at(columns, (1, b)))
+            lanes.put(numbers, (0, first + b), cell * lanes.at(numbers, (1, b)))
+    for t in range(_at(n_present, 0), _at(n_present, 4)):  # so that they can be read in fours
+        lanes.put(numbers, (0, t), 0.0)
+    for a in range(n):
+        for b in range(n_present):
+            i, j = lanes.at(columns, (0, a)), lanes.at(columns, (1, b))
+            lanes.put(places, (1, a * n_present + b), _at(max(i, j), min(i, j)))
+    return n, n_present, censored
+
+
+@helper
+def _term(precisions: Array, c: int, places: Array, numbers: Array, t: int) -> Any:
+    return lanes.load(precisions, (c, lanes.at(places, (0, t)))) * lanes.at(numbers, (0, t))
+
+
 @kernel
 def _condition(x: Array, limits: Array, r: int, terms: Terms, row: Row) -> tuple[int, int]:
     """Fills in `row` for x[r], and returns how many of its cells are unknown, and how many present and not zero."""
-    (constants, pulls, precisions), (unknown, present, shares, means, covariances, matrices, lines) = terms, row
-    k, n, n_present, censored = len(pulls), 0, 0, False
-    for j in range(x.shape[1]):
-        cell = lanes.at(x, (r, j))
-        lanes.put(unknown, (n,), j)
-        lanes.put(present, (n_present,), j)
-        n += not abs(cell) < inf
-        n_present += 0 < abs(cell) < inf
-        censored |= abs(cell) == inf
+    (constants, pulls, precisions), (columns, shares, means, covariances, matrices, lines, places, numbers) = terms, row
+    k, (n, n_present, censored) = len(pulls), _list_cells(x, r, columns, places, numbers)
     top = lanes.spread(-inf)
     for c in range(k):
-        total = lanes.load(constants, (c, 0))
-        for a in range(n_present):
-            i = lanes.at(present, (a,))
-            pull = lanes.load(pulls, (c, i)) - 0.5 * lanes.at(x, (r, i)) * lanes.load(precisions, (c, _at(i, i)))
-            for b in range(a):
-                j = lanes.at(present, (b,))
-                pull -= lanes.load(precisions, (c, _at(i, j))) * lanes.at(x, (r, j))
-            total += pull * lanes.at(x, (r, i))
+        sum0 = sum1 = sum2 = sum3 = lanes.spread(0.0)
+        for t in range(0, _at(n_present, 0), 4):
+            sum0 += _term(precisions, c, places, numbers, t)
+            sum1 += _term(precisions, c, places, numbers, t + 1)
+            sum2 += _term(precisions, c, places, numbers, t + 2)
+            sum3 += _term(precisions, c, places, numbers, t + 3)
+        total = lanes.load(constants, (c, 0)) - (sum0 + sum1 + sum2 + sum3)
+        for a in range(n_present):  # the diagonal counts half
+            linear = lanes.load(pulls, (c, lanes.at(columns, (1, a)))) * lanes.at(numbers, (1, a))
+            total += linear + 0.5 * _term(precisions, c, places, numbers, _at(a, a))
         for a in range(n):
-            i = lanes.at(unknown, (a,))
+            i = lanes.at(columns, (0, a))
             pull = lanes.load(pulls, (c, i))
             for b in range(n_present):
-                j = lanes.at(present, (b,))
-                pull -= lanes.load(precisions, (c, _at(max(i, j), min(i, j)))) * lanes.at(x, (r, j))
+                pull -= lanes.load(precisions, (c, lanes.at(places, (1, a * n_present + b)))) * lanes.at(
+                    numbers, (1, b)
+                )
             lanes.store(lines, (1, a), pull)
             for b in range(a + 1):
-                lanes.store(matrices, (0, _at(a, b)), lanes.load(precisions, (c, _at(i, lanes.at(unknown, (b,))))))
+                lanes.store(matrices, (0, _at(a, b)), lanes.load(precisions, (c, _at(i, lanes.at(columns, (0, b))))))
         if n:
             whiten(matrices, 0, matrices, 1, n, lines)
             square(matrices, 1, covariances, c, n)
@@ -175,7 +208,7 @@ def _condition(x: Array, limits: Array, r: int, terms: Terms, row: Row) -> tuple
             total += 0.5 * mean * lanes.load(lines, (1, a))
         lanes.store(shares, (c, 0), total)
         for a in range(n if censored else 0):
-            i = lanes.at(unknown, (a,))
+            i = lanes.at(columns, (0, a))
             if abs(lanes.at(x, (r, i))) == inf:
                 _censor(row, c, n, a, lanes.at(limits, (r, i)), copysign(1.0, lanes.at(x, (r, i))))
         top = lanes.maximum(top, lanes.load(shares, (c, 0)))
@@ -195,35 +228,31 @@ def add_moments(
     x: Array, limits: Array, weights: Array, terms: Terms, row: Row, counts: Array, sums: Array, products: Array
 ) -> None:
     """The E-step. `weights` is (rows, 8). The entry of `counts` after the components' gets the log-likelihood."""
-    unknown, present, shares, means, covariances = row[:5]
+    columns, shares, means, covariances, _, _, places, numbers = row
     for r in range(len(x)):
         n, n_present = _condition(x, limits, r, terms, row)
         for c in range(len(counts)):
             weight = lanes.load(weights, (r,)) * lanes.load(shares, (c, 0))
-            lanes.store(counts, (c, 0), lanes.load(counts, (c, 0)) + weight)
+            _add(counts, c, 0, weight)
             if c == len(sums):
                 break
+            for t in range(_at(n_present, 0)):
+                _add(products, c, lanes.at(places, (0, t)), weight * lanes.at(numbers, (0, t)))
             for a in range(n_present):
-                i = lanes.at(present, (a,))
-                own = weight * lanes.at(x, (r, i))
-                lanes.store(sums, (c, i), lanes.load(sums, (c, i)) + own)
-                for b in range(a + 1):
-                    j = lanes.at(present, (b,))
-                    lanes.store(
-                        products, (c, _at(i, j)), lanes.load(products, (c, _at(i, j))) + own * lanes.at(x, (r, j))
-                    )
+                _add(sums, c, lanes.at(columns, (1, a)), weight * lanes.at(numbers, (1, a)))
             for a in range(n):
-                i = lanes.at(unknown, (a,))
-                own = weight * lanes.load(means, (c, a))
-                lanes.store(sums, (c, i), lanes.load(sums, (c, i)) + own)
+                i, own = lanes.at(columns, (0, a)), weight * lanes.load(means, (c, a))
+                _add(sums, c, i, own)
                 for b in range(n_present):
-                    j = lanes.at(present, (b,))
-                    place = (c, _at(max(i, j), min(i, j)))
-                    lanes.store(products, place, lanes.load(products, place) + own * lanes.at(x, (r, j)))
+                    _add(products, c, lanes.at(places, (1, a * n_present + b)), own * lanes.at(numbers, (1, b)))
                 for b in range(a + 1):
-                    place = (c, _at(i, lanes.at(unknown, (b,))))
                     product = own * lanes.load(means, (c, b)) + weight * lanes.load(covariances, (c, _at(a, b)))
-                    lanes.store(products, place, lanes.load(products, place) + product)
+                    _add(products, c, _at(i, lanes.at(columns, (0, b))), product)
+
+
+@helper
+def _add(totals: Array, c: int, place: int, amount: Any) -> None:
+    lanes.store(totals, (c, place), lanes.load(totals, (c, place)) + amount)
 
 
 @helper
@@ -241,7 +270,7 @@ def expect_values(x: Array, limits: Array, weights: Array, terms: Terms, row: Ro
     curves[j] is a grid's first point, its points per unit, and the values there; with no points per unit, column j is
     its own scale. Three Gauss-Hermite nodes integrate over each component.
     """
-    unknown, _, shares, means, covariances = row[:5]
+    columns, shares, means, covariances = row[:4]
     first = 0
     for r in range(len(x)):
         n, _ = _condition(x, limits, r, terms, row)
@@ -254,7 +283,7 @@ def expect_values(x: Array, limits: Array, weights: Array, terms: Terms, row: Ro
                     continue
                 total += weight
                 for a in range(n):
-                    j, z = lanes.at(unknown, (a,)), lanes.at(means, (c, a, lane))
+                    j, z = lanes.at(columns, (0, a)), lanes.at(means, (c, a, lane))
                     if lanes.at(curves, (j, 1)):
                         reach = sqrt(3 * lanes.at(covariances, (c, _at(a, a), lane)))
                         z = (_value(curves, j, z - reach) + 4 * _value(curves, j, z) + _value(curves, j, z + reach)) / 6
@@ -267,12 +296,12 @@ def expect_values(x: Array, limits: Array, weights: Array, terms: Terms, row: Ro
 @helper
 def _choose_component(row: Row, offsets: Array, n: int, uniform: Array, r: int) -> None:
     """Moves the drawn component's means, covariance and offsets to lines[1], matrices[0] and lines[2]."""
-    unknown, _, shares, means, covariances, matrices, lines = row
+    columns, shares, means, covariances, matrices, lines = row[:6]
     left = lanes.load(uniform, (r,)) + 1e-300
     for c in range(len(means)):
         for a in range(n):
             lanes.store(lines, (1, a), lanes.if_above(left, 0.0, lanes.load(means, (c, a)), lanes.load(lines, (1, a))))
-            offset = lanes.load(offsets, (c, lanes.at(unknown, (a,))))
+            offset = lanes.load(offsets, (c, lanes.at(columns, (0, a))))
             lanes.store(lines, (2, a), lanes.if_above(left, 0.0, offset, lanes.load(lines, (2, a))))
         for a in range(_at(n, 0)):
             chosen = lanes.if_above(left, 0.0, lanes.load(covariances, (c, a)), lanes.load(matrices, (0, a)))
@@ -315,7 +344,7 @@ def draw_cells(
     `widths` is the number of indicators at a category's first column, and 0 for a number. `uniform` is (rows, 8).
     `out` arrives as noise: normal for numbers, and for indicators Gumbel less the reference level's Gumbel.
     """
-    unknown, matrices, lines = row.unknown, row.matrices, row.lines
+    columns, matrices, lines = row.columns, row.matrices, row.lines
     first = 0
     for r in range(len(x)):
         n, _ = _condition(x, limits, r, terms, row)
@@ -323,7 +352,7 @@ def draw_cells(
         whiten(matrices, 0, matrices, 1, n, lines)
         a = 0
         while a < n:  # lines[3] gets the deviations from the means
-            width = lanes.at(widths, (lanes.at(unknown, (a,)),))
+            width = lanes.at(widths, (lanes.at(columns, (0, a)),))
             if width:
                 _choose_level(row, a, a + width, out, first)
             else:
@@ -333,7 +362,7 @@ def draw_cells(
                 lanes.store(lines, (3, a), rest / lanes.load(matrices, (1, _at(a, a))))
             a += max(width, 1)
         for a in range(n):
-            j, mean, deviation = lanes.at(unknown, (a,)), lanes.load(lines, (1, a)), lanes.load(lines, (3, a))
+            j, mean, deviation = lanes.at(columns, (0, a)), lanes.load(lines, (1, a)), lanes.load(lines, (3, a))
             lanes.store(out, (first + a,), mean + deviation)
             if abs(lanes.at(x, (r, j))) == inf:
                 # The distance to the limit is made gamma with the same two moments (Wilson & Hilferty 1931).

@@ -71,7 +71,8 @@ class Regression:
 
     def means(self, drawn: Array, slopes: Array) -> Array:
         """(n, 8) from (8, terms) slopes."""
-        return sum(slope * left * right for slope, (left, right) in zip(slopes.T, self._factors(drawn), strict=True))
+        terms = zip(slopes.T, self._factors(drawn), strict=True)
+        return sum((slope * left * right for slope, (left, right) in terms), np.zeros((len(drawn), WIDTH)))
 
 
 def find_regression(ensemble: Ensemble, completed: Array, known: Array, unseen: Array) -> Regression | None:

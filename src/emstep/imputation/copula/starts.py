@@ -31,7 +31,8 @@ def fit_sizes(
     floors, blur, unknown = layout.floors[scale], BLUR[scale], cases.unknown
     completed, covariance = _first_guess(cases, floors)
     root = np.linalg.inv(np.linalg.cholesky(covariance))[triangle(len(floors))[:2]]
-    single = Mixtures(*(np.tile(own[None, :, None], WIDTH) for own in (np.ones(1), completed.mean(0), root)))
+    share, means, roots = (np.tile(own[None, :, None], WIDTH) for own in (np.ones(1), completed.mean(0), root))
+    single = Mixtures(share, means, roots)
     fitted = [single := single.improved(cases, weights, floors, FIRST_STEPS, FIRST_TOL / min(len(weights), 1000), blur)]
     if sizes:  # from draws, since expected indicators stray outside 0 to 1 just where a category is never observed
         completed[unknown] = single.draw(cases, layout.widths, single.level_offsets(layout.widths), rng).mean(1)
