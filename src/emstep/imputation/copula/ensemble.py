@@ -21,6 +21,7 @@ EVENNESS = 0.1  # pulls the weights towards equal ones, since the test is noisy 
 OWN_SHARE = 0.5  # of a column's weights that follows its own errors rather than the table's
 LEAST_WEIGHT = 0.04  # a member with less is not worth its time on a large table
 DRAW_SLACK = 1.08  # draws come from the most flexible member whose squared error is this near the best: bias costs more
+LONG, WORTHWHILE = 3000, 0.015  # from so many rows the test is sharp, and a member must cut the squared error this much
 
 
 class Member(NamedTuple):
@@ -48,10 +49,12 @@ class Ensemble:
         layout, total = self.layout, 0.0
         encoded = {scale: layout.encode(cases, scale) for scale in {member.scale for member in self.members}}
         unknown = next(iter(encoded.values())).unknown
-        columns = layout.owners[np.nonzero(unknown)[1]]
+        columns = layout.owners[places := np.nonzero(unknown)[1]]
         for (scale, mixtures), weights in zip(self.members, self.weights.T, strict=True):
             if weights.any():
-                total += weights[columns] * mixtures.expected(encoded[scale], layout.curves[scale])
+                total += weights[columns] * layout.clipped(
+                    mixtures.expected(encoded[scale], layout.curves[scale]), places
+                )
         return layout.decode(cases, unknown, np.asarray(total), lambda j, own: layout.margins[j].best(own))
 
     def fields(self) -> dict[str, Any]:
@@ -79,44 +82,80 @@ def lane_weights(row_weights: Array, rng: np.random.Generator) -> Array:
     return used * row_weights[:, None]
 
 
+class _Test:
+    """Some observed cells of each column, each to be hidden in a copy of its row."""
+
+    def __init__(self, cases: Cases, weights: Array, layout: Layout, rng: np.random.Generator) -> None:
+        n_hidden = int(np.clip(len(weights) // 8, *HIDDEN_CELLS))
+        chosen = [rng.permutation(np.flatnonzero(known))[:n_hidden] for known in ~cases.unknown.T]
+        self.rows, self.columns = np.concatenate(chosen), np.repeat(np.arange(len(chosen)), list(map(len, chosen)))
+        self.layout, self.truths = layout, [cases.x[rows, j] for j, rows in enumerate(chosen)]
+        self.hidden, self.unseen = layout.owners == self.columns[:, None], (weights[self.rows] == 0).astype(float)
+
+    def guesses(self, member: Member, encoded: Cases) -> Array:
+        cases = encoded.take(self.rows).hiding(self.hidden)
+        expected = member.mixtures.expected(cases, self.layout.curves[member.scale], self.unseen)
+        return self.layout.clipped(expected[self.hidden[cases.unknown]], np.nonzero(self.hidden)[1])
+
+    def by_column(self, guesses: Sequence[Array]) -> list[Array]:
+        sizes = [len(truth) * margin.width for truth, margin in zip(self.truths, self.layout.margins, strict=True)]
+        return np.split(np.array(guesses), np.cumsum(sizes)[:-1], 1)
+
+    def errors(self, guesses: Sequence[Array]) -> Array:
+        """(columns, members, members)"""
+        return np.array(list(map(_error_products, self.layout.margins, self.truths, self.by_column(guesses))))
+
+
 def fit_ensemble(
     cases: Cases, weights: Array, layout: Layout, sizes: Sequence[int], rng: np.random.Generator, workers: Workers
 ) -> tuple[Ensemble, Hidden, int]:
     """`weights` are from `lane_weights`, and `sizes` are the numbers of components past 1.
 
-    Also returns the steps taken by the single normal on the plain scale.
+    Also returns the most steps that a single normal took.
     """
-    n_hidden = int(np.clip(len(cases.x) // 8, *HIDDEN_CELLS))
-    chosen = [rng.permutation(np.flatnonzero(known))[:n_hidden] for known in ~cases.unknown.T]
-    rows, columns = np.concatenate(chosen), np.repeat(np.arange(len(chosen)), list(map(len, chosen)))
-    hidden, unseen = layout.owners == columns[:, None], (weights[rows] == 0).astype(float)
+    test, is_long = _Test(cases, weights, layout, rng), len(weights) >= LONG
 
     def fit_scale(task: tuple[str, np.random.Generator]) -> list[tuple[Member, Array]]:
-        scale, rng = task
-        encoded = layout.encode(cases, scale)
-        test = encoded.take(rows).hiding(hidden)
-        wanted = hidden[test.unknown]
-        return [
-            (Member(scale, own.as_stored()), own.expected(test, layout.curves[scale], unseen)[wanted])
-            for own in fit_sizes(encoded, weights, layout, scale, sizes, rng)
-        ]
+        scale, encoded, fitted = task[0], layout.encode(cases, task[0]), []
+        for mixtures in fit_sizes(encoded, weights, layout, scale, sizes, task[1]):
+            fitted.append((member := Member(scale, mixtures.as_stored()), test.guesses(member, encoded)))
+            if is_long and len(fitted) > 2:
+                before, now = test.errors([guesses for _, guesses in fitted[-2:]]).mean(0).diagonal()
+                if now > (1 - WORTHWHILE) * before:
+                    break
+        return fitted
 
-    fitted = [own for some in workers.map(fit_scale, list(zip(SCALES, rng.spawn(2), strict=True))) for own in some]
-    members, guesses = [member for member, _ in fitted], np.array([guess for _, guess in fitted])
-    parts = np.split(guesses, np.cumsum([len(own) * m.width for own, m in zip(chosen, layout.margins, strict=True)]), 1)
-    errors = np.array([_error_products(m, cases.x[chosen[j], j], parts[j]) for j, m in enumerate(layout.margins)])
-    overall = errors.mean(0)
+    by_scale = workers.map(fit_scale, list(zip(SCALES, rng.spawn(2), strict=True)))
+    members, guesses = zip(*(own for some in by_scale for own in some), strict=True)
+    overall = (errors := test.errors(guesses)).mean(0)
     close = np.flatnonzero(overall.diagonal() <= DRAW_SLACK * overall.diagonal().min()).tolist()
     drawing = max(close, key=lambda m: (members[m].mixtures.k, members[m].scale == "plain"))
-    kept = np.flatnonzero(_stacked(overall) >= LEAST_WEIGHT)
+    kept = np.flatnonzero(_stacked(overall) >= LEAST_WEIGHT).tolist()
+    if is_long:
+        kept = _worthwhile(overall, sorted(kept, key=lambda m: -members[m].mixtures.k))
     shares = np.zeros((len(errors), len(members)))
     for j, own in enumerate(errors):
         blend = OWN_SHARE * own / own.trace() + (1 - OWN_SHARE) * overall / overall.trace()
         shares[j, kept] = _stacked(blend[np.ix_(kept, kept)])
-    fills = [m.best((shares[j] @ parts[j]).reshape(-1, m.width)) for j, m in enumerate(layout.margins)]
-    order = list(dict.fromkeys([drawing, *kept.tolist()]))
+    parts = zip(layout.margins, shares, test.by_column(guesses), strict=True)
+    fills = np.concatenate([margin.best((share @ own).reshape(-1, margin.width)) for margin, share, own in parts])
+    order = list(dict.fromkeys([drawing, *kept]))
     ensemble = Ensemble(layout, [members[m] for m in order], shares[:, order])
-    return ensemble, Hidden(rows, columns, np.concatenate(fills)), members[len(sizes) + 1].mixtures.n_steps
+    return ensemble, Hidden(test.rows, test.columns, fills), max(some[0][0].mixtures.n_steps for some in by_scale)
+
+
+def _worthwhile(products: Array, members: list[int]) -> list[int]:
+    """Without those, from the first, that the others can nearly do without."""
+
+    def error(some: list[int]) -> float:
+        weights = _stacked(own := products[np.ix_(some, some)])
+        return float(weights @ own @ weights)
+
+    allowed = (1 + WORTHWHILE / 2) * error(members)
+    for member in members:
+        if (rest := [m for m in members if m != member]) and error(rest) <= allowed:
+            members = rest
+    return members
 
 
 def _error_products(margin: Margin, truth: Array, guesses: Array) -> Array:

@@ -24,6 +24,12 @@ DEEPEST = -30.0  # standard deviations; the normal tail underflows at about -38
 NEGLIGIBLE = 1e-3  # a component with less of a row is left out of its expected values, which halves their cost
 
 
+def _borrowing(compiled: Any) -> Any:
+    """Nothing here makes an array, and counting references to those passed for each row took a fifth of the time."""
+    compiled.targetoptions["_nrt"] = False
+    return compiled
+
+
 class Terms(NamedTuple):
     """log(weight x density) = constant + pull . x - x' precision x / 2, for k components of d columns."""
 
@@ -57,11 +63,13 @@ class Row(NamedTuple):
         return Row(np.empty((2, d + 1), np.intp), shares, means, covariances, matrices, lines, places, numbers)
 
 
+@_borrowing
 @helper
 def _at(i: int, j: int) -> int:
     return (i * (i + 1) >> 1) + j
 
 
+@_borrowing
 @kernel
 def whiten(matrices: Array, a: int, roots: Array, b: int, n: int, lines: Array) -> None:
     """Triangular roots[b] with root' root = inv(matrices[a]), both n x n. Leaves the log determinant in lines[0, 0]."""
@@ -88,6 +96,7 @@ def whiten(matrices: Array, a: int, roots: Array, b: int, n: int, lines: Array) 
     lanes.store(lines, (0, 0), log_determinant)
 
 
+@_borrowing
 @kernel
 def square(roots: Array, a: int, out: Array, b: int, n: int) -> None:
     """out[b] = roots[a]' roots[a]."""
@@ -99,6 +108,7 @@ def square(roots: Array, a: int, out: Array, b: int, n: int) -> None:
             lanes.store(out, (b, _at(i, j)), entry)
 
 
+@_borrowing
 @kernel
 def add_terms(means: Array, roots: Array, terms: Terms) -> None:
     """Fills in `terms`, whose constants arrive as the log weights."""
@@ -115,6 +125,7 @@ def add_terms(means: Array, roots: Array, terms: Terms) -> None:
         lanes.store(terms.constants, (c, 0), constant)
 
 
+@_borrowing
 @kernel
 def _censor(row: Row, c: int, n: int, i: int, limit: float, side: float) -> None:
     """Takes in that unknown cell i lies beyond a limit, by matching the truncated normal's moments (Minka 2001)."""
@@ -138,6 +149,7 @@ def _censor(row: Row, c: int, n: int, i: int, limit: float, side: float) -> None
             lanes.store(covariances, (c, _at(a, b)), lanes.load(covariances, (c, _at(a, b))) - lost)
 
 
+@_borrowing
 @helper
 def _list_cells(x: Array, r: int, columns: Array, places: Array, numbers: Array) -> tuple[int, int, bool]:
     """Once for all components, whose loops over pairs are then long and regular."""
@@ -164,11 +176,13 @@ def _list_cells(x: Array, r: int, columns: Array, places: Array, numbers: Array)
     return n, n_present, censored
 
 
+@_borrowing
 @helper
 def _term(precisions: Array, c: int, places: Array, numbers: Array, t: int) -> Any:
     return lanes.load(precisions, (c, lanes.at(places, (0, t)))) * lanes.at(numbers, (0, t))
 
 
+@_borrowing
 @kernel
 def _condition(x: Array, limits: Array, r: int, terms: Terms, row: Row) -> tuple[int, int]:
     """Fills in `row` for x[r], and returns how many of its cells are unknown, and how many present and not zero."""
@@ -223,6 +237,7 @@ def _condition(x: Array, limits: Array, r: int, terms: Terms, row: Row) -> tuple
     return n, n_present
 
 
+@_borrowing
 @kernel
 def add_moments(
     x: Array, limits: Array, weights: Array, terms: Terms, row: Row, counts: Array, sums: Array, products: Array
@@ -250,11 +265,13 @@ def add_moments(
                     _add(products, c, _at(i, lanes.at(columns, (0, b))), product)
 
 
+@_borrowing
 @helper
 def _add(totals: Array, c: int, place: int, amount: Any) -> None:
     lanes.store(totals, (c, place), lanes.load(totals, (c, place)) + amount)
 
 
+@_borrowing
 @helper
 def _value(curves: Array, j: int, z: float) -> float:
     last = curves.shape[1] - 3
@@ -263,6 +280,7 @@ def _value(curves: Array, j: int, z: float) -> float:
     return below + (place - int(place)) * (lanes.at(curves, (j, 3 + int(place))) - below)
 
 
+@_borrowing
 @kernel
 def expect_values(x: Array, limits: Array, weights: Array, terms: Terms, row: Row, curves: Array, out: Array) -> None:
     """Each unknown cell's expected value on its column's own scale, averaged over the lanes with (rows, 8) `weights`.
@@ -293,6 +311,7 @@ def expect_values(x: Array, limits: Array, weights: Array, terms: Terms, row: Ro
         first += n
 
 
+@_borrowing
 @helper
 def _choose_component(row: Row, offsets: Array, n: int, uniform: Array, r: int) -> None:
     """Moves the drawn component's means, covariance and offsets to lines[1], matrices[0] and lines[2]."""
@@ -309,6 +328,7 @@ def _choose_component(row: Row, offsets: Array, n: int, uniform: Array, r: int) 
         left -= lanes.load(shares, (c, 0))
 
 
+@_borrowing
 @helper
 def _choose_level(row: Row, first: int, stop: int, noise: Array, place: int) -> None:
     """Draws one category, whose indicators are the unknown cells from `first` to `stop`, by the Gumbel-max trick.
@@ -335,6 +355,7 @@ def _choose_level(row: Row, first: int, stop: int, noise: Array, place: int) -> 
         lanes.store(lines, (3, a), lanes.load(lines, (3, a)) + indicator)
 
 
+@_borrowing
 @kernel
 def draw_cells(
     x: Array, limits: Array, terms: Terms, row: Row, widths: Array, offsets: Array, uniform: Array, out: Array

@@ -39,6 +39,10 @@ class Layout:
         sides = cases.x[:, self.owners]
         return Cases(np.where(np.isinf(sides), sides, encoded(cases.x)), encoded(cases.limits))
 
+    def clipped(self, expected: Array, places: Array) -> Array:
+        """Expected indicators are linear in the other cells, so far from the data they leave 0 to 1."""
+        return np.where(places < self.widths.sum(), expected.clip(0, 1), expected)
+
     def decode(self, cases: Cases, unknown: Array, cells: Array, value_of: Callable[[int, Array], Array]) -> Array:
         """`cases.x` with its unknown cells filled: (n, d), or (n, d, lanes) if `cells` has lanes.
 

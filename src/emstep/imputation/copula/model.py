@@ -17,7 +17,7 @@ from emstep.imputation.copula.wide import Groups
 from emstep.kernels import Array
 from emstep.kernels.lanes import WIDTH
 
-SLICE_CELLS = 1 << 17  # filled at a time; draws take some twenty times as many numbers
+SLICE_CELLS = 1 << 16  # filled at a time; draws take some twenty times as many numbers
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ imputation compatible with a substantive model (Bartlett et al. 2015), with that
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from math import log
 from typing import Any
 
@@ -204,8 +204,8 @@ class ResponseSampler:
             return rng.gumbel(size=(len(y), WIDTH)) - 0.5 * ((y - self._means(candidate)) / self.sds) ** 2
 
         best = score(chosen := drawn[rows])
-        for _ in range(n_candidates):
-            own = score(candidate := self.sampler.draw(without, rng))
+        for candidate in islice(self.sampler.draws(without, rng), n_candidates):
+            own = score(candidate)
             chosen, best = np.where((own > best)[:, None], candidate, chosen), np.maximum(own, best)
         chosen[:, self.column] = y
         drawn[rows] = chosen

@@ -1,5 +1,7 @@
 """Eight multiple imputations at a time, each from its own bootstrap of the rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from emstep.imputation.copula.cases import Cases
@@ -39,6 +41,9 @@ class Sampler:
 
     def draw(self, cases: Cases, rng: np.random.Generator) -> Array:
         """(n, d, 8)"""
+        return next(self.draws(cases, rng))
+
+    def draws(self, cases: Cases, rng: np.random.Generator) -> Iterator[Array]:
 
         def value_of(j: int, drawn: Array) -> Array:
             if isinstance(margin := self.layout.margins[j], Category):
@@ -46,4 +51,5 @@ class Sampler:
             return margin.possible(np.interp(drawn[:, 0], *self.maps[j]))
 
         encoded = self.layout.encode(cases, self.scale)
-        return self.layout.decode(cases, encoded.unknown, self._draw(encoded, rng), value_of)
+        while True:
+            yield self.layout.decode(cases, encoded.unknown, self._draw(encoded, rng), value_of)

@@ -1,6 +1,6 @@
 """From a single normal to mixtures of several sizes, on one scale."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -19,11 +19,12 @@ STEPS = 10  # for a mixture: 5 cost 0.5% more error on real tables, and more tha
 SHARPNESS = 2.0  # of the first division of the rows, as precision per unit of variance; 6 does as well
 BLUR = {"scores": 0.4, "plain": 0.0}  # shrinks the slopes on categories, which helps small tables; weights decide
 RARE = 0.5  # a column with more of its cells missing starts from a regression, which EM would take long to reach
+MOST_DONORS = 300  # rows among which the nearest is sought; it is only a start
 
 
 def fit_sizes(
     cases: Cases, weights: Array, layout: Layout, scale: str, sizes: Sequence[int], rng: np.random.Generator
-) -> list[Mixtures]:
+) -> Iterator[Mixtures]:
     """The single normal, and a mixture of each size.
 
     Each lane starts from rows of its own, and from its own idea of which columns matter, as a forest's trees do.
@@ -33,9 +34,10 @@ def fit_sizes(
     root = np.linalg.inv(np.linalg.cholesky(covariance))[triangle(len(floors))[:2]]
     share, means, roots = (np.tile(own[None, :, None], WIDTH) for own in (np.ones(1), completed.mean(0), root))
     single = Mixtures(share, means, roots)
-    fitted = [single := single.improved(cases, weights, floors, FIRST_STEPS, FIRST_TOL / min(len(weights), 1000), blur)]
+    yield (single := single.improved(cases, weights, floors, FIRST_STEPS, FIRST_TOL / min(len(weights), 1000), blur))
     if sizes:  # from draws, since expected indicators stray outside 0 to 1 just where a category is never observed
         completed[unknown] = single.draw(cases, layout.widths, single.level_offsets(layout.widths), rng).mean(1)
+        _copy_rare_categories(completed, unknown, layout, rng)
     for k in sizes:
         rows = np.stack([rng.choice(len(completed), k, replace=False) for _ in range(WIDTH)], 1)
         emphasis = rng.standard_exponential((len(layout.margins), WIDTH))[layout.owners] + 1e-3
@@ -43,8 +45,17 @@ def fit_sizes(
             completed[rows].swapaxes(1, 2), SHARPNESS * emphasis / np.maximum(covariance.diagonal(), floors)[:, None]
         )
         start = start.improved(Cases.of(completed), weights, floors, 1, blur=blur)
-        fitted.append(start.improved(cases, weights, floors, STEPS, blur=blur))
-    return fitted
+        yield start.improved(cases, weights, floors, STEPS, blur=blur)
+
+
+def _copy_rare_categories(completed: Array, unknown: Array, layout: Layout, rng: np.random.Generator) -> None:
+    """From the nearest rows that have them. Far from those rows, EM keeps its start, and a normal's is no guide."""
+    shares = unknown.mean(0)
+    for first in np.flatnonzero((layout.widths > 0) & (shares > RARE) & (shares < 1)):
+        own, x = slice(first, first + layout.widths[first]), completed[:, shares <= RARE]
+        donors = rng.permutation(np.flatnonzero(~unknown[:, first]))[:MOST_DONORS]
+        distances = (x[donors] ** 2).sum(1) - 2 * x[unknown[:, first]] @ x[donors].T
+        completed[unknown[:, first], own] = completed[donors, own][distances.argmin(1)]
 
 
 def _first_guess(cases: Cases, floors: Array) -> tuple[Array, Array]:
