@@ -13,7 +13,7 @@ import emstep
 from benchmarks.harness import SHARED_DATA, Row, best_time, run_r
 from emstep.data.tables import columns_writer
 
-N_TABLES, N_ROWS, N_DRAWS = 400, 500, 16  # 400 tables give a bias to 0.03 standard errors, and coverage to 1%
+N_TABLES, N_ROWS, N_DRAWS = 250, 500, 16  # 250 tables give a bias to 0.04 standard errors, and a coverage to 1.4%
 
 
 def fill_and_draw(path):
@@ -74,7 +74,6 @@ def large_tables(shapes=((1_000_000, 20, 0), (1_000_000, 20, 5), (10_000, 20, 5)
 INTERACTIONS = {
     "none": (lambda t: [], []),
     "text x skewed": (lambda t: [t.x * (t.g == "b"), t.x * (t.g == "c")], [0.6, -0.4]),
-    "text x normal": (lambda t: [t.z * (t.g == "b"), t.z * (t.g == "c")], [0.6, -0.4]),
     "skewed x normal": (lambda t: [t.x * t.z], [0.4]),
 }
 

@@ -80,10 +80,14 @@ def test_a_column_seen_only_in_older_rows_stays_positive_and_small_in_the_young(
     rng = np.random.default_rng(0)
     age = rng.uniform(0, 20, 500).round(1)
     volume = (1 + 20 / (1 + np.exp(13 - age)) * rng.lognormal(0, 0.2, 500)).round()
-    result = emstep.impute(pd.DataFrame({"age": age, "volume": np.where(age < 8, np.nan, volume)}), draws=2)
+    stage = np.array(["child", "youth", "adult"])[np.digitize(age + rng.normal(size=500), [11, 15])]
+    given = pd.DataFrame({"age": age, "volume": volume, "stage": stage})
+    given.loc[(age < 8) | (rng.random(500) < 0.3), ["volume", "stage"]] = None
+    result = emstep.impute(given, draws=2)
     for table in (result.filled, *result.draws):
         assert table.volume.min() >= 1
         assert table.volume[age < 8].mean() < 2.5
+        assert (table.stage[age < 8] == "child").mean() > 0.85
 
 
 def test_frames_keep_their_types():
@@ -267,3 +271,14 @@ def test_tiny_and_odd_tables():
     np.testing.assert_array_equal(filled, [[1, np.nan, 2], [1, np.nan, 2]])
     with pytest.raises(emstep.InputError, match="'two' is not a number"):
         emstep.impute({"x": ["1", "two", "3.5", None], "y": [1, 2, 4, 3]})
+
+
+def test_a_wholly_empty_row_keeps_its_place_and_two_units_stay_in_step(run):
+    celsius = np.random.default_rng(0).normal(15, 8, 60).round(1)
+    given = punched(pd.DataFrame({"c": celsius, "f": (1.8 * celsius + 32).round(2)}))
+    given.loc[[3, 30]] = np.nan
+    given.to_csv("t.csv", index=False)
+    assert "f = 1.8 * c + 32" in run("impute t.csv -o out").stdout.replace("1.8 * c + 32 = f", "f = 1.8 * c + 32")
+    filled = pd.read_csv("out/imputed.csv")
+    assert (filled.c == celsius)[given.notna().any(axis=1)].all()
+    assert filled.f.equals((1.8 * filled.c + 32).round(2))

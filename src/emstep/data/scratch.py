@@ -22,9 +22,22 @@ OPEN_FILES = Path("/proc/self/fd")
 
 
 def is_mapped(array: Any) -> bool:
+    return isinstance(_buffer(array), mmap.mmap)
+
+
+def _buffer(array: Any) -> Any:
     while isinstance(array, np.ndarray):
         array = array.base
-    return isinstance(array, mmap.mmap)
+    return array
+
+
+def page_out(*arrays: Array) -> None:
+    """Takes mapped arrays out of this process's memory until they are next used. Their files keep the values."""
+    for array in arrays:
+        whole = array if isinstance(array, np.memmap) else array.base
+        # A copy-on-write map would lose its changes.
+        if getattr(whole, "mode", "c") != "c" and is_mapped(array) and hasattr(mmap, "MADV_DONTNEED"):
+            _buffer(array).madvise(mmap.MADV_DONTNEED)
 
 
 def fits_in_memory(shape: tuple[int, ...], dtype: Any = float) -> bool:

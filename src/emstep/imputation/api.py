@@ -64,7 +64,7 @@ def impute(
         raise InputError(f"--{for_normal[0]} goes with --family gaussian")
     if draws < 0:
         raise InputError(f"--draws must be 0 or more, not {draws}")
-    table = open_table(data, **reading)
+    table = open_table(data, **{"keep_empty": True} | reading)
     if family != "gaussian" and not for_normal:
         variables, left_out = usable_columns(data, table, columns)
         return CopulaImputation.of(Cells.of(data, table, variables), left_out, draws, effort)

@@ -230,7 +230,7 @@ def predictor(document: dict[str, Any]) -> Callable[..., NewRows]:
     model = StoredImputer.from_fields(document)
 
     def predict(data: Any, n_jobs: int | None = None, **reading: Any) -> NewRows:
-        table = open_table(data, **reading)
+        table = open_table(data, **{"keep_empty": True} | reading)
         variables = model.matched(table.names, table.has_header) or model.variables
         cells = Cells.of(data, table, variables.matched(table, model.named and table.has_header))
         return NewRows(

@@ -95,7 +95,7 @@ def predictor(document: dict[str, Any]) -> Callable[..., NewRows]:
     fitted, variables, named = imputer_from(document)
 
     def predict(data: Any, n_jobs: int | None = None, **reading: Any) -> NewRows:
-        table = open_table(data, **reading)
+        table = open_table(data, **{"keep_empty": True} | reading)
         cells = Cells.of_numbers(data, table, variables.matched(table, named))
         with cells.variables.placed(cells.table):
             log_likelihood = fitted.log_densities(cells.values, n_jobs).sum()

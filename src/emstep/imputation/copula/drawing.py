@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from emstep.data.scratch import array_beside
+from emstep.data.scratch import array_beside, page_out
 from emstep.engine import Settings
 from emstep.engine.fitting import working
 from emstep.imputation.copula.cases import Cases
@@ -34,6 +34,7 @@ def draw_tables(model: Copulas, cases: Cases, n_draws: int, settings: Settings) 
         i, part = task[0], cases.take(slices[task[0]])
         fillers = [partial(sampler.draw, rng=task[1]) for sampler in samplers]
         out[:, ends[i] : ends[i + 1]] = model.completed(part, fillers, len(out))[part.unknown].T
+        page_out(cases.x, out)
 
     for done in range(0, n_draws, WIDTH):
         with working(settings) as (workers, _):
@@ -66,4 +67,5 @@ def _with_cells(x: Array, slices: Sequence[slice], cells: Sequence[Array]) -> Ar
     for rows, own in zip(slices, cells, strict=True):
         out[rows] = x[rows]
         out[rows][~np.isfinite(x[rows])] = own
+        page_out(x)
     return out

@@ -164,7 +164,7 @@ def _roots(covariances: Array, d: int) -> Array:
 def _maximize(counts: Array, sums: Array, products: Array, floors: Array, blur: float) -> Mixtures:
     d = sums.shape[1]
     i, j, diagonal = triangle(d)
-    n = counts.sum(0)
+    n = counts.sum(0) + PRIOR_ROWS
     centre = sums.sum(0) / n
     counts, sums = counts + PRIOR_ROWS, sums + PRIOR_ROWS * centre
     means = sums / counts

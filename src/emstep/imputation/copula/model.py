@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from emstep.data.scratch import array_beside, row_slices
+from emstep.data.scratch import array_beside, page_out, row_slices
 from emstep.engine import Settings
 from emstep.engine.fitting import working
 from emstep.imputation.copula.cases import Cases
@@ -54,6 +54,7 @@ class Copulas:
 
         def fill_slice(rows: slice) -> None:
             out[rows] = self.completed(cases.take(rows), fillers, 1)[:, :, 0]
+            page_out(cases.x)
 
         each_slice(fill_slice, slices_of(cases), settings, "filling")
         return out

@@ -23,6 +23,11 @@ class Sum(NamedTuple):
     coefficients: Array
     total: float
 
+    @property
+    def digits(self) -> int:
+        """That a cell deduced from it can be trusted to."""
+        return 9 if (self.coefficients % 1).any() else 14
+
     def gaps(self, x: Array) -> Array:
         return self.total - x[:, self.columns] @ self.coefficients
 
@@ -42,7 +47,7 @@ class Sum(NamedTuple):
     def text(self, names: Sequence[str]) -> str:
         def side(sign: int) -> str:
             terms = zip(self.columns.tolist(), (sign * self.coefficients).tolist(), strict=True)
-            words = [names[j] if size == 1 else f"{size:g} x {names[j]}" for j, size in terms if size > 0]
+            words = [names[j] if size == 1 else f"{size:g} * {names[j]}" for j, size in terms if size > 0]
             return " + ".join(words + [f"{-sign * self.total:g}"] * (sign * self.total < 0)) or "0"
 
         return f"{side(1)} = {side(-1)}"
@@ -81,12 +86,12 @@ def _exact_fit(rows: Array, order: Array) -> Sum | None:
     slopes = np.linalg.lstsq(x[:, 1 : 1 + (left <= 1e-7).argmax()], x[:, 0])[0]
     used = np.flatnonzero(abs(np.append(1, slopes)) > 1e-7)
     coefficients = np.append(1, -slopes)[used] / units[used]
-    coefficients = np.array([float(f"{c:.11g}") for c in coefficients / coefficients[0]])
+    coefficients = np.array([float(f"{c:.11g}") for c in coefficients / abs(coefficients).min()])
     total = _tidy(centre[used] @ coefficients, abs(rows[:, order[used]]).max(0) @ abs(coefficients), 10)
     return Sum(order[used], coefficients, float(total))
 
 
-def _tidy(values: Array, sizes: Array, digits: int = 14) -> Array:
+def _tidy(values: Array, sizes: Array, digits: int) -> Array:
     """Without the rounding error of sums of terms of these `sizes`."""
     scales = 10.0 ** (digits - np.ceil(np.log10(np.maximum(sizes, 1e-8)))).clip(0)
     return np.round(values * scales) / scales + 0.0
@@ -103,7 +108,7 @@ def deduce(sums: Sequence[Sum], x: Array, unknown: Array) -> None:
                 cells, coefficients = (rows, own.columns[places]), own.coefficients[places]
                 x[cells] = 0
                 sizes = (abs(x[rows][:, own.columns]) @ abs(own.coefficients) + abs(own.total)) / abs(coefficients)
-                x[cells] = _tidy(own.gaps(x[rows]) / coefficients, sizes)
+                x[cells] = _tidy(own.gaps(x[rows]) / coefficients, sizes, own.digits)
                 unknown[cells], changed = False, True
 
 
@@ -130,5 +135,8 @@ def keep_sums(sums: Sequence[Sum], margins: Sequence[Margin], x: Array, unknown:
             least, most = np.sort((own.total - terms.sum(2)) / slope, 0)
             low, high = np.maximum(low, least), np.minimum(high, most)
         settled = margins[j].possible(part[:, j]).clip(low, high)
-        x[rows, j], unknown[rows, j] = _tidy(settled, abs(part[:, columns]).max(1)), False
+        x[rows, j], unknown[rows, j] = (
+            _tidy(settled, abs(part[:, columns]).max(1), min(own.digits for own in sums)),
+            False,
+        )
         deduce(sums, x, unknown)
