@@ -171,12 +171,12 @@ def sites(n_sites=100_000):
 def pair_probabilities():
     """How often a pair with probability 0.95 or more is the true one. The aim is 93%."""
     jobs = {
-        "500 people, 5 HLA loci": (mosaics(500, HLA, 1000, 0.1), 0),
-        "100 people, 5 HLA loci": (mosaics(100, HLA, 300, 0.1), 0),
-        "500 people, 5 HLA loci, 5% missing": (mosaics(500, HLA, 200, 0.1), 0.05),
-        "200 people, 2 HLA loci, weakly linked": (mosaics(200, [30, 40], 100, 0.8), 0),
-        "200 people, 10 SNPs": (mosaics(200, [2] * 10, 30, 0.1), 0),
-        "500 people, 20 SNPs, 5% missing": (mosaics(500, [2] * 20, 20, 0.02), 0.05),
+        "1,000 people, 5 HLA loci": (mosaics(1000, HLA, 1500, 0.15), 0),
+        "150 people, 4 HLA loci": (mosaics(150, HLA[:4], 300, 0.2), 0),
+        "600 people, 3 HLA loci, 5% missing": (mosaics(600, HLA[:3], 200, 0.1), 0.05),
+        "300 people, 2 HLA loci, weakly linked": (mosaics(300, [30, 40], 100, 0.8), 0),
+        "400 people, 12 SNPs": (mosaics(400, [2] * 12, 30, 0.1), 0),
+        "300 people, 25 SNPs, 5% missing": (mosaics(300, [2] * 25, 20, 0.02), 0.05),
     }
     for job, (calls, missing) in jobs.items():
         hidden = np.random.default_rng(0).random((*calls.shape[:2], 1)) < missing

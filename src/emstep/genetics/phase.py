@@ -23,8 +23,9 @@ NOVELTY = 4.0  # prior copies for each haplotype seen once. Good (1953) has 1, b
 DISCOUNT = 0.7  # off each haplotype's copies, as in the Pitman-Yor process: one seen once is seldom seen again
 NEGLIGIBLE = 1e-3  # a pair's weight against the best; a lower mark keeps more pairs, and changes the third decimal
 BURN_IN = 3  # stages that are discarded; the prior's weight is estimated anew after each
-SWEEPS = 10  # in such a stage, and four times as many at the end; more make the probabilities less noisy
-MOST_TERMS = 3e5  # in a stage. Large samples get fewer sweeps, as their frequencies depend little on any one phase
+SWEEPS = 8  # in such a stage, and four times as many at the end; more make the probabilities less noisy
+SURE = 0.99  # a class this sure of its choice is redrawn in every fourth sweep only; a lower mark slows the mixing
+MOST_TERMS = 2e5  # in a stage. Large samples get fewer sweeps, as their frequencies depend little on any one phase
 
 
 class Choice(NamedTuple):
@@ -117,14 +118,18 @@ def _sweep(
     n = len(tally)
     mates, weights = np.zeros(n), np.zeros(n + len(starts) - 1)
     running = np.empty((offsets[1:] - offsets[:-1]).max())
-    for _ in range(n_sweeps):
+    latest = np.zeros(len(counts))
+    for sweep in range(n_sweeps):
         last = 0
         for j in range(len(counts)):
             begin, end, people = offsets[j], offsets[j + 1], range(last, last + int(counts[j]))
             last += int(counts[j])
             if end - begin == 1 and max(first[begin], second[begin]) < n:
-                sums[j] += counts[j]
+                latest[j] = counts[j]
+            if latest[j] >= counts[j] or (sweep % 4 and latest[j] > SURE * counts[j]):
+                sums[j] += latest[j]
                 continue
+            latest[j] = 0.0
             for person in people:
                 for side in range(1 + (held[person, 1] >= 0)):
                     mates[held[person, side]] += 1
@@ -144,7 +149,7 @@ def _sweep(
                         weights[node] = weight
                     total += ways[pair] * weights[first[pair]] * weights[second[pair]]
                     running[pair - begin] = total
-                sums[j] += target_ways[j] * weights[targets[j, 0]] * weights[targets[j, 1]] / total
+                latest[j] += target_ways[j] * weights[targets[j, 0]] * weights[targets[j, 1]] / total
                 seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
                 pair = begin
                 while pair < end - 1 and running[pair - begin] <= total * seed / 2**31:
@@ -164,3 +169,4 @@ def _sweep(
                     mates[drawn] += 1
             for person in people:
                 mates[held[person, 0]] = mates[held[person, 1]] = 0
+            sums[j] += latest[j]
