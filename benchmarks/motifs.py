@@ -5,10 +5,15 @@ version 5.4.1 on one core of this kind of machine.
 """
 
 import json
+import os
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
+import pyfaidx
 from click.testing import CliRunner
 
 import emstep
@@ -16,6 +21,7 @@ from benchmarks.harness import SHARED_DATA, Row, best_time
 from emstep.data.fasta import read_fasta
 from emstep.data.sequences import DNA, Sequences
 from emstep.motifs.discovery.shuffle import shuffled
+from emstep.motifs.known.database import to_database
 from emstep.motifs.search.similarity import MatrixSet
 from emstep.program import main
 
@@ -66,9 +72,9 @@ def classic():
     for case in cases():
         if case["task"] == "classic":
             words = ["meme", str(DATA / case["file"]), *case["flags"].split(), "-text", "-p", "1"]
-            time, result = best_time(lambda words=words: CliRunner().invoke(main, words, catch_exceptions=False), 3)
+            taken, result = best_time(lambda words=words: CliRunner().invoke(main, words, catch_exceptions=False), 3)
             evalue = result.stdout.split("E-value = ")[1].split()[0]
-            seconds, meme_seconds = seconds + time, meme_seconds + case["meme"]["cpu_s"]
+            seconds, meme_seconds = seconds + taken, meme_seconds + case["meme"]["cpu_s"]
             answers.append(f"{float(evalue):.1e} (MEME {float(case['meme']['evalue']):.1e})")
             agrees &= float(evalue) <= 10 * float(case["meme"]["evalue"])
     if answers:
@@ -120,10 +126,10 @@ def recovery_row(width, strength, gaps=None, n_sets=5):
             rng = np.random.default_rng([seed, width, round(100 * strength), round(100 * share)])
             sequences = random_dna(500, 100, rng)
             truth = plant(sequences, rng, width, strength, share, gaps)
-            time, found = best_time(lambda s=sequences: emstep.discover_motifs(s, 1, gap=gap, n_jobs=1), 1)
+            taken, found = best_time(lambda s=sequences: emstep.discover_motifs(s, 1, gap=gap, n_jobs=1), 1)
             recovered = similarity(found[0].fit.params.matrix, truth) >= RECOVERED
             n_found, n_significant = n_found + recovered, n_significant + (recovered and found[0].significant)
-            seconds.append(time)
+            seconds.append(taken)
         cells.append(f"{share:.0%}: {n_found} ({n_significant})")
         if not n_found:
             break
@@ -190,12 +196,97 @@ def scanning():
         )
 
 
+def noisy_queries(known, n, rng):
+    """Like discovered motifs: 30 sites of a known one, with some ends cut or padded, on either strand."""
+    for k in rng.choice(len(known), n, replace=False):
+        matrix = np.array([rng.multinomial(30, 0.9 * row + 0.025) for row in known[k].matrix]) / 30
+        matrix = np.vstack(
+            [rng.dirichlet(np.full(4, 8), rng.integers(3)), matrix[: max(len(matrix) - rng.integers(3), 6)]]
+        )
+        yield matrix[::-1, ::-1].copy() if rng.random() < 0.5 else matrix
+
+
+def matching():
+    from memelite import tomtom
+
+    known = to_database("jaspar").motifs
+    queries = list(noisy_queries(known, 1000, np.random.default_rng(0)))
+    turned, targets = [matrix.T.copy() for matrix in queries], [motif.matrix.T.copy() for motif in known]
+    places, ours = (
+        {motif.name: k for k, motif in enumerate(known)},
+        emstep.match_motifs(queries, known, threshold=1, top=1),
+    )
+    p_values = np.asarray(tomtom(turned, targets, n_jobs=1)[0])
+    share = np.mean([row[places[matches[0].id]] == row.min() for row, matches in zip(p_values, ours, strict=True)])
+    peer_seconds = best_time(lambda: tomtom(turned[:100], targets, n_jobs=1))[0]
+    seconds = best_time(lambda: emstep.match_motifs(queries[:100], known, top=10, n_jobs=1))[0]
+    job = f"match 100 against the {len(known):,} of JASPAR CORE"
+    yield Row(job, seconds, {"memelite": peer_seconds}, f"the same best match for {share:.1%} of 1,000", share >= 0.95)
+
+
+def whole_process(*words):
+    """Seconds, peak bytes and standard output of one command."""
+    began = time.perf_counter()
+    command = [sys.executable, "-m", "emstep", *map(str, words)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        output = process.stdout.read()
+        usage = os.wait4(process.pid, 0)[2]
+    return time.perf_counter() - began, 1024 * usage.ru_maxrss, output
+
+
+def hard_sets():
+    """Start-up included, as it is in STREME's times."""
+    ours, theirs = [], []
+    for case in (case for case in cases() if case["task"] == "hard"):
+        control = ["--control", DATA / case["control"]] if case["control"] else []
+        words = "motifs", DATA / case["file"], *control, "-n", 5, "--format", "meme", "--threads", 1
+        ours.append(min(whole_process(*words)[0] for _ in range(2)))
+        theirs.append(case["streme"]["cpu_s"])
+    if ours:
+        least = min(np.divide(theirs, ours))
+        job = f"5 in each of {len(ours)} hard sets, whole process (recorded peer)"
+        yield Row(job, sum(ours), {"STREME": sum(theirs)}, f"the least ratio of a set is {least:.1f}", least > 1)
+
+
+def write_genome(folder, n_letters=3_000_000_000, n_peaks=50_000):
+    """24 chromosomes whose GC content varies by the 10,000 letters, with a motif near 60% of the summits."""
+    rng, length = np.random.default_rng(0), n_letters // 24 // 10_000 * 10_000
+    matrix = next(motif.matrix for motif in to_database("jaspar").motifs if motif.alt_name == "HNF4A")
+    with open(folder / "genome.fa", "wb") as genome, open(folder / "peaks.narrowPeak", "w") as peaks:
+        for number in range(1, 25):
+            gc = (256 * rng.beta(16, 23, (length // 10_000, 1))).astype(np.uint8)
+            draws = np.frombuffer(rng.bytes(length), np.uint8).reshape(len(gc), -1)
+            letters = np.frombuffer(b"ATCG", np.uint8)[(2 * (draws < gc).view(np.uint8) | draws & 1).ravel()]
+            for summit in np.sort(rng.integers(500, length - 500, -(-n_peaks // 24))):
+                if rng.random() < 0.6:
+                    site = (rng.random((len(matrix), 1)) > matrix.cumsum(1)).sum(1).clip(0, 3)
+                    site = site if rng.random() < 0.5 else 3 - site[::-1]
+                    letters[summit + int(rng.normal(-7, 15)) :][: len(site)] = np.frombuffer(b"ACGT", np.uint8)[site]
+                peaks.write(f"chr{number}\t{summit - 150}\t{summit + 200}\t.\t0\t.\t1\t1\t1\t150\n")
+            genome.write(b">chr%d\n" % number)
+            np.pad(letters.reshape(-1, 50), ((0, 0), (0, 1)), constant_values=10).tofile(genome)
+    pyfaidx.Faidx(folder / "genome.fa").close()
+
+
+def genome_peaks():
+    with tempfile.TemporaryDirectory() as name:
+        write_genome(folder := Path(name))
+        words = "motifs", folder / "peaks.narrowPeak", "--genome", folder / "genome.fa", "-o", folder / "out", "--json"
+        seconds, memory, output = whole_process(*words)
+    best = json.loads(output)["motifs"][0]["matches"][0]["name"]
+    job = "50,000 peaks of 3 billion letters to named motifs and a report, whole process"
+    yield Row(job, seconds, {}, f"{best}; {memory / 1e6:.0f} MB", best.upper().startswith("HNF4"))
+
+
 JOBS = {
     "one": one_motif,
     "three": three_motifs,
     "classic": classic,
     "scaling": scaling,
+    "hard": hard_sets,
+    "genome": genome_peaks,
     "scan": scanning,
+    "match": matching,
     "recovery": recovery,
     "shuffled": shuffled_peaks,
 }

@@ -13,8 +13,10 @@ from planting import AMINO_ACIDS, holds, planted, random_texts, reverse_compleme
 
 from emstep import InputError
 from emstep.data.sequences import DNA
+from emstep.motifs import discover_like_meme
 from emstep.motifs.formats.background import read_background
 from emstep.motifs.formats.reading import read_motifs
+from emstep.motifs.meme.flags import FlagAdjusted
 
 WORD = "GAGCTAAGGA"
 CLEAN = """MEME version 4
@@ -91,7 +93,7 @@ def test_a_log_odds_matrix_alone_is_read(tmp_path):
         (CLEAN.replace("0.1 0.2 0.3 0.4", "0,1 0,2 0,3 0,4"), "line 13: expected numbers with decimal points"),
         (CLEAN.replace("ACGT", "ACGTm"), "line 3: the alphabet"),
         (CLEAN.replace(" T 0.3", ""), "line 7: the next line"),
-        (">MA0004.1 Arnt\nA [ 4 19 0 ]\n", "holds no motif"),
+        ("A table\n", "holds no motif"),
         ("<MEME><motifs>", "damaged"),
         ('{"format_version": 1, "kind": "motifs"}', "damaged"),
         ('{"format_version": 99, "kind": "motifs"}', "upgrade"),
@@ -117,8 +119,10 @@ def test_background_files(tmp_path):
     np.testing.assert_allclose(background.letters, [0.3, 0.2, 0.2, 0.3])
     np.testing.assert_allclose(background.conditionals[1], (1 + np.eye(4)) / 5)
     assert read_background(path, DNA, False, order=0).order == 0
-    with pytest.raises(InputError, match="no frequency for AAA"):
-        read_background(path, DNA, False, order=2)
+    assert read_background(path, DNA, False, order=2).order == 1
+    path.write_text("A 0.4\nC 0.1\nG 0.3\nT 0.2\nAA 1\n")
+    with pytest.raises(InputError, match="no frequency for AC"):
+        read_background(path, DNA, False)
     path.write_text("A 0.5\nC 0,5\n")
     with pytest.raises(InputError, match="line 2"):
         read_background(path, DNA, False)
@@ -208,8 +212,6 @@ def test_flags_shape_the_result(run):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("-objfun de -neg in.fa", "-objfun de is not supported"),
-        ("-neg in.fa", "-neg is not supported"),
         ("-psp priors", "-psp is not supported"),
         ("-nmotif 3", "-nmotif is not supported"),
         ("-wnsites 0.5", "only -wnsites 0.8"),
@@ -217,13 +219,49 @@ def test_flags_shape_the_result(run):
         ("-o .", "does not overwrite"),
         ("-dna -protein", "not both"),
         ("-protein -revcomp", "no other strand"),
-        ("-dna -minsites 50", "at least 50 sites"),
-        ("-dna -mod oops -nsites 2", "one site in each"),
     ],
 )
 def test_what_is_not_supported_is_refused_by_name(run, flags, message):
     assert message in run("meme", save_fasta("in.fa", simple_case(n=4)[0]), *flags.split(), status=2).stderr
     assert not Path("meme_out").exists()
+
+
+def test_evt_alone_gives_every_motif_that_passes(run):
+    rng = np.random.default_rng(1)
+    texts = [
+        left + WORD + middle + "TCCGTTATCG"
+        for left, middle in zip(*(random_texts(rng, 20, 25) for _ in "lm"), strict=True)
+    ]
+    run("meme", save_fasta("in.fa", texts), "-dna", "-evt", 0.05, "-w", 10)
+    assert {motif.consensus for motif in read_motifs("meme_out/meme.xml")} == {WORD, "TCCGTTATCG"}
+    assert WORD in Path("meme_out/meme.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "width", "n_sites"),
+    [
+        ({"bfile": "bg", "markov_order": 2}, 10, 12),
+        ({"mod": "oops", "minsites": 5}, 10, 12),
+        ({"minsites": 50}, 10, 12),
+        ({"minw": 12, "maxw": 9}, 9, 12),
+    ],
+)
+def test_flags_that_meme_only_warns_about_are_adjusted(run, flags, width, n_sites):
+    Path("bg").write_text("A 0.3\nC 0.2\nG 0.2\nT 0.3\n")
+    found = discover_like_meme(simple_case(n=12, both_strands=False)[0], dna=True, **flags)
+    assert [type(note) for note in found.notes] == [FlagAdjusted]
+    assert (found[0].width, found[0].n_sites) == (width, n_sites)
+
+
+@pytest.mark.parametrize("flags", ["-neg neg.fa", "-objfun de -neg neg.fa -evt 0.05"])
+def test_neg_is_a_control(run, flags):
+    rng = np.random.default_rng(2)
+    texts, control = (planted(rng, random_texts(rng, 200, 80), "TCCGTTATCGGATC")[0] for _ in range(2))
+    save_fasta("neg.fa", control)
+    run("meme", save_fasta("in.fa", planted(rng, texts, WORD, 0.5)[0]), "-dna", "-revcomp", *flags.split())
+    with open("meme_out/meme.xml") as file:
+        (motif,) = biopython_motifs.parse(file, "meme")
+    assert (motif.name, motif.evalue < 1e-5) == (WORD, True)
 
 
 def test_sequence_weights_are_refused(run):

@@ -2,25 +2,27 @@
 
 import re
 from collections import Counter
-from itertools import permutations, product
+from itertools import product
 from math import comb, factorial, log
 
 import numpy as np
 import pytest
 from kit import shared_file
-from planting import AMINO_ACIDS, random_texts, reverse_complement
+from planting import AMINO_ACIDS, planted, random_texts, reverse_complement
 from scipy import stats
 
 from emstep.data.fasta import read_fasta
 from emstep.data.sequences import DNA, PROTEIN, from_texts
-from emstep.motifs.discovery.repeats import are_copies, in_tandem_repeats
+from emstep.motifs.discovery.repeats import in_tandem_repeats, later_copies
 from emstep.motifs.discovery.shuffle import shuffled
 from emstep.motifs.discovery.significance import log_permutation_bound
 from emstep.motifs.model.background import estimate_background, plain_background
 from emstep.motifs.model.chunks import lay_out
 from emstep.motifs.model.priors import ColumnPrior
+from emstep.motifs.search.enrichment import best_separation
 from emstep.motifs.search.evalue import EValues, log_product_p
 from emstep.motifs.search.substrings import MOST_POSITIONS, Substrings
+from emstep.motifs.tails import centrality, log_binomial_tail, log_fisher_tail
 
 LETTERS = np.array([0.35, 0.15, 0.2, 0.3])
 
@@ -156,14 +158,43 @@ def test_every_substring_finds_its_best_match_in_every_sequence(both_strands):
 def test_tandem_repeats_are_found():
     text = "GCTAG" + "A" * 9 + "GCTTGCATG" + "CA" * 5 + "GGTCAAAAAAAAGT"
     hidden = in_tandem_repeats(from_texts([text]).codes)
-    assert "".join(text[p] for p in hidden) == "A" * 9 + "CA" * 5
+    assert "".join(text[p] for p in np.flatnonzero(hidden)) == "A" * 9 + "CA" * 5
 
 
-def test_only_sites_with_nearly_the_same_flank_are_copies():
-    for first, second in permutations((3, 150)):
-        letters = np.random.default_rng(7).integers(4, size=(200, 74), dtype=np.uint8)
-        letters[:, 32:42] = 1
-        letters[50:60, :28] = 4  # the ends of sequences match nothing
-        letters[second, 42:] = letters[first, 42:]
-        letters[second, 44::6] ^= 1
-        assert np.flatnonzero(are_copies(letters, 0)).tolist() == [150]
+def test_later_copies_are_marked_on_either_strand_but_not_a_motifs_sites():
+    rng = np.random.default_rng(7)
+    element = random_texts(rng, 1, 120)[0]
+    texts, sites = planted(rng, random_texts(rng, 40, 200), element, mutation=0.1)
+    others = planted(rng, random_texts(rng, 200, 100), "GATCTCTGGTTGCCATACGG")[0] + ["TG" * 50, "A" * 100] * 5
+    codes = from_texts(["N".join(texts + others)]).codes
+    copied = later_copies(codes, 34)
+    shares = [copied[201 * i + start - 1 :][:120].mean() for i, start, _ in sorted(sites)]
+    assert shares[0] == 0
+    assert np.mean(shares[5:]) > 0.85
+    assert copied[201 * 40 :].mean() < 0.02
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_tails_equal_scipys(seed):
+    rng = np.random.default_rng(seed)
+    n_a, n_b, p = *rng.integers(20, 2000, 2).tolist(), rng.uniform(0.02, 0.4)
+    a, b = int(rng.uniform(p + 0.1, p + 0.3) * n_a), int(p * n_b)
+    assert log_binomial_tail(a, n_a, p) == pytest.approx(stats.binom.logsf(a - 1, n_a, p), rel=1e-8)
+    assert log_fisher_tail(a, n_a, b, n_b) == pytest.approx(
+        stats.hypergeom.logsf(a - 1, n_a + n_b, a + b, n_a), rel=1e-8
+    )
+
+
+def test_centrality_is_calibrated_over_mixed_lengths():
+    rng = np.random.default_rng(8)
+    n_windows = rng.choice([3, 20, 91, 400], 300)
+    by_chance = [centrality(rng.integers(n_windows), n_windows)[0] for _ in range(300)]
+    assert np.mean(np.exp(by_chance) < 0.05) < 0.07
+    assert centrality(np.where(np.arange(300) < 60, n_windows // 2, rng.integers(n_windows)), n_windows)[0] < -8
+
+
+def test_separation_is_the_best_g_test_over_thresholds():
+    own, others = np.random.default_rng(9).normal([[0.7], [0.0]], 1, (2, 60)).round(1)
+    tables = [[[(each >= t).sum(), (each < t).sum()] for each in (own, others)] for t in own[own > 0]]
+    halves = [stats.chi2_contingency(t, False, "log-likelihood")[0] / 2 for t in tables if t[0][0] > t[1][0]]
+    assert best_separation(own, others) == pytest.approx(max(halves))

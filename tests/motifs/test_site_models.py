@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from kit import ModelKit
 from planting import AMINO_ACIDS, planted, random_texts
+from scipy import optimize
 
 import emstep
 from emstep.data.output import to_json
@@ -14,8 +15,9 @@ from emstep.data.sequences import DNA, from_texts
 from emstep.engine.values import flatten
 from emstep.motifs.model.background import estimate_background, plain_background
 from emstep.motifs.model.chunks import as_sequences, lay_out
+from emstep.motifs.model.posteriors import ZONES
 from emstep.motifs.model.shape import MotifShape
-from emstep.motifs.model.site_models import AnyNumber, ExactlyOne, MotifParams, Windows, ZeroOrOne
+from emstep.motifs.model.site_models import ZONE_PSEUDOCOUNT, AnyNumber, ExactlyOne, MotifParams, Windows, ZeroOrOne
 
 UNIFORM = plain_background(np.ones(4), "")
 
@@ -115,6 +117,33 @@ def test_each_step_equals_enumeration(kind, letters, shape):
         expected, log_likelihood = naive_step(kind, shape, before.params, sequences, background, pseudocounts)
         assert before.log_likelihood == pytest.approx(log_likelihood, rel=1e-11)
         np.testing.assert_allclose(flatten(after.params), flatten(expected), rtol=1e-9)
+
+
+@pytest.mark.parametrize("kind", [ZeroOrOne, ExactlyOne])
+def test_zones_give_the_enumerated_likelihood_and_em_reaches_its_maximum(kind):
+    rng, shape = np.random.default_rng(4), MotifShape((4,), n_strands=2)
+    texts = [random_texts(rng, 1, n, "ACGT" * 8 + "N")[0] for n in [40] * 8 + [3, 4, 27, 90, 40, 33]]
+    texts[:6] = [text[: 15 + i] + "GATT" + text[19 + i :] for i, text in enumerate(texts[:6])]
+    sequences, matrix, rate = from_texts(texts), 0.8 * np.eye(4)[[2, 0, 3, 3]] + 0.05, 0.6 if kind is ZeroOrOne else 1.0
+    start = MotifParams(matrix, rate, np.ones(1), None, np.ones(4))
+
+    def objective(weights):
+        total = np.log(0.25) * (sequences.codes < 4).sum() + ZONE_PSEUDOCOUNT * (np.log(weights) - weights + 1).sum()
+        for codes in (sequences[i].astype(int) for i in range(len(sequences))):
+            if sites := list(possible_sites(codes, shape, start, np.full(len(codes), 0.25))):
+                n = len(codes) - 3
+                zones = [sum(min(s[0], n - 1 - s[0]) < int(n * (1 - share) / 2) for share in ZONES) for s in sites]
+                total += np.log(1 - rate + rate * 2 * weights[zones] @ [s[3] for s in sites] / weights[zones].sum())
+        return total
+
+    model = kind(shape, np.zeros((4, 4)), fixed=frozenset({"matrix", "rate"}))
+    fit = emstep.fit(model, lay_out(sequences, UNIFORM, n_letters=200), start)
+    assert fit.objective == pytest.approx(objective(fit.params.positions), rel=1e-11)
+    best = optimize.minimize(
+        lambda steps: -objective(steps[::-1].cumsum()[::-1]), np.full(4, 0.3), bounds=[(1e-9, 9)] * 4
+    )
+    assert fit.objective == pytest.approx(-best.fun, abs=1e-4)
+    assert fit.params.positions[0] > 1.5 * fit.params.positions[-1]
 
 
 @pytest.mark.parametrize("n_strands", [1, 2])

@@ -1,6 +1,6 @@
 """Alphabets, and biological sequences packed into one array of letter codes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -13,8 +13,12 @@ from emstep.errors import InputError
 
 FOREIGN = 255  # the code of a character that the alphabet does not have
 WHITESPACE = b" \t\n\r\v\f"
+LOWER_AS_UNKNOWN = bytes.maketrans(bytes(range(97, 123)), b"X" * 26)  # X is ambiguous in every alphabet
 DETECTION_SAMPLE = 1 << 20  # letters, spread over the input, that settle its alphabet
 BLOCK = 1 << 22  # letters handled at once, so that no temporary is the size of a chromosome
+
+Cleaner = Callable[[bytes], bytes]
+"""Changes the letters of a record, or of part of one, before they are encoded."""
 
 
 @dataclass(frozen=True)
@@ -157,7 +161,9 @@ def pack(
     return Sequences(chosen, names, np.frombuffer(text, np.uint8), np.array(offsets, np.int64))
 
 
-def from_texts(records: Iterable[Any], alphabet: Alphabet | str | None = None) -> Sequences:
+def from_texts(
+    records: Iterable[Any], alphabet: Alphabet | str | None = None, clean: Cleaner | None = None
+) -> Sequences:
     """From strings, Biopython `Seq`s or `SeqRecord`s, or a mapping from names to any of these."""
     named = records.items() if hasattr(records, "items") else ((getattr(r, "id", None), r) for r in records)
     names, text, offsets = [], bytearray(), [0]
@@ -166,7 +172,8 @@ def from_texts(records: Iterable[Any], alphabet: Alphabet | str | None = None) -
         letters = getattr(record, "seq", record)
         if not isinstance(letters, (str, bytes)) and not hasattr(letters, "reverse_complement"):
             raise InputError(f"record {names[-1]!r} is {type(record).__name__}, not a string or a Biopython sequence")
-        text += (letters.encode() if isinstance(letters, str) else bytes(letters)).translate(None, WHITESPACE)
+        letters = (letters.encode() if isinstance(letters, str) else bytes(letters)).translate(None, WHITESPACE)
+        text += clean(letters) if clean else letters
         offsets.append(len(text))
     if not names:
         raise InputError("no sequences were given")

@@ -52,16 +52,33 @@ def draw_logo(ax: Axes, matrix: Array, alphabet: Alphabet, spacer: tuple[range, 
         ax.text(
             (columns.start + columns.stop + 1) / 2, top / 2, text, color=GREY, ha="center", va="center", rotation=turn
         )
+    _stack_letters(ax, heights, alphabet, 1, 0.0)
+    step = 5 * max(1, len(matrix) // 50)
+    ticks = range(1, len(matrix) + 1) if len(matrix) < 10 else [1, *range(step, len(matrix) + 1, step)]
+    ax.set(xlim=(0.4, len(matrix) + 0.6), ylim=(0, top), xticks=ticks, yticks=range(int(top) + 1), ylabel="Bits")
+
+
+def draw_alignment(query: Array, known: Array, offset: int, alphabet: Alphabet, name: str, ax: Axes) -> None:
+    """Two logos, the query's first column above column `offset` of the known one."""
+    top = float(np.log2(alphabet.size))
+    _stack_letters(ax, letter_heights(query), alphabet, 1, 1.1 * top)
+    _stack_letters(ax, letter_heights(known), alphabet, 1 - offset, 0.0)
+    ax.axhline(1.1 * top, color=GREY, lw=0.6)
+    ends = min(1, 1 - offset) - 0.6, max(len(query), len(known) - offset) + 0.6
+    ax.set(xlim=ends, ylim=(0, 2.1 * top), xticks=[1, *range(5, len(query) + 1, 5 * max(1, len(query) // 50))])
+    ax.set_yticks([0.5 * top, 1.6 * top], [name, "This motif"])
+    ax.tick_params(axis="y", length=0)
+
+
+def _stack_letters(ax: Axes, heights: Array, alphabet: Alphabet, first: int, floor: float) -> None:
+    top = np.log2(alphabet.size)
     stacks: dict[str, list[Path]] = {}
-    for column, own in enumerate(heights):
+    for column, own in enumerate(heights, first):
         order = np.argsort(own, stable=True)
         for code, base in zip(order, np.cumsum(own[order]) - own[order], strict=True):
             if own[code] > SMALLEST * top:
-                shape, corner = glyph(letter := alphabet.letters[code]), (column + 1 - LETTER_WIDTH / 2, base)
+                shape, corner = glyph(letter := alphabet.letters[code]), (column - LETTER_WIDTH / 2, floor + base)
                 placed = Path(np.asarray(shape.vertices) * (LETTER_WIDTH, 0.98 * own[code]) + corner, shape.codes)
                 stacks.setdefault(letter_colour(letter, alphabet), []).append(placed)
     paths = [Path.make_compound_path(*letters) for letters in stacks.values()]
     ax.add_collection(PathCollection(paths, facecolors=list(stacks), linewidths=0), autolim=False)
-    step = 5 * max(1, len(matrix) // 50)
-    ticks = range(1, len(matrix) + 1) if len(matrix) < 10 else [1, *range(step, len(matrix) + 1, step)]
-    ax.set(xlim=(0.4, len(matrix) + 0.6), ylim=(0, top), xticks=ticks, yticks=range(int(top) + 1), ylabel="Bits")

@@ -13,6 +13,8 @@ WIDEST = 5000  # columns; a stated limit, which keeps the tables of one motif to
 # IUPAC's letters for sets of bases, indexed by A = 1, C = 2, G = 4, T = 8.
 BASE_SETS = "-ACMGRSVTWYHKDBN"
 PROTEIN_SETS = {"B": "DN", "Z": "EQ", "J": "IL"}
+_MEMBERS = np.arange(1, 16) >> np.arange(4)[:, None] & 1
+_MIXTURES = _MEMBERS / np.sqrt(_MEMBERS.sum(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,15 @@ class Motif:
         if (letters := self.background) is not None and not (letters.shape == matrix.shape[1:] and (letters > 0).all()):
             raise InputError(f"motif {self.name}: the background must give every letter a positive frequency")
 
+    @staticmethod
+    def from_counts(name: str, alphabet: Alphabet, counts: Array, alt_name: str = "") -> "Motif":
+        """From (width, letters) counts, or probabilities, which then stand for the default number of sites."""
+        totals = counts.sum(1, keepdims=True)
+        if counts.min(initial=0) < 0 or not (totals > 0).all():
+            raise InputError(f"motif {name}: each column needs counts or probabilities, not scores or only zeros")
+        n_sites = float(totals.mean())
+        return Motif(name, alphabet, counts / totals, n_sites if n_sites > 1.03 else Motif.n_sites, alt_name)
+
     @property
     def width(self) -> int:
         return len(self.matrix)
@@ -66,8 +77,7 @@ def consensus_of(matrix: Array, alphabet: Alphabet) -> str:
     """For bases, the IUPAC letter whose even mixture is closest in angle to each column."""
     if not alphabet.nucleic:
         return alphabet.decode(np.where(matrix.max(1) >= 0.15, matrix.argmax(1), alphabet.unknown))
-    sets = np.arange(1, 16)[:, None] >> np.arange(4) & 1
-    closest = (matrix @ (sets / np.sqrt(sets.sum(1, keepdims=True))).T).argmax(1) + 1
+    closest = (matrix @ _MIXTURES).argmax(1) + 1
     return "".join(BASE_SETS[i] for i in closest).replace("T", alphabet.letters[3])
 
 

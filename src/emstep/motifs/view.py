@@ -9,17 +9,20 @@ from matplotlib.axes import Axes
 
 from emstep.data.names import count_of
 from emstep.data.sequences import Sequences
-from emstep.engine.values import Array
-from emstep.motifs.discovery.results import FoundMotif, motif_table
-from emstep.motifs.logos import draw_logo
+from emstep.motifs.discovery.results import FoundMotif, motif_table, naming_line
+from emstep.motifs.known.database import Match
+from emstep.motifs.logos import draw_alignment, draw_logo
+from emstep.motifs.motif import Motif
 from emstep.shell.report.climb import climbs_section, race, unconverged
 from emstep.shell.report.marks import whole_ticks
 from emstep.shell.report.style import colour
 from emstep.shell.report.text import NONE, listed, percent, shortened, titled
 from emstep.shell.report.view import FULL, HALF, PageTable, Panel, Section, View
+from emstep.shell.result import TextTable
 
 MOST_DRAWN = 20  # motifs; each takes about 0.1 s and 35 kB
 MOST_LISTED = 200  # rows of a table; the result files have them all
+MOST_MATCHES = 5  # listed under a motif
 WIDEST_HALF = 30  # columns that stay legible on half a page
 
 
@@ -29,6 +32,7 @@ class MotifView(View):
     sequences: Sequences
     source: str | None = None
     stopped: str | None = None
+    doubts: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.title = titled("Motifs", self.source)
@@ -44,19 +48,20 @@ class MotifView(View):
         )
         if not n_significant:
             return f"No significant motif was found in the {data}. The first candidate, {found}, but may be chance."
+        like = f", and is most like the motif of {shortened(best.matches[0].name, 30)}" if best.matches else ""
         verb = "was" if n_significant == 1 else "were"
         lead = "The motif" if n_significant == 1 else "The first"
-        return f"{count_of(n_significant, 'significant motif')} {verb} found in the {data}. {lead}, {found}."
+        return f"{count_of(n_significant, 'significant motif')} {verb} found in the {data}. {lead}, {found}{like}."
 
     def warnings(self) -> Sequence[str]:
-        return unconverged(*(motif.fit for motif in self.motifs))
+        return [*self.doubts, *unconverged(*(motif.fit for motif in self.motifs))]
 
     def summary(self) -> PageTable:
-        header, rows = motif_table(self.motifs)
         tests = list(dict.fromkeys(motif.test for motif in self.motifs if motif.test))
         caption = f"P-values: {listed(tests)}." * bool(tests)
         caption += f" The search stopped because {self.stopped}." * bool(self.stopped)
-        return PageTable(header, [[shortened(cell, 60) for cell in row] for row in rows], caption.strip())
+        caption += " A p-value is the chance of such enrichment where there is no motif." * bool(tests)
+        return page_table(motif_table(self.motifs), f"{caption} {naming_line(self.motifs)}".strip())
 
     def sections(self) -> Iterator[Section]:
         if not self.motifs:
@@ -65,8 +70,13 @@ class MotifView(View):
             cut = f"The first {MOST_DRAWN} are drawn below." * (len(self.motifs) > MOST_DRAWN)
             yield Section("Summary", tables=[self.summary().cut(MOST_LISTED)], text=cut)
         for motif in self.motifs[:MOST_DRAWN]:
-            n, doubt = motif.number, "" if motif.significant else " (not significant)"
-            yield Section(f"Motif {n}: {shortened(motif.consensus, 60)}{doubt}", self._panels(motif, colour(n - 1)))
+            n, doubt = (
+                motif.number,
+                " (a repeat)" if motif.repeat else "" if motif.significant else " (not significant)",
+            )
+            like = f", like {shortened(motif.matches[0].name, 30)}" if motif.matches else ""
+            title, tables = f"Motif {n}: {shortened(motif.consensus, 60)}{like}{doubt}", [match_table(motif.matches)]
+            yield Section(title, self._panels(motif, colour(n - 1)), tables * bool(like))
         fits = {str(motif.number): motif.fit for motif in self.motifs}
         raced = [f"Motif {n}: {race(fit)}" for n, fit in list(fits.items())[:10] if fit.starts.tried > 1]
         text = " ".join(raced) or "Each motif's last climb began from the best of its starts, so it may be short."
@@ -87,6 +97,7 @@ class MotifView(View):
         other = f"; {percent(sites.reverse.mean())} are on the other strand" if sites.reverse.any() else ""
         caption = f"Where its {count_of(len(sites), 'site')} lie{other}."
         panels.append(Panel("positions", caption, partial(self._positions, motif, shade), size, margins))
+        panels += [match_panel(motif, match) for match in motif.matches[:1]]
         if motif.spacer:
             caption = f"The length of the spacer after column {motif.spacer.after}."
             panels.append(Panel("spacer", caption, partial(_spacer, motif, shade), size, margins))
@@ -94,7 +105,7 @@ class MotifView(View):
 
     def _positions(self, motif: FoundMotif, shade: str, ax: Axes) -> None:
         sites, lengths = motif.sites, self.sequences.lengths
-        middles: Array = (sites.start + sites.stop) / 2
+        middles = motif.middles
         n_bins = int(np.clip(2 * np.sqrt(len(sites)), 10, 50))
         if (longest := lengths.max()) == lengths.min():
             edges = 0.25 + np.arange(0, longest + (width := -(-longest // n_bins)), width)  # whole letters in a bin
@@ -106,6 +117,23 @@ class MotifView(View):
         ax.set_ylabel("Sites")
         whole_ticks(ax.xaxis, 5)
         whole_ticks(ax.yaxis, 3)
+
+
+def page_table(table: TextTable, caption: str) -> PageTable:
+    return PageTable(table.header, [[shortened(cell, 60) for cell in row] for row in table.rows], caption)
+
+
+def match_panel(query: Motif, match: Match) -> Panel:
+    known = f"{shortened(match.name, 40)} ({shortened(match.id, 30)}{', reversed' * (match.strand == '-')})"
+    draw = partial(draw_alignment, query.matrix, match.matrix, match.offset, query.alphabet, shortened(match.name, 12))
+    size = HALF if query.width + match.motif.width - match.overlap <= WIDEST_HALF else FULL, 2.4
+    return Panel("match", f"The motif (above) aligned with its best match, {known}.", draw, size, (0.95, 0.32))
+
+
+def match_table(matches: Sequence[Match]) -> PageTable:
+    rows = [[m.name, m.id, m.consensus, f"{m.q_value:.2g}", str(m.offset), m.strand] for m in matches[:MOST_MATCHES]]
+    table = TextTable(["Known motif", "Id", "Consensus", "q-value", "Offset", "Strand"], rows)
+    return page_table(table, "A q-value is the share of matches as good as this one that chance would explain.")
 
 
 def _logo(motif: FoundMotif, reverse: bool, ax: Axes) -> None:

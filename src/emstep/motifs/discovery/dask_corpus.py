@@ -20,9 +20,9 @@ from emstep.engine import Settings
 from emstep.engine.problem import Remote
 from emstep.engine.values import Array
 from emstep.motifs.discovery.corpus import Corpus
-from emstep.motifs.discovery.finder import discover
 from emstep.motifs.discovery.options import MotifOptions
 from emstep.motifs.discovery.results import Discovery
+from emstep.motifs.discovery.rounds import discover
 from emstep.motifs.model.background import Background
 from emstep.motifs.model.shape import MotifShape
 from emstep.motifs.model.sites import SitePicker, Sites
@@ -66,9 +66,11 @@ class CorpusPart(NamedTuple):
 class CorpusOnWorkers(Remote):
     """Stands in for a `Corpus`."""
 
-    def __init__(self, outline: Sequences, parts: Sequence[tuple[Any, int]], background: Background) -> None:
+    def __init__(
+        self, outline: Sequences, parts: Sequence[tuple[Any, int]], background: Background, shortest_repeat: int | None
+    ) -> None:
         self.sequences, self.data = outline, self
-        self._held = OnWorkers([task(_laid_out, part, first, background) for part, first in parts])
+        self._held = OnWorkers([task(_laid_out, part, first, background, shortest_repeat) for part, first in parts])
 
     def map(self, function: Callable[[Sequence[Any]], Any]) -> list[Any]:
         return self._held.map(lambda parts: function([chunk for part in parts for chunk in part.corpus.data]))
@@ -91,8 +93,14 @@ class CorpusOnWorkers(Remote):
         places, letters = map(np.concatenate, zip(*self._each(letters_of), strict=True))
         return letters[np.argsort(places)]
 
-    def erase(self, shape: MotifShape, sites: Sites, margin: int = 0) -> None:
-        self._change(lambda part: part.corpus.erase(shape, part.own(sites)[1], margin))
+    def erase(self, shape: MotifShape, sites: Sites) -> None:
+        self._change(lambda part: part.corpus.erase(shape, part.own(sites)[1]))
+
+    def mask(self, shape: MotifShape, sites: Sites, margin: int) -> None:
+        self._change(lambda part: part.corpus.mask(shape, part.own(sites)[1], margin))
+
+    def mask_tandem_repeats(self) -> None:
+        self._change(lambda part: part.corpus.mask_tandem_repeats())
 
     def change_background(self, background: Background) -> None:
         self._change(lambda part: part.corpus.change_background(background))
@@ -105,8 +113,10 @@ class CorpusOnWorkers(Remote):
         self._held.update(lambda parts: list(map(changed, parts)))
 
 
-def _laid_out(sequences: Sequences, first: int, background: Background) -> list[CorpusPart]:
-    return [CorpusPart(first, Corpus(sequences, background, [np.arange(len(sequences))]))]
+def _laid_out(
+    sequences: Sequences, first: int, background: Background, shortest_repeat: int | None
+) -> list[CorpusPart]:
+    return [CorpusPart(first, Corpus(sequences, background, [np.arange(len(sequences))], shortest_repeat))]
 
 
 def _outline(sequences: Sequences | None) -> Sequences | None:

@@ -17,8 +17,10 @@ MOST_MOTIFS = 1000
 MOST_GAPS = 100
 MOST_LETTERS = 500_000_000
 MOST_WINDOWS = 100_000_000  # of one sequence, over strands and spacer lengths; their scores are held at once
-DEFAULT_TOL = 0.01  # nats; a smaller gain moves no printed digit of a matrix by much, and weak motifs climb slowly
-FIXABLE = "matrix", "rate", "gaps", "background"
+DEFAULT_TOL = 0.01  # nats
+MANY_SEQUENCES = 150  # fewer give a held-out test no power, and too few sites to show where they lie
+TOL_FOR_MANY = 0.3  # a weak motif then climbs slowly, and this is still far within its sampling error
+FIXABLE = "matrix", "rate", "gaps", "background", "positions"
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class MotifOptions:
     def _check_start(self) -> None:
         if unknown := self.fixed - set(FIXABLE):
             raise InputError(f"cannot fix {min(unknown)!r}; choose from {', '.join(FIXABLE)}")
-        if not self.starts and (self.rate is not None or self.fixed - {"background", "gaps"}):
+        if not self.starts and (self.rate is not None or self.fixed - {"background", "gaps", "positions"}):
             raise InputError("a rate or a fixed matrix needs a start: give a consensus or a motif file")
         if "rate" in self.fixed and self.rate is None and self.model != "oops":
             raise InputError("give the rate that is to be fixed, as in rate=0.5")

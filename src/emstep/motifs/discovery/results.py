@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import isinf
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from emstep.engine import Fit, Step
 from emstep.engine.values import Array
 from emstep.motifs.formats.writing import bed_writer, hits_writer, letter_line, minimal_meme, scientific
 from emstep.motifs.hits import Hits
+from emstep.motifs.known.database import Match, MotifDatabase, other_names, to_database
 from emstep.motifs.model.background import Background
 from emstep.motifs.model.site_models import MODELS
 from emstep.motifs.motif import Motif
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from emstep.motifs.view import MotifView
 
 FILE_NAMES = "motifs.meme", "motifs.json", "sites.tsv", "sites.bed"
+MOST_MATCHES = 10  # of a motif; `match_motifs` gives all
 
 
 class MotifNotConverged(Doubt):
@@ -73,6 +76,17 @@ class FoundMotif(Motif, Result):
     """The last climb, on all the sequences. Its matrix has no spacer rows."""
     number: int = field(default=1, repr=False)
     """Its rank, from 1."""
+    middles: Array = field(repr=False)
+    """Of the sites, within their own sequences even where `sites` has genome coordinates."""
+    known: MotifDatabase | str | None = field(default=None, repr=False)
+    both_strands: bool = field(default=False, repr=False)
+
+    @cached_property
+    def matches(self) -> list[Match]:
+        """The known motifs that it resembles, best first. JASPAR is loaded only when these are first asked for."""
+        if self.known is None or self.repeat:
+            return []
+        return to_database(self.known).matches(self, self.both_strands, most=MOST_MATCHES)
 
     @property
     def n_sequences(self) -> int:
@@ -82,7 +96,7 @@ class FoundMotif(Motif, Result):
     @property
     def verdict(self) -> str:
         """Whether it is significant, in words."""
-        return "yes" if self.significant else "no (a repeat)" if self.repeat else "no"
+        return ("yes" if self.significant else "no") + " (a repeat)" * self.repeat
 
     def ranked(self, number: int, name: str, alt_name: str) -> "FoundMotif":
         """With its final rank and names, which its table of sites carries too."""
@@ -101,9 +115,12 @@ class FoundMotif(Motif, Result):
             "rate": self.fit.params.rate,
             "fitted_background": self.fit.params.background,
             "gap": spacer and vars(spacer) | {"lengths": list(spacer.lengths)},
+            "positions": self.fit.params.positions,
+            "matches": [match.to_dict() for match in self.matches],
             "matrix": self.matrix,
             "sites": {
                 "sequence_number": sites.sequence + 1,
+                "sequence_name": [sites.sequence_names[k] for k in sites.sequence.tolist()],
                 "start": sites.start,
                 "stop": sites.stop,
                 "reverse": sites.reverse,
@@ -148,7 +165,7 @@ class Discovery(Result):
     def sites(self) -> Hits:
         """The sites of all the motifs."""
         parts = [replace(motif.sites, motif=motif.sites.motif + k) for k, motif in enumerate(self)]
-        return Hits.joined(self.motifs, self.sequences.names, parts)
+        return Hits.joined(self.motifs, (self[0].sites.sequence_names if self.motifs else self.sequences.names), parts)
 
     @property
     def notes(self) -> list[Diagnostic]:  # type: ignore[override]
@@ -170,6 +187,7 @@ class Discovery(Result):
                 pairs = zip(spacer.lengths, spacer.probabilities, strict=True)
                 shares = ", ".join(f"{length}: {p:.0%}" for length, p in pairs if p >= 0.005)
                 yield f"Gap of {motif.name}, after column {spacer.after}: {shares}"
+        yield from filter(None, [naming_line(self.motifs)])
         sequences, background = self.sequences, self.background
         strands = (", both strands" if self.both_strands else ", one strand") * sequences.alphabet.nucleic
         yield (
@@ -219,21 +237,25 @@ class Discovery(Result):
     def view(self) -> "MotifView":
         from emstep.motifs.view import MotifView
 
-        return MotifView(self.motifs, self.sequences, self.source, self.stopped)
+        return MotifView(
+            self.motifs, self.sequences, self.source, self.stopped, [note for note in self.input_notes if note.serious]
+        )
 
 
 def motif_table(motifs: Sequence[FoundMotif]) -> TextTable:
-    """A row for each motif, for the terminal and the report."""
-    rows = [
-        [
-            motif.name,
-            str(motif.width),
-            f"{motif.n_sites:,.0f}",
-            f"{motif.n_sequences:,}",
-            scientific(motif.log10_evalue),
-            "-" if motif.log10_p_value is None else scientific(motif.log10_p_value),
-            motif.verdict,
-        ]
-        for motif in motifs
-    ]
-    return TextTable(["Motif", "Width", "Sites", "Sequences", "E-value", "p-value", "Significant"], rows)
+    """A row for each motif, for the terminal and the report. Significance has one measure: the p-value, or else E."""
+    is_tested, is_named = (any(getattr(motif, name) is not None for motif in motifs) for name in ("test", "known"))
+    rows = []
+    for motif in motifs:
+        value = scientific(motif.log10_p_value or 0.0) if is_tested else scientific(motif.log10_evalue)
+        names = [motif.matches[0].name if motif.matches else "-", other_names(motif.matches) or "-"] * is_named
+        rows.append([motif.name, f"{motif.n_sites:,.0f}", f"{motif.n_sequences:,}", value, motif.verdict, *names])
+    header = ["Motif", "Sites", "Sequences", "p-value" if is_tested else "E-value", "Significant"]
+    return TextTable(header + ["Best match", "Also like"] * is_named, rows)
+
+
+def naming_line(motifs: Sequence[FoundMotif]) -> str:
+    if not motifs or (known := motifs[0].known) is None:
+        return ""
+    others = " For other organisms give --known jaspar:plants, jaspar:fungi and so on." * isinstance(known, str)
+    return f"Names are from {to_database(known).source}; factors of one family share a motif.{others}"

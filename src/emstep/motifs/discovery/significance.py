@@ -1,34 +1,34 @@
 """Whether a motif is more than chance, judged on sequences and not by a formula that trusts the background model.
 
 With enough sequences, some are kept out of the search and compared with their own shuffles or with a control. With
-few, the whole search is repeated on shuffles to see what score chance reaches. Repeats are masked in both cases.
+few, the whole search is repeated on shuffles to see what score chance reaches.
 """
 
 from collections.abc import Callable
 from math import log, pi, sqrt
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from emstep.data.sequences import Sequences
 from emstep.engine.values import Array
-from emstep.motifs.discovery.repeats import FLANK, are_copies, in_tandem_repeats
+from emstep.motifs.discovery.control import matched
+from emstep.motifs.discovery.repeats import without_tandem_repeats
 from emstep.motifs.discovery.shuffle import shuffled
 from emstep.motifs.discovery.split_corpus import SplitCorpus
-from emstep.motifs.model.chunks import Chunks, as_sequences, erased, lay_out
-from emstep.motifs.model.site_models import ZeroOrOne
-from emstep.motifs.model.sites import SitePicker
+from emstep.motifs.model.chunks import Chunks, as_sequences, lay_out
+from emstep.motifs.model.sites import Sites
 from emstep.motifs.search.race import ScoredMotif
+from emstep.motifs.tails import centrality
 
 LEVEL = 0.01
-REPEAT_LEVEL = 1e-8  # masking misses the more distant copies of a repeat
-MOST_NEGATIVES, FEWEST_NEGATIVES = 63, 7  # shuffles or controls for each tested sequence
-NEGATIVE_LETTERS = 160_000
-FEWEST_SEARCHES, MOST_SEARCHES = 2, 8
+REPEAT_LEVEL = 1e-6  # stricter, because the copies of a repeat are not independent of those that it was fitted to
+MOST_NEGATIVES, FEWEST_NEGATIVES = 63, 7  # shuffles or controls for each tested sequence; more sharpen a rare motif's p
+NEGATIVE_LETTERS = 160_000  # over all of them, within those limits
+FEWEST_SEARCHES, MOST_SEARCHES = 2, 4  # on shuffles; each costs as much as finding a motif
+FITTED_COLUMN = 0.75  # nats that each column of a motif fitted to these very sequences gains on negatives by chance
+MOST_CHUNKS = 8  # in that comparison; in more sequences the held-out ones are enough
 LEAST_SPREAD = 2.5  # nats; the scale of the best score by chance is seldom lower, and few searches can underrate it
-BEYOND_DOUBT = -10.0
-REPEAT_SHARE, PLAIN_SHARE = 1 / 3, 0.6  # of the sites
-FEWEST_EXAMINED = 300
+BEYOND_DOUBT = -10.0, -2.0  # a log p-value outside this range is not worth another search
 
 Scorer = Callable[[Chunks], float]
 
@@ -36,90 +36,92 @@ Scorer = Callable[[Chunks], float]
 class Significance(NamedTuple):
     log_p: float
     test: str
-    repeat: Literal["tandem", "copies", "remnant"] | None
-    """Whether many sites lie in tandem repeats or in copies of a longer stretch, or the motif is like such copies."""
+    level: float = LEVEL
 
     @property
     def significant(self) -> bool:
-        return self.log_p <= log(REPEAT_LEVEL if self.repeat else LEVEL)
+        return self.log_p <= log(self.level)
 
 
 class SignificanceTest:
+    """The tests of one discovery, which share what chance was seen to reach."""
+
     def __init__(self, corpus: SplitCorpus) -> None:
-        self.corpus = corpus
-        self.alphabet, self.control, self.rng = corpus.sequences.alphabet, corpus.options.control, corpus.rng
+        self.corpus, self.alphabet, self.rng = corpus, corpus.sequences.alphabet, corpus.rng
+        self.control = corpus.control
+        self._negatives = "their shuffles" if self.control is None else "the control"
+        self.masks_tandem_repeats = self.alphabet.name == "DNA" and self.control is None
+        """Any genomic DNA has more of them than its shuffles have. In RNA they are what many proteins bind."""
         self._chance_scores: list[float] = []
+        self._held_out: tuple[Chunks, Chunks] | None = None
 
-    def on_held_out(self, candidate: ScoredMotif, picker: SitePicker) -> Significance:
-        masked, repeat = self._without_repeats(picker, len(self.corpus.training))
-        test = "held-out sequences against " + ("their shuffles" if self.control is None else "the control")
-        return Significance(self._against_negatives(candidate, as_sequences(masked, self.alphabet)), test, repeat)
+    def refresh(self) -> None:
+        """After so much was erased that the held-out sequences need new negatives."""
+        self._held_out = None
 
-    def by_searching_shuffles(
-        self, candidate: ScoredMotif, picker: SitePicker, refit: Scorer, search: Scorer, anew: bool
-    ) -> Significance:
+    def _masked(self, chunks: Chunks) -> Chunks:
+        return without_tandem_repeats(chunks) if self.masks_tandem_repeats else chunks
+
+    def on_held_out(self, candidate: ScoredMotif) -> Significance:
+        self._held_out = self._held_out or self._with_negatives(self._masked(self.corpus.held_out))
+        return Significance(_log_p(candidate, *self._held_out), "held-out sequences against " + self._negatives)
+
+    def by_bayes_factor(self, candidate: ScoredMotif) -> Significance:
+        """For a rare motif. Chance gives a Bayes factor of B at most one time in B, if the background is right."""
+        in_sample = _log_p(candidate, *self._with_negatives(self._masked(self.corpus.distinct[:MOST_CHUNKS])))
+        log_p = max(-candidate.score, in_sample + FITTED_COLUMN * candidate.model.shape.width)
+        return Significance(min(log_p, 0.0), "the Bayes factor, and all sequences against " + self._negatives)
+
+    def by_searching_shuffles(self, candidate: ScoredMotif, refit: Scorer, search: Scorer, anew: bool) -> Significance:
         """`refit` gives the candidate's score on other data, and `search` the best score of any motif there.
 
         Scores from earlier shuffles serve again, unless the search is of another kind (`anew`).
         """
-        masked, repeat = self._without_repeats(picker, 0)
-        score, sequences = min(candidate.score, refit(masked)), as_sequences(self.corpus.distinct, self.alphabet)
+        masked = self._masked(self.corpus.distinct)
+        score, sequences = min(candidate.score, refit(masked)), as_sequences(masked, self.alphabet)
         scores = [] if anew else self._chance_scores
         while len(scores) < MOST_SEARCHES:
-            if len(scores) >= FEWEST_SEARCHES and not BEYOND_DOUBT < _log_gumbel_tail(score, scores) < -1:
+            if (
+                len(scores) >= FEWEST_SEARCHES
+                and not BEYOND_DOUBT[0] < _log_gumbel_tail(score, scores) < BEYOND_DOUBT[1]
+            ):
                 break
             scores.append(search(lay_out(shuffled(sequences, 1, self.rng), self.corpus.background)))
         log_p, test = _log_gumbel_tail(score, scores), "the same search in shuffled sequences"
         if self.control is not None:
-            log_p = max(log_p, self._against_negatives(candidate, as_sequences(masked, self.alphabet)))
-            test += ", and the control"
-        return Significance(log_p, test, repeat)
+            log_p, test = max(log_p, _log_p(candidate, *self._with_negatives(masked))), test + ", and the control"
+        return Significance(log_p, test)
 
-    def _without_repeats(self, picker: SitePicker, first_tested: int) -> tuple[Chunks, Any]:
-        """The chunks from `first_tested` on with repeats erased, and the verdict's `repeat`."""
-        corpus = self.corpus
-        if not self.alphabet.nucleic:
-            return corpus.distinct[first_tested:], None
-        sites = picker.collect(corpus.distinct)
-        flanked = corpus.letters_at(picker.shape, sites, picker.shape.flanked_columns(FLANK))
-        n_tested = np.isin(sites.sequence, np.concatenate([c.numbers for c in corpus.distinct[first_tested:]])).sum()
-        first = max(len(flanked) - max(n_tested, FEWEST_EXAMINED), 0)
-        copies, tandem = are_copies(flanked, first), np.zeros(flanked[first:].shape, bool)
-        masked = corpus.without(picker.shape, sites.take(first + np.flatnonzero(copies)))[
-            first_tested : len(corpus.distinct)
-        ]
-        if self.control is None:  # a control has tandem repeats of its own
-            masked = [erased(chunk, in_tandem_repeats(chunk.codes), 4) for chunk in masked]
-            tandem.flat[in_tandem_repeats(flanked[first:].ravel())] = True
-        in_tandem = tandem[:, FLANK:-FLANK].mean(1) >= 1 / 3
-        if (copies | in_tandem).sum() <= REPEAT_SHARE * len(copies):
-            return masked, None
-        return masked, "tandem" if in_tandem.sum() > copies.sum() else "copies"
+    def of_repeat(self, candidate: ScoredMotif, sites: Sites) -> Significance:
+        """Shuffles lack every repeat, so without a control only its place in the sequences can tell."""
+        if self.control is not None:
+            corpus = self.corpus
+            tested = corpus.unmasked[len(corpus.training) * bool(corpus.held_out) : len(corpus.distinct)]
+            return Significance(
+                _log_p(candidate, *self._with_negatives(tested, masked=False)), "the control", REPEAT_LEVEL
+            )
+        sites = sites.take(np.unique(sites.sequence, return_index=True)[1])
+        n_windows = self.corpus.sequences.lengths[sites.sequence] - candidate.model.shape.spans[sites.variant] + 1
+        return Significance(centrality(sites.start, n_windows)[0], "the gathering of sites at the centre", REPEAT_LEVEL)
 
-    def is_plainly_copies(self, picker: SitePicker) -> bool:
-        """A quick look at the sample, for a candidate that is not worth a test."""
-        flanked = self.corpus.letters_at(
-            picker.shape, picker.collect(self.corpus.sample), picker.shape.flanked_columns(FLANK)
-        )
-        copies = are_copies(flanked, max(len(flanked) - FEWEST_EXAMINED, 0))
-        return bool(copies.sum() > PLAIN_SHARE * len(copies))
-
-    def _against_negatives(self, candidate: ScoredMotif, tested: Sequences) -> float:
+    def _with_negatives(self, chunks: Chunks, masked: bool = True) -> tuple[Chunks, Chunks]:
+        """The sequences, and the same number of negatives for each in turn."""
+        tested = as_sequences(chunks, self.alphabet)
         n_negatives = min(max(NEGATIVE_LETTERS // max(len(tested.codes), 1), FEWEST_NEGATIVES), MOST_NEGATIVES)
         if self.control is None:
             negatives = shuffled(tested, n_negatives, self.rng)
         else:
-            tested, negatives = _matched(tested, self.control, n_negatives, self.rng)
-        own, others = (self._ratios(candidate, sequences) for sequences in (tested, negatives))
-        return log_permutation_bound(np.column_stack([own, others.reshape(len(own), -1)]))
+            control = as_sequences(self.control.data if masked else self.control.unmasked, self.alphabet)
+            tested, negatives = matched(tested, control, n_negatives, self.rng)
+        return lay_out(tested, self.corpus.background), lay_out(negatives, self.corpus.background)
 
-    def _ratios(self, candidate: ScoredMotif, sequences: Sequences) -> Array:
-        model, params = candidate.model, candidate.params
-        if model.one_per_sequence:  # or else one sequence without a site would outweigh many that have one
-            model, params = ZeroOrOne(model.shape, model.pseudocounts), params._replace(rate=min(params.rate, 0.9))
-        prepared = model.prepare(params)
-        chunks = lay_out(sequences, self.corpus.background)
-        return np.concatenate(self.corpus.workers.map(lambda chunk: model.posterior(prepared, chunk)[1], chunks))
+
+def _log_p(candidate: ScoredMotif, tested: Chunks, negatives: Chunks) -> float:
+    model, params = candidate.model, candidate.params
+    if model.one_per_sequence:  # or else one sequence without a site would outweigh many that have one
+        params = params._replace(rate=min(params.rate, 0.9))
+    own = model.ratios(params, tested)
+    return log_permutation_bound(np.column_stack([own, model.ratios(params, negatives).reshape(len(own), -1)]))
 
 
 def log_permutation_bound(values: Array) -> float:
@@ -138,22 +140,3 @@ def _log_gumbel_tail(score: float, chance_scores: list[float]) -> float:
     scores = np.maximum(chance_scores, min(score, 0.0) - 100)
     spread = max(float(np.std(scores, ddof=1)) * sqrt(6) / pi, LEAST_SPREAD)
     return min(0.0, -(score - float(scores.mean())) / spread - np.euler_gamma)
-
-
-def _matched(tested: Sequences, control: Sequences, most: int, rng: np.random.Generator) -> tuple[Sequences, Sequences]:
-    """For each tested sequence, up to `most` separate stretches of the control, all cut to the same length."""
-    n_pieces = np.maximum(control.lengths // max(int(np.median(tested.lengths)), 1), control.lengths > 0)
-    owners = np.repeat(np.arange(len(control)), n_pieces)
-    lengths = control.lengths[owners] // n_pieces[owners]
-    starts = control.offsets[owners] + (np.arange(len(owners)) - np.searchsorted(owners, owners)) * lengths
-    n_tested = min(len(tested), len(owners))
-    chosen = rng.permutation(len(owners))[: n_tested * min(most, len(owners) // n_tested)]
-    chosen = chosen[np.argsort(lengths[chosen], kind="stable")].reshape(n_tested, -1)
-    order = np.argsort(tested.lengths[:n_tested], kind="stable")
-    shared = np.minimum(tested.lengths[order], lengths[chosen].min(1))
-
-    def middles(source: Sequences, starts: Array, lengths: Array, kept: Array) -> Sequences:
-        return source.stretches(starts + (lengths - kept) // 2, kept)
-
-    negatives = middles(control, starts[chosen.ravel()], lengths[chosen.ravel()], np.repeat(shared, chosen.shape[1]))
-    return middles(tested, tested.offsets[order], tested.lengths[order], shared), negatives

@@ -12,8 +12,10 @@ from emstep.engine import Fit, Settings
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.errors import InputError
+from emstep.motifs.discovery.control import control_corpus
 from emstep.motifs.discovery.corpus import Corpus
-from emstep.motifs.discovery.options import MotifOptions
+from emstep.motifs.discovery.options import MANY_SEQUENCES, MotifOptions
+from emstep.motifs.discovery.repeats import shortest_repeat
 from emstep.motifs.discovery.results import FoundMotif, Spacer
 from emstep.motifs.hits import Hits, spell_rows
 from emstep.motifs.model.background import Background
@@ -30,8 +32,9 @@ from emstep.motifs.search.space import MotifSpace, MotifStart
 SAMPLE_LETTERS = 80_000, 600_000
 """Starts race on a tenth of the letters, within these limits. The winner is then fitted to all of them."""
 FEWEST_IN_SAMPLE = 50  # sequences, however long they are: with one site in each, fewer hold too few sites
-FEWEST_TO_HOLD_OUT = 150  # distinct sequences; a test set from fewer has no power
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 2000  # more gives the test power, and takes it from the search
+LONGEST_ZONED = 10_000  # letters; longer sequences are no peaks, and have no centre that matters
+SITE_COST = 0.2  # nats; more keeps vague motifs out of genomic DNA more surely, and costs weak true ones their lead
 START_LETTERS = 500_000  # starts x letters of the sample: the work of a race, against its chance of a weak motif
 FEWEST_STARTS, MOST_STARTS = 10, 36
 
@@ -54,6 +57,7 @@ class SplitCorpus(Corpus):
         self.options, self.settings, self.workers = options, settings, workers
         self.rng = np.random.default_rng(settings.seed)
         model = MODELS[options.model]
+        zoned = tested and len(sequences) >= MANY_SEQUENCES and sequences.lengths.max() <= LONGEST_ZONED
         self.space = MotifSpace(
             AnyNumber if model is Windows else model,  # Windows would favour tandem repeats
             options.widths_for(sequences),
@@ -62,6 +66,8 @@ class SplitCorpus(Corpus):
             options.palindrome,
             ColumnPrior(sequences.alphabet, background.letters, options.pseudocount),
             options.fixed,
+            zoned and model.one_per_sequence and "positions" not in options.fixed,
+            SITE_COST * zoned,
         )
         order = self.rng.permutation(len(sequences))
         n_distinct = n_training = len(order)
@@ -69,15 +75,28 @@ class SplitCorpus(Corpus):
             is_copy = _later_copies(sequences)[order]
             order, n_distinct = order[np.argsort(is_copy, kind="stable")], len(order) - int(is_copy.sum())
             n_training = n_distinct - min(int(HELD_OUT_SHARE * n_distinct), MOST_HELD_OUT) * (
-                n_distinct >= FEWEST_TO_HOLD_OUT
+                n_distinct >= MANY_SEQUENCES
             )
         sample_letters = sample_letters or int(np.clip(len(sequences.codes) // 10, *SAMPLE_LETTERS))
         n_sampled = max(int(np.searchsorted(np.cumsum(sequences.lengths[order]), sample_letters)), FEWEST_IN_SAMPLE)
         n_sampled = n_training if n_sampled > 0.8 * n_training else n_sampled
-        super().__init__(sequences, background, np.split(order, [n_sampled, n_training, n_distinct]))
+        shortest = (
+            shortest_repeat(self.space.widths[-1] + (options.gaps or [0])[-1])
+            if tested and sequences.alphabet.nucleic
+            else None
+        )
+        super().__init__(sequences, background, np.split(order, [n_sampled, n_training, n_distinct]), shortest)
+        self.control: Corpus | None = None
+        if tested and options.control is not None:
+            self.control = control_corpus(options.control, sequences, background, shortest, self.rng)
         self._n_sample, self._n_training, self._n_distinct, _ = accumulate(self.group_sizes)
         self.whole: Any = self
         """The corpus that sites are reported from: this one, unless it is a sample of sequences that are elsewhere."""
+
+    def change_background(self, background: Background) -> None:
+        super().change_background(background)
+        if self.control:
+            self.control.change_background(background)
 
     @property
     def sample(self) -> Chunks:
@@ -135,14 +154,15 @@ class SplitCorpus(Corpus):
             table.p_values(totals),
             np.full(n_sites, np.nan),
             spell_rows(self.whole.letters_at(shape, sites, shape.covered_columns), alphabet, spans),
-        )
+        ).take(np.argsort(-totals, kind="stable"))
         return FoundMotif(
             consensus_of(matrix, alphabet),
             alphabet,
             matrix,
             n_sites,
             background=letters,
-            sites=hits.take(np.argsort(-totals, kind="stable")),
+            sites=hits,
+            middles=(hits.start + hits.stop) / 2,
             sequences=self.whole.sequences,
             log_likelihood_ratio=ratio,
             log10_evalue=log_e / log(10),

@@ -15,7 +15,7 @@ from emstep.motifs.model.background import Background, background_from_words, ch
 
 
 def read_background(path: PathLike, alphabet: Alphabet, both_strands: bool, order: int | None = None) -> Background:
-    """Lines of a word and its frequency, for all words up to some length. `order` may leave the longer ones out."""
+    """Lines of a word and its frequency, for all words up to some length. `order` is the most that is read."""
     tables: dict[int, Array] = {}
     for number, line in enumerate(whole_text(path).split("\n"), 1):
         if not (words := line.partition("#")[0].split()):
@@ -35,7 +35,7 @@ def read_background(path: PathLike, alphabet: Alphabet, both_strands: bool, orde
                 check_order(len(codes) - 1, alphabet)
                 tables[len(codes)] = np.zeros((alphabet.size,) * len(codes))
             tables[len(codes)][codes] = float(words[1])
-    lengths = range(1, max(tables, default=1) + 1 if order is None else order + 2)
+    lengths = range(1, max(tables, default=1) + 1)
     for length in lengths:
         if length not in tables or not tables[length].all():
             missing = np.argwhere(tables[length] == 0)[0] if length in tables else np.zeros(length)

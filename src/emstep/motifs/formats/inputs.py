@@ -2,13 +2,24 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from emstep.data.fasta import read_fasta, stream_fasta
-from emstep.data.sequences import ALPHABETS, DNA, PROTEIN, Alphabet, Sequences, alphabet_named, from_texts
+from emstep.data.names import count_of
+from emstep.data.sequences import (
+    ALPHABETS,
+    DNA,
+    LOWER_AS_UNKNOWN,
+    PROTEIN,
+    Alphabet,
+    Sequences,
+    alphabet_named,
+    from_texts,
+)
+from emstep.diagnostics import Diagnostic, Reading
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.motifs.formats.background import read_background
@@ -20,6 +31,28 @@ BATCH = 1 << 24  # letters scanned at a time, or one whole record if it is longe
 CONSENSUS_WEIGHT = 0.7  # of a start's own letters; more holds EM closer to the word, less lets it drift
 
 
+class GapsRemoved(Reading):
+    """The sequences were an alignment."""
+
+
+@dataclass
+class Cleaning:
+    """A `Cleaner` that drops an alignment's gaps and counts them, and may mask lower case."""
+
+    mask_lower: bool = False
+    n_gaps: int = 0
+
+    def __call__(self, letters: bytes) -> bytes:
+        cleaned = letters.translate(LOWER_AS_UNKNOWN if self.mask_lower else None, b"-.")
+        self.n_gaps += len(letters) - len(cleaned)
+        return cleaned
+
+    @property
+    def notes(self) -> list[Diagnostic]:
+        text = f"Removed {count_of(self.n_gaps, 'gap')} (- or .); positions count the letters alone."
+        return [GapsRemoved(text)] if self.n_gaps else []
+
+
 def _is_path(value: Any) -> bool:
     return isinstance(value, (str, os.PathLike))
 
@@ -29,9 +62,9 @@ def path_of(given: Any) -> str | None:
     return os.fspath(given) if _is_path(given) else None
 
 
-def to_sequences(given: Any, alphabet: Alphabet | str | None = None) -> Sequences:
+def to_sequences(given: Any, alphabet: Alphabet | str | None = None, clean: Cleaning | None = None) -> Sequences:
     if _is_path(given):
-        return read_fasta(given, alphabet)
+        return read_fasta(given, alphabet, clean)
     if isinstance(given, Sequences):
         if alphabet is not None and alphabet_named(alphabet).size != given.alphabet.size:
             raise InputError(f"expected {alphabet_named(alphabet).name} sequences, not {given.alphabet.name}")
@@ -40,11 +73,11 @@ def to_sequences(given: Any, alphabet: Alphabet | str | None = None) -> Sequence
         given = [given]
     if not isinstance(given, Iterable):
         raise InputError(f"expected a FASTA path, strings or Biopython records, not {type(given).__name__}")
-    return from_texts(given, alphabet)
+    return from_texts(given, alphabet, clean)
 
 
-def to_batches(given: Any, alphabet: Alphabet) -> Iterable[Sequences]:
-    return stream_fasta(given, alphabet, BATCH) if _is_path(given) else [to_sequences(given, alphabet)]
+def to_batches(given: Any, alphabet: Alphabet, clean: Cleaning) -> Iterable[Sequences]:
+    return stream_fasta(given, alphabet, BATCH, clean) if _is_path(given) else [to_sequences(given, alphabet, clean)]
 
 
 def to_motifs(given: Any) -> list[Motif]:
@@ -68,9 +101,10 @@ def _to_motif(given: Any, name: str, rename: bool) -> Motif:
         if alphabet is None:
             raise InputError(f"motif {name}: the alphabet {given.alphabet!r} is not DNA, RNA or protein")
         counts = np.array([given.counts[letter] for letter in alphabet.letters], float).T
-        n_sites = float(counts.sum(1).mean())
-        name = name if rename else given.name or name
-        return Motif(name, alphabet, counts / counts.sum(1, keepdims=True), n_sites if n_sites > 1.01 else 20)
+        identifier = name if rename else getattr(given, "matrix_id", None) or given.name or name
+        return Motif.from_counts(
+            identifier, alphabet, counts, "" if identifier in (name, given.name) else given.name or ""
+        )
     try:
         matrix = np.array(given, float, ndmin=2)
     except (TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""Reading motifs (minimal MEME format, meme.txt, meme.xml, motifs.json)."""
+"""Reading motifs in any format: the MEME Suite's text and XML and motifs.json here, and the rest in `matrices`."""
 
 import os
 import re
@@ -13,6 +13,7 @@ from emstep.data.output import PathLike
 from emstep.data.sequences import ALPHABETS, DNA, PROTEIN, Alphabet, alphabet_named
 from emstep.engine.values import Array
 from emstep.errors import InputError
+from emstep.motifs.formats.matrices import read_matrices
 from emstep.motifs.motif import Motif
 from emstep.shell.model_file import read_model
 
@@ -29,9 +30,9 @@ def read_motifs(path: PathLike) -> list[Motif]:
     elif text.lstrip().startswith("<"):
         motifs = _from_xml(text, path)
     else:
-        motifs = list(_MemeText(text, os.fspath(path)).motifs())
+        motifs = read_matrices(text, os.fspath(path)) or list(_MemeText(text, os.fspath(path)).motifs())
     if not motifs:
-        raise InputError(f"{path} holds no motif; expected MEME format, with a line 'MOTIF name' before each matrix")
+        raise InputError(f"{path} holds no motif in a format of MEME, STREME, DREME, JASPAR, TRANSFAC or HOMER")
     return motifs
 
 
@@ -51,26 +52,28 @@ def _from_json(document: dict[str, Any]) -> list[Motif]:
 
 
 def _from_xml(text: str, path: PathLike) -> list[Motif]:
-    def numbers(array: Any) -> list[float]:
-        return [float(value.text) for value in array.iter("value")]
+    """meme.xml has arrays of values, and streme.xml and dreme.xml have an attribute for each letter."""
 
+    def numbers(element: Any) -> dict[str, float]:
+        values = {value.attrib["letter_id"][-1]: float(value.text) for value in element.iter("value")}
+        return values or {key: float(value) for key, value in element.attrib.items() if key.isupper()}
+
+    if re.match(r"\s*<(!doctype )?html", text, re.I):
+        raise InputError(f"{path} is a web page; give the .txt or .xml file that came with it")
     try:
         root = ElementTree.fromstring(text.strip())
-        frequencies = root.findall("model/background_frequencies/alphabet_array")[0]
-        alphabet = _alphabet_of("".join(value.attrib["letter_id"][-1] for value in frequencies))
-        return [
-            Motif(
-                motif.attrib["name"],
-                alphabet,
-                _normalised([numbers(row) for row in motif.findall("probabilities/alphabet_matrix/alphabet_array")]),
-                float(motif.attrib["sites"]),
-                motif.get("alt", ""),
-                _normalised(np.maximum(numbers(frequencies), LEAST_FREQUENCY)),
-            )
-            for motif in root.findall("motifs/motif")
-        ]
+        frequencies = numbers([*root.findall("model/background_frequencies"), *root.findall("model/background")][0])
+        alphabet, motifs = _alphabet_of("".join(frequencies)), []
+        for motif in root.findall("motifs/motif"):
+            rows = motif.findall("pos") or motif.findall("probabilities/alphabet_matrix/alphabet_array")
+            matrix = _normalised([[row[letter] for letter in alphabet.letters] for row in map(numbers, rows)])
+            name = motif.get("name") or motif.get("seq") or motif.attrib["id"]
+            n_sites = float(motif.get("sites") or motif.get("nsites") or motif.attrib["total_sites"])
+            background = _normalised(np.maximum(list(frequencies.values()), LEAST_FREQUENCY))
+            motifs.append(Motif(name, alphabet, matrix, n_sites or Motif.n_sites, motif.get("alt", ""), background))
+        return motifs
     except (ElementTree.ParseError, LookupError, ValueError, TypeError) as error:
-        raise InputError(f"{path} is not a meme.xml file, or is damaged: {error}") from error
+        raise InputError(f"{path} is not the XML of MEME, STREME or DREME, or is damaged: {error}") from error
 
 
 def _normalised(values: Any) -> Array:

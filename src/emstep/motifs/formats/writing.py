@@ -1,18 +1,24 @@
 """Minimal MEME format, and tables of sites."""
 
+from collections.abc import Mapping
 from math import floor
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from emstep.data.output import Content
 from emstep.data.sequences import Alphabet
-from emstep.data.tables import columns_writer
 from emstep.engine.values import Array
 from emstep.motifs.hits import Hits
 
 if TYPE_CHECKING:
     from emstep.motifs.discovery.results import Discovery, FoundMotif
+
+
+def tsv_writer(columns: Mapping[str, Any], header: bool = True) -> Content:
+    from emstep.data.tables import columns_writer  # a tenth of a short run's time, which many runs never need
+
+    return columns_writer(columns, "\t", header=header)
 
 
 def hits_writer(hits: Hits, header: bool = True, numbered: bool = False) -> Content:
@@ -21,7 +27,7 @@ def hits_writer(hits: Hits, header: bool = True, numbered: bool = False) -> Cont
     if numbered:
         del table["q-value"]
     table |= {"sequence_number": hits.sequence + 1} if numbered else {"q-value": _four_digits(hits.q_value)}
-    return columns_writer(table, "\t", header=header)
+    return tsv_writer(table, header)
 
 
 def bed_writer(hits: Hits) -> Content:
@@ -35,7 +41,7 @@ def bed_writer(hits: Hits) -> Content:
         "score": np.rint(-10 * np.log10(np.maximum(hits.p_value, 1e-100))).astype(int),
         "strand": columns["strand"],
     }
-    return columns_writer(bed, "\t", header=False)
+    return tsv_writer(bed, header=False)
 
 
 def _four_digits(values: Array) -> Array:

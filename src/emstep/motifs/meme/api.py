@@ -2,7 +2,8 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import inf, log10
 from typing import Any
 
 from emstep.data.output import Content
@@ -10,15 +11,18 @@ from emstep.data.sequences import Sequences
 from emstep.diagnostics import Diagnostic, Reading
 from emstep.engine import Settings
 from emstep.errors import InputError
-from emstep.motifs.discovery.options import DEFAULT_TOL
+from emstep.motifs.discovery.options import DEFAULT_TOL, MotifOptions
 from emstep.motifs.discovery.results import Discovery
-from emstep.motifs.formats.inputs import path_of, to_sequences
+from emstep.motifs.discovery.rounds import discover
+from emstep.motifs.formats.inputs import path_of
 from emstep.motifs.meme.finder import discover_by_evalue
 from emstep.motifs.meme.flags import MemeFlags
 from emstep.motifs.meme.reports import MemeReport
-from emstep.shell.result import Listing
+from emstep.motifs.peaks.inputs import job_input
+from emstep.shell.output_folder import OutputFolder
+from emstep.shell.result import REPORT_FILE, Listing
 
-FILE_NAMES = "meme.txt", "meme.xml"
+FILE_NAMES = "meme.txt", "meme.xml", "meme.html"
 
 
 class AlphabetAssumed(Reading):
@@ -42,7 +46,14 @@ class MemeDiscovery(Discovery):
 
     def files(self) -> dict[str, Content]:
         report = MemeReport(self)
-        return dict(zip(FILE_NAMES, (report.text(), report.xml()), strict=True))
+        return {"meme.txt": report.text(), "meme.xml": report.xml()}
+
+    def _write_report(self, folder: OutputFolder, command: str, seed: int | None) -> list[str]:
+        """It is also written as meme.html, which pipelines look for."""
+        if REPORT_FILE in (written := super()._write_report(folder, command, seed)):
+            folder.write({"meme.html": (folder.path / REPORT_FILE).read_text("utf-8")})
+            return ["meme.html", *written]
+        return written
 
 
 def discover_like_meme(sequences: Any, *, command: str | None = None, **flags: Any) -> MemeDiscovery:
@@ -58,14 +69,27 @@ def discover_like_meme(sequences: Any, *, command: str | None = None, **flags: A
     'GATTACAG'
     """
     given, source = MemeFlags(**flags), path_of(sequences)
-    sequences = to_sequences(sequences, given.alphabet)
-    notes = list(_input_notes(sequences, given, source or "the input"))
+    sequences, control, notes = job_input(sequences, given.neg, given.alphabet, None, None, False, None)
+    options = given.options(sequences)
+    notes += [*_input_notes(sequences, given, source or "the input"), *given.adjustments(sequences, options)]
     settings = Settings(
         tol=DEFAULT_TOL, max_iter=given.maxiter, seed=given.seed, n_jobs=given.p, progress=not given.nostatus
     )
-    found = discover_by_evalue(sequences, given, settings)
+    if given.is_classic:
+        found = discover_by_evalue(sequences, given, options, settings)
+    else:
+        found = _by_enrichment(sequences, given, replace(options, control=control), settings)
     own: dict[str, Any] = {"source": given.sf or source, "input_notes": notes}
     return MemeDiscovery(**vars(found) | own, flags=given, command=command or shlex.join(["meme", source or "-"]))
+
+
+def _by_enrichment(sequences: Sequences, flags: MemeFlags, options: MotifOptions, settings: Settings) -> Discovery:
+    """The search of `discover_motifs`. As in MEME, the E-value is then that of a test on held-out sequences."""
+    options = replace(options, n_motifs=None) if flags.nmotifs is None and flags.evt < inf else options
+    found = discover(sequences, options, settings)
+    tested = (replace(motif, log10_evalue=motif.log10_p_value or 0.0, log10_alignments=0.0) for motif in found)
+    passing = [motif for motif in tested if motif.log10_evalue <= log10(flags.evt)]
+    return replace(found, motifs=[motif.ranked(n, motif.consensus, f"MEME-{n}") for n, motif in enumerate(passing, 1)])
 
 
 def _input_notes(sequences: Sequences, flags: MemeFlags, source: str) -> Iterator[Diagnostic]:

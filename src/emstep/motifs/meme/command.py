@@ -15,7 +15,6 @@ from emstep.shell.command_options import INPUT, together
 from emstep.shell.runner import run
 
 ONLY_AT_DEFAULT = {
-    "-objfun": "classic",
     "-wnsites": "0.8",
     "-csites": "1000",
     "-wg": "11",
@@ -24,12 +23,15 @@ ONLY_AT_DEFAULT = {
     "-prior": "dirichlet",
     "-spmap": "uni",
     "-spfuzz": "0.5",
+    "-test": "mhg",
+    "-hsfrac": "0.5",
+    "-cefrac": "0.25",
+    "-shuf": "2",
 }
-ADVICE = dict.fromkeys(["-neg", "-objfun"], "; to compare with a control set, use `emstep motifs --control`")
 
 
 class MemeCommand(click.Command):
-    """click would read an undeclared -objfun as -o bjfun, so every flag is checked by its whole name first."""
+    """click would read an undeclared -other as -o ther, so every flag is checked by its whole name first."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["command"] = shlex.join(["emstep", "meme", *args])
@@ -38,13 +40,13 @@ class MemeCommand(click.Command):
         for word in words:
             if word in ONLY_AT_DEFAULT:
                 if not _same(value := next(words, ""), default := ONLY_AT_DEFAULT[word]):
-                    raise InputError(f"{word} {value} is not supported, only {word} {default}{ADVICE.get(word, '')}")
+                    raise InputError(f"{word} {value} is not supported, only {word} {default}")
             elif word == "-p":
                 kept += [word, *next(words, "").split()[:1]]  # MPI's own arguments may follow the number
             elif word in options:
                 kept += [word] if options[word].is_flag else [word, *filter(None, [next(words, None)])]
             elif word.startswith("-") and word != "-":
-                raise InputError(f"the flag {word} is not supported{ADVICE.get(word, '; see emstep meme -h')}")
+                raise InputError(f"the flag {word} is not supported; see emstep meme -h")
             else:
                 kept.append("-" if word == "stdin" else word)
         return super().parse_args(ctx, kept)
@@ -58,13 +60,13 @@ def _same(value: str, default: str) -> bool:
 
 
 def _option(flag: Field) -> Any:
-    more = {"is_flag": flag.default is False, "multiple": flag.default == ()}
+    more: dict[str, Any] = {"is_flag": flag.default is False, "multiple": flag.default == ()}
     return click.option(f"-{flag.name}", flag.name, default=flag.default, **flag.metadata, **more)
 
 
 @click.command("meme", cls=MemeCommand)
 @click.argument("file", type=INPUT)
-@click.option("-o", type=Path, metavar="DIR", help="Write meme.txt and meme.xml to this new folder.")
+@click.option("-o", type=Path, metavar="DIR", help="Write meme.txt, meme.xml and meme.html to this new folder.")
 @click.option("-oc", type=Path, metavar="DIR", help="Likewise, but the folder may exist [default: meme_out].")
 @click.option("-text", is_flag=True, help="Print meme.txt instead.")
 @together(*map(_option, fields(MemeFlags)))

@@ -36,7 +36,7 @@ class LeastEValue:
 
     def _ranked(self, model: SiteModel, point: Point, data: Chunks, margin: int) -> Sites:
         threshold = -inf if model.one_per_sequence or self.site_limits[0] > 2 else 0.0
-        picker = SitePicker(model.shape, point.params.matrix, point.params.gaps, threshold, model.one_per_sequence)
+        picker = SitePicker(model.shape, point.params, threshold, model.one_per_sequence)
         return picker.collect(data, margin).best_first().take(slice(self.site_limits[1]))
 
     def assess(self, model: SiteModel, point: Point, data: Chunks) -> ScoredMotif:
@@ -48,6 +48,9 @@ class LeastEValue:
             sites.letters, self._site_counts(len(sites.start)), range(width, width + 1)
         )
         return ScoredMotif(-log_e, model, point, sites.take(slice(n_sites)))
+
+    def merit(self, candidate: ScoredMotif, data: Chunks) -> float:
+        return candidate.score
 
     def moves(self, candidate: ScoredMotif, data: Chunks, n_moves: int) -> Iterator[MotifStart]:
         if candidate.score == -inf:

@@ -1,12 +1,14 @@
 """Discovery by MEME's rules: a fixed number of motifs, each the alignment with the best E-value that can be found."""
 
 from dataclasses import replace
+from itertools import islice
 from math import ceil, inf, log
 from time import monotonic
 
 from emstep.data.sequences import Sequences
 from emstep.engine import Settings, solve
 from emstep.engine.fitting import working
+from emstep.motifs.discovery.options import MotifOptions
 from emstep.motifs.discovery.results import Discovery, FoundMotif
 from emstep.motifs.discovery.split_corpus import SplitCorpus
 from emstep.motifs.meme.criterion import LeastEValue
@@ -15,14 +17,13 @@ from emstep.motifs.model.background import estimate_background
 from emstep.motifs.model.chunks import Chunks, count_sequences
 from emstep.motifs.model.sites import letter_counts
 from emstep.motifs.search.race import SAME_MOTIF, MotifRace, ScoredMotif
-from emstep.motifs.search.starts import choose_starts
+from emstep.motifs.search.starts import motif_starts
 
 SIGNIFICANT_EVALUE = 0.05  # where MEME's reports grey a motif out
 SMALL_LOSS = log(100)  # in log E: what the winner may give up so that another motif keeps its sites
 
 
-def discover_by_evalue(sequences: Sequences, flags: MemeFlags, settings: Settings) -> Discovery:
-    options = flags.options(sequences)
+def discover_by_evalue(sequences: Sequences, flags: MemeFlags, options: MotifOptions, settings: Settings) -> Discovery:
     began, wanted = monotonic(), options.n_motifs or 1
     background = options.background or estimate_background(
         sequences, options.background_order or 0, options.both_strands, "the input", local=False
@@ -70,9 +71,9 @@ class _MemeFinder:
         if (given := corpus.given_start(number, corpus.sample)) is not None:
             field = [search.polish(given, 4)]
         else:
-            starts = choose_starts(
-                space, corpus.data, corpus.sample, corpus.n_starts, self.on_sample.site_limits, nothing, corpus.workers
-            )
+            limits, n_starts = self.on_sample.site_limits, corpus.n_starts
+            offered = motif_starts(space, corpus.data, corpus.sample, n_starts, limits, nothing, corpus.workers)
+            starts = list(islice(offered, n_starts))
             starts += [candidate.start for candidate in self.runners_up]
             field = search.race(starts, nothing) if starts else []
         if field and self.on_sample is not self.on_all:
@@ -96,7 +97,7 @@ class _MemeFinder:
         """The winner, unless its weakest sites would spoil another good motif that it could spare at little cost."""
 
         def loss(candidate: ScoredMotif, other: ScoredMotif) -> float:
-            data = self.corpus.without(other.model.shape, other.detail)
+            data = self.corpus.without(self.corpus.data, other.model.shape, other.detail)
             return candidate.score - self._search(self.on_all, data).polish(candidate.start, 2).score
 
         for place, runner_up in enumerate(field[1:], 1):

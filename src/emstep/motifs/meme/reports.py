@@ -16,6 +16,7 @@ from emstep.motifs.formats.writing import letter_line, probability_block, scient
 from emstep.motifs.model.background import plain_background
 from emstep.motifs.model.chunks import lay_out
 from emstep.motifs.model.shape import MotifShape
+from emstep.motifs.model.site_models import MotifParams
 from emstep.motifs.model.sites import SitePicker, kept_apart
 from emstep.motifs.motif import allowed_letters
 from emstep.motifs.scanning.scanner import Scanner
@@ -79,6 +80,10 @@ class MemeReport:
             lengths=sequences.lengths.tolist(),
         )
         return text.translate(dict.fromkeys({*range(32), 0xFFFE, 0xFFFF} - {9, 10}, "?"))  # which XML cannot hold
+
+    @property
+    def objective(self) -> str:
+        return "E-value of product of p-values" if self.found.flags.is_classic else "Differential Enrichment"
 
     @cached_property
     def frequencies(self) -> Array:
@@ -187,9 +192,9 @@ def _combined_p_values(found: "MemeDiscovery", scanner: Scanner) -> list[float]:
     log_products = np.zeros(len(sequences))
     for motif, table in zip(found, scanner.tables, strict=True):
         matrix = scanner.background * np.exp2(table.points / table.scale + table.offset)
-        best = SitePicker(MotifShape((motif.width,), n_strands=n_strands), matrix, np.ones(1), -inf, True).collect(
-            chunks
-        )
+        best = SitePicker(
+            MotifShape((motif.width,), n_strands=n_strands), MotifParams(matrix, 1.0, np.ones(1)), -inf, True
+        ).collect(chunks)
         n_windows = n_strands * (sequences.lengths[best.sequence] - motif.width + 1)
         p_values = np.clip(table.p_values(table.total(best.letters)), 1e-300, 1 - 1e-15)
         log_products[best.sequence] += np.log(-np.expm1(n_windows * np.log1p(-p_values)))

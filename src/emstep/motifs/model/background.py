@@ -35,6 +35,11 @@ class Background:
     def order(self) -> int:
         return len(self.conditionals) - 1
 
+    def tilted_to(self, other: "Background") -> "Background":
+        """This chain's dependence between neighbours, with about the letter frequencies of `other`."""
+        tables = [table * (other.letters / self.letters) for table in self.conditionals]
+        return Background([table / table.sum(-1, keepdims=True) for table in tables], self.source, other.local_weight)
+
     @cached_property
     def table(self) -> Array:
         """(contexts, letters). A context is a number in base `size + 1`; an unknown letter cuts it short."""

@@ -10,27 +10,84 @@ import numpy as np
 
 from emstep.engine.values import Array
 from emstep.kernels import lanes
-from emstep.kernels.jit import kernel
+from emstep.kernels.jit import helper, kernel
 from emstep.kernels.lanes import WIDTH
 
 HIGHEST_SCORE = 400.0  # e^400 times a forward sum below RESCALE_AT still fits a float
 RESCALE_AT = 1e100
+# The central shares of a sequence's windows at which zones end. More zones fit a sharp peak, and chance, better.
+ZONES = (0.08, 0.2, 0.45, 1.0)
+FAINT = 1e-150  # keeps a usable window's weight above zero, which marks the others
+
+
+@helper
+def _zone_edge(zone: int, n_windows: int, side: int) -> int:
+    """The first window of `zone` or one nearer the centre, or on the other side (1) the first past them."""
+    outside = int(n_windows * (1.0 - ZONES[zone]) / 2)
+    return n_windows - outside if side else outside
+
+
+@helper
+def _empty_into_zones(rows: Array, n_windows: int, zone_counts: Array) -> None:
+    for kind in range(len(zone_counts)):
+        for zone in range(len(ZONES)):
+            for j in range(_zone_edge(zone, n_windows, 0), _zone_edge(zone, n_windows, 1)):
+                zone_counts[kind, zone] += rows[kind, j]
+                rows[kind, j] = 0.0
 
 
 @kernel
-def at_most_one(scores: Array, starts: Array, priors: Array, rate: float, ratios: Array) -> float:
-    """A sequence has a site with probability `rate`, equally likely in each window free of unknown letters."""
-    shares, spilled = np.empty(len(priors)), np.empty(WIDTH)
+def add_by_zone(scores: Array, starts: Array, n_windows: Array, bonuses: Array) -> None:
+    for v in range(len(scores)):
+        for i in range(len(n_windows)):
+            for zone in range(len(ZONES)):
+                step = bonuses[zone] - (bonuses[zone + 1] if zone + 1 < len(ZONES) else 0.0)
+                for j in range(_zone_edge(zone, n_windows[i], 0), _zone_edge(zone, n_windows[i], 1)):
+                    scores[v, starts[i] + j] += step
+
+
+@kernel
+def at_most_one(
+    scores: Array,
+    starts: Array,
+    n_windows: Array,
+    priors: Array,
+    rate: float,
+    zone_weights: Array,
+    zone_counts: Array,
+    ratios: Array,
+) -> float:
+    """A sequence has a site with probability `rate`, in one of its `n_windows` that is free of unknown letters.
+
+    Each is as likely as its zone's weight, or all equally if there are no `zone_weights`. `zone_counts` (2, zones)
+    gets the expected sites in each zone, and those that chance would put there for each unit of its weight.
+    If it has no rows, only `ratios` is wanted, and `scores` is left in disorder.
+    """
+    shares, totals, spilled = np.empty(len(priors)), np.empty(len(priors)), np.empty(WIDTH)
+    zoned, longest = len(zone_weights) > 0, 0
+    for i in range(len(ratios) * zoned):
+        longest = max(longest, starts[i + 1] - starts[i])
+    # By window: the two counts, and the weight. They serve each run of sequences of one length.
+    rows, n_laid_out = np.zeros((3, longest)), 0
     n_trials = 0.0
     for i in range(len(ratios)):
-        top = -inf
+        if zoned and n_windows[i] != n_laid_out and n_windows[i] > 0:
+            _empty_into_zones(rows, n_laid_out, zone_counts)
+            n_laid_out = n_windows[i]
+            for zone in range(len(ZONES) - 1, -1, -1):
+                for j in range(_zone_edge(zone, n_laid_out, 0), _zone_edge(zone, n_laid_out, 1)):
+                    rows[2, j] = zone_weights[zone]
+        top, first = -inf, starts[i]
         for v in range(len(priors)):
-            highest, n_windows = lanes.spread(-inf), lanes.spread(0.0)
-            for p in range(starts[i], starts[i + 1], WIDTH):
+            highest, usable = lanes.spread(-inf), lanes.spread(0.0)
+            for p in range(first, starts[i + 1], WIDTH):
                 score = lanes.load(scores, (v, p))
                 highest = lanes.maximum(score, highest)
-                n_windows += lanes.if_above(score, -inf, 1.0, 0.0)
-            shares[v] = rate * priors[v] / max(lanes.total(n_windows), 1.0)
+                usable += lanes.if_above(
+                    score, -inf, lanes.load(rows, (2, p - first)) if zoned else lanes.spread(1.0), 0.0
+                )
+            totals[v] = max(lanes.total(usable), FAINT)
+            shares[v] = rate * priors[v] / totals[v]
             lanes.store(spilled, (0,), highest)
             for lane in range(WIDTH):
                 top = max(top, spilled[lane])
@@ -40,21 +97,30 @@ def at_most_one(scores: Array, starts: Array, priors: Array, rate: float, ratios
         odds = (1.0 - rate) * exp(-top) if rate < 1.0 else 0.0
         for v in range(len(priors)):
             subtotal = lanes.spread(0.0)
-            for p in range(starts[i], starts[i + 1], WIDTH):
+            for p in range(first, starts[i + 1], WIDTH):
                 score = lanes.load(scores, (v, p)) - top
                 # Below e^-40 of the best window, a window cannot change a float64 sum.
                 weight = lanes.exp(score) if lanes.bits_above(score, -40.0) else lanes.spread(0.0)
+                if zoned:
+                    weight = (weight + lanes.if_above(score, -inf, FAINT, 0.0)) * lanes.load(rows, (2, p - first))
                 lanes.store(scores, (v, p), weight)
                 subtotal += weight
+            totals[v] = lanes.total(subtotal) / totals[v]
             odds += shares[v] * lanes.total(subtotal)
         ratios[i] = 0.0
         if has_window:
             n_trials += 1.0
             ratios[i] = top + log(odds)
-            for v in range(len(priors)):
+            for v in range(len(priors) * len(zone_counts) // 2):
                 scale = shares[v] / odds
-                for p in range(starts[i], starts[i + 1], WIDTH):
-                    lanes.store(scores, (v, p), lanes.load(scores, (v, p)) * scale)
+                for p in range(first, starts[i + 1], WIDTH):
+                    weight = lanes.load(scores, (v, p))
+                    lanes.store(scores, (v, p), weight * scale)
+                    if zoned:
+                        exposure = lanes.if_above(weight, 0.0, scale * totals[v], 0.0)
+                        lanes.store(rows, (0, p - first), lanes.load(rows, (0, p - first)) + weight * scale)
+                        lanes.store(rows, (1, p - first), lanes.load(rows, (1, p - first)) + exposure)
+    _empty_into_zones(rows, n_laid_out, zone_counts)
     return n_trials
 
 

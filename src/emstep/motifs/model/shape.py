@@ -57,6 +57,11 @@ class MotifShape:
         steps = np.minimum(np.arange(self.spans.max()), self.spans[:, None] - 1)
         return np.where(self.reverse[:, None], self.spans[:, None] - 1 - steps, steps)
 
+    def outer_columns(self, margin: int) -> Array:
+        """Like `columns`, with `margin` more before the first block and after the last."""
+        flanked = self.flanked_columns(margin)
+        return np.hstack([flanked[:, :margin], self.columns, flanked[:, -margin:]])
+
     def flanked_columns(self, margin: int) -> Array:
         """Like `columns`, with `margin` more columns on both sides of each block."""
         offsets = np.concatenate([np.arange(-margin, block + margin) for block in self.blocks])

@@ -10,7 +10,9 @@ from emstep.engine.values import Array
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
 from emstep.motifs.model.chunks import Chunks, SequenceChunk
+from emstep.motifs.model.posteriors import ZONES, add_by_zone
 from emstep.motifs.model.shape import MotifShape
+from emstep.motifs.model.site_models import MotifParams
 from emstep.motifs.model.windows import score_windows, tabulate
 
 
@@ -23,7 +25,7 @@ class Sites(NamedTuple):
     """The leftmost letter, from 0."""
     variant: Array
     score: Array
-    """Log-odds against the background, the probability of the spacer's length included."""
+    """Log-odds against the background, with those of the spacer's length and the site's zone."""
     letters: Array
     """(sites, columns): codes as the motif reads them, with any flanks asked for."""
 
@@ -41,11 +43,14 @@ class Sites(NamedTuple):
 class SitePicker:
     """Sites that score above `threshold`: the best of each sequence, or all that no better site overlaps."""
 
-    def __init__(self, shape: MotifShape, matrix: Array, gaps: Array, threshold: float, one_per_sequence: bool) -> None:
+    def __init__(self, shape: MotifShape, params: MotifParams, threshold: float, one_per_sequence: bool) -> None:
         self.shape = shape
-        self.size = matrix.shape[1]
-        self.tables = tabulate(shape, np.log(matrix))
-        self.bonuses = np.log(gaps)[shape.gap - shape.gaps.start]
+        self.size = params.matrix.shape[1]
+        self.tables = tabulate(shape, np.log(params.matrix))
+        self.zone_bonuses = (
+            None if params.positions is None else np.log(params.positions / (params.positions @ np.diff([0, *ZONES])))
+        )
+        self.bonuses = np.log(params.gaps)[shape.gap - shape.gaps.start]
         self.threshold = threshold
         self.one_per_sequence = one_per_sequence
 
@@ -54,6 +59,8 @@ class SitePicker:
         scores = score_windows(self.shape, self.tables, chunk)
         if len(self.shape.gaps) > 1:
             scores += self.bonuses[:, None]
+        if self.zone_bonuses is not None:
+            add_by_zone(scores, chunk.starts, chunk.lengths - (self.shape.spans[0] - 1), self.zone_bonuses)
         if self.one_per_sequence:
             variants, positions = np.empty((2, len(chunk.lengths)), np.int64)
             _best_windows(scores, chunk.starts, variants, positions)

@@ -15,10 +15,11 @@ from emstep.data.sequences import Sequences
 from emstep.diagnostics import Diagnostic, Doubt, Reading
 from emstep.engine.progress import ProgressBar
 from emstep.errors import InputError
-from emstep.motifs.formats.inputs import to_background, to_batches, to_motifs
+from emstep.motifs.formats.inputs import Cleaning, to_background, to_batches, to_motifs
 from emstep.motifs.formats.writing import hits_writer, letter_line
 from emstep.motifs.hits import Hits
 from emstep.motifs.motif import Motif
+from emstep.motifs.peaks.inputs import SHUFFLES, job_input
 from emstep.motifs.scanning.pvalues import PSEUDOCOUNT
 from emstep.motifs.scanning.regions import on_genome
 from emstep.motifs.scanning.scanner import THRESHOLD, Scanner
@@ -46,6 +47,8 @@ def scan_motifs(
     both_strands: bool | None = None,
     pseudocount: float = PSEUDOCOUNT,
     only: Iterable[str] = (),
+    genome: Any = None,
+    mask_lower: bool = False,
     genomic: bool = False,
     stream: bool = False,
     n_jobs: int | None = None,
@@ -53,7 +56,7 @@ def scan_motifs(
     """Every window whose p-value is at most `threshold`, by motif and then by place.
 
     `motifs` is a motif file, the result of `discover_motifs`, Biopython motifs or (width, letters) matrices; `only`
-    names those to use. `sequences` is a FASTA path, strings or Biopython records.
+    names those to use. `sequences` is a FASTA path, strings or Biopython records, or peaks on a `genome`.
     `background` is "uniform", letter frequencies or a MEME background file. By default it is the one stored with the
     motifs, or else uniform, so that a sequence's hits never depend on what else is scanned.
     `genomic` turns names such as chr1:100-200 into genome coordinates. With `stream`, the result's `parts` yields
@@ -71,7 +74,12 @@ def scan_motifs(
     if weak := scanner.out_of_reach:
         some = f"{len(weak)} of {len(known)} motifs, such as {weak[0].name}"
         notes.append(OutOfReach(f"No match can reach p <= {threshold:g} for {some}; raise --threshold."))
-    parts = _scanned(scanner, to_batches(sequences, scanner.alphabet), stream, genomic, notes)
+    if genome is not None:
+        sequences, _, of_peaks = job_input(sequences, SHUFFLES, scanner.alphabet, genome, 0, mask_lower, None)
+        notes += of_peaks
+    cleaning = Cleaning(mask_lower)
+    batches = to_batches(sequences, scanner.alphabet, cleaning)
+    parts = _scanned(scanner, batches, cleaning, stream, genomic or genome is not None, notes)
     if stream:
         return StreamedScan(parts, scanner, notes)
     (hits,) = parts
@@ -85,7 +93,12 @@ def _named(motifs: list[Motif], names: set[str]) -> list[Motif]:
 
 
 def _scanned(
-    scanner: Scanner, batches: Iterable[Sequences], stream: bool, genomic: bool, notes: list[Diagnostic]
+    scanner: Scanner,
+    batches: Iterable[Sequences],
+    cleaning: Cleaning,
+    stream: bool,
+    genomic: bool,
+    notes: list[Diagnostic],
 ) -> Iterator[Hits]:
     """Adds to `notes` as it goes."""
     lengths = []
@@ -105,6 +118,7 @@ def _scanned(
                 text = "Some names are not chrom:start-end with the sequence's length; their positions count from 1."
                 notes.append(NotOnGenome(text))
         yield hits
+    notes += cleaning.notes
 
 
 @dataclass(eq=False)

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from emstep.motifs.command_options import genome_option, mask_option, strands_option
 from emstep.motifs.scanning.api import FILE_NAME, scan_motifs
 from emstep.motifs.scanning.pvalues import PSEUDOCOUNT
 from emstep.motifs.scanning.scanner import THRESHOLD
@@ -18,7 +19,9 @@ from emstep.shell.runner import runs_job
 @click.option("--threshold", type=float, default=THRESHOLD, show_default=True, metavar="P", help="The largest p-value.")
 @click.option("--motif", "only", multiple=True, metavar="NAME", help="Only this motif; may be repeated.")
 @click.option("--background", metavar="uniform|FILE", help="[default: the motif file's, or else uniform]")
-@click.option("--both-strands/--one-strand", default=None, help="[default: both for DNA]")
+@strands_option
+@genome_option
+@mask_option
 @click.option(
     "--pseudocount", type=float, default=PSEUDOCOUNT, show_default=True, metavar="N", help="For a whole column."
 )
@@ -27,5 +30,5 @@ from emstep.shell.runner import runs_job
 @threads_option
 @runs_job(FILE_NAME)
 def command(motifs: str, file: str, **options: Any) -> Result:
-    """Scan sequences (FASTA) for MOTIFS (MEME format, meme.xml or motifs.json). The columns are FIMO's."""
+    """Scan sequences (FASTA) for MOTIFS (MEME, STREME, JASPAR, TRANSFAC, HOMER...). The columns are FIMO's."""
     return scan_motifs(motifs, file, **options)

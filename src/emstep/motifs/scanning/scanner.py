@@ -14,6 +14,7 @@ from emstep.motifs.model.background import Background, plain_background, strand_
 from emstep.motifs.motif import Motif, default_strands
 from emstep.motifs.scanning.prefilter import Prefilter, packed_words
 from emstep.motifs.scanning.pvalues import PSEUDOCOUNT, ScoreTable
+from emstep.motifs.tails import q_values
 
 THRESHOLD = 1e-4  # FIMO's default
 SPAN = 1 << 22  # letters in one task; fewer share out better among threads, but cost more calls
@@ -80,7 +81,7 @@ class Scanner:
         hits = Hits.joined(self.motifs, names, [part for motif_parts in parts for part in motif_parts])
         ends = np.searchsorted(hits.motif, np.arange(len(self.motifs) + 1))
         for first, stop, n_windows in zip(ends, ends[1:], self.n_windows, strict=False):
-            hits.q_value[first:stop] = _q_values(hits.p_value[first:stop], int(n_windows))
+            hits.q_value[first:stop] = q_values(hits.p_value[first:stop], int(n_windows))
         return hits
 
     def stream(self, batches: Iterable[Sequences], n_hits: int = 500_000) -> Iterator[Hits]:
@@ -148,11 +149,3 @@ def _count_windows(batch: Sequences, widths: Array) -> Array:
     lengths, counts = np.unique(runs, return_counts=True)
     distinct, which = np.unique(widths, return_inverse=True)
     return np.array([np.maximum(lengths - width + 1, 0) @ counts for width in distinct], np.int64)[which]
-
-
-def _q_values(p_values: Array, n_tests: int) -> Array:
-    """The windows above the threshold are not kept, so a q-value can only be too high, and only if it is high."""
-    order = p_values.argsort()[::-1]
-    q_values = np.empty(len(order))
-    q_values[order] = np.minimum.accumulate(p_values[order] * n_tests / np.arange(len(order), 0, -1))
-    return np.minimum(q_values, 1.0)

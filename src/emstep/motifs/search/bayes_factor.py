@@ -21,6 +21,8 @@ from emstep.motifs.search.space import MotifSpace, MotifStart
 
 # Nats a site that a column must earn: with enough sites any flank differs a little from chance.
 LEAST_INFORMATION = 0.02
+FAINT_COLUMN = 0.1  # nats a site more that an end column must earn to be reported, over the letters around the motif
+FLANK_PSEUDOCOUNT = 50  # letters of the background among those, which steady the estimate for a rare motif
 WIDTH_PENALTY = 0.2  # nats a column: a geometric prior on the width
 MOST_PER_PARAMETER = 1.15  # nats; a higher cap loses weak motifs, and a lower one admits noise columns
 FEWEST_SITES = 1.5  # expected; with fewer the model is the background alone
@@ -33,7 +35,7 @@ class BayesFactor:
     """A `MotifCriterion`."""
 
     held: frozenset[str] = frozenset()
-    longest_climb = 7
+    longest_climb = 5
 
     def __init__(self, space: MotifSpace) -> None:
         self.space = space
@@ -41,7 +43,9 @@ class BayesFactor:
     def assess(self, model: SiteModel, point: Point, data: Chunks) -> ScoredMotif:
         params, stats = point.params, point.stats
         ratio = point.log_likelihood - sum(chunk.cumulative[-1] for chunk in data)
-        score = ratio + self._columns(stats.counts).sum() - np.vdot(stats.counts, np.log(params.matrix))
+        columns = self._columns(stats.counts)
+        score = ratio + columns.sum() - np.vdot(stats.counts, np.log(params.matrix))
+        score += self._spare(columns - stats.counts @ np.log(self.space.prior.letters))
         score -= log(1 + stats.sites.sum()) / 2
         if stats.sites.sum() < FEWEST_SITES:  # the background alone, which would otherwise beat any weak motif
             score -= 100
@@ -49,7 +53,20 @@ class BayesFactor:
             counts = stats.sites.reshape(-1, n_gaps).sum(0)
             score += sum(lgamma(count + 0.5) - lgamma(0.5) for count in counts) - counts @ np.log(params.gaps)
             score += lgamma(n_gaps / 2) - lgamma(counts.sum() + n_gaps / 2)
+        if params.positions is not None and stats.zones is not None:
+            (seen, by_chance), weights = stats.zones + 1e-9, params.positions
+            gain = seen @ np.log(weights * by_chance.sum() / (weights @ by_chance))
+            score -= min(max(gain, 0.0), MOST_PER_PARAMETER * (len(seen) - 1))
         return ScoredMotif(float(score), model, point, ratio)
+
+    def merit(self, candidate: ScoredMotif, data: Chunks) -> float:
+        return candidate.score
+
+    def _spare(self, gains: Array) -> float:
+        """What dropping the useless columns at both ends would save: a short word is not judged by its padding."""
+        n_spare = max(len(gains) - self.space.widths[0], 0)
+        left, right = (np.cumsum(np.append(0.0, -side[:n_spare])) for side in (gains, gains[::-1]))
+        return float((left + np.maximum.accumulate(right)[::-1]).max())
 
     def _columns(self, counts: Array) -> Array:
         """Each column's log-probability, less what its parameters cost."""
@@ -63,7 +80,7 @@ class BayesFactor:
     def moves(self, candidate: ScoredMotif, data: Chunks, n_moves: int, trimming: bool = False) -> Iterator[MotifStart]:
         """Every way to move each end of each block by up to a margin, rated by the letters beside the present sites.
 
-        `trimming` only drops columns, those that differ little from plain letter frequencies. A Markov background that
+        `trimming` only drops columns, those that differ little from the letters around the motif. A Markov background that
         has learnt a common motif predicts the letters beside it badly, which makes blank columns look useful.
         """
         model, shape, space = candidate.model, candidate.model.shape, self.space
@@ -72,7 +89,8 @@ class BayesFactor:
         parts = [count_flanks(shape, columns, model.posterior(prepared, c)[0], c, space.size) for c in data]
         tally = np.sum(parts, axis=0)
         counts, totals = tally[:, :-1], tally[:, :-1].sum(1)
-        null = counts @ np.log(space.prior.letters) if trimming else tally[:, -1]
+        around = counts[:margin].sum(0) + counts[-margin:].sum(0) + FLANK_PSEUDOCOUNT * space.prior.letters
+        null = counts @ np.log(around / around.sum()) + FAINT_COLUMN * totals if trimming else tally[:, -1]
         gains = np.concatenate([[0.0], np.cumsum(self._columns(counts) - null)])
         worth = max(candidate.detail, 0.0)
         # A site is lost if a new column would lie past the end of its sequence.
@@ -105,7 +123,7 @@ class BayesFactor:
             moved = present + best - margin
             blocks = [space.prior.matrix(counts[first:stop]) for first, stop in moved.reshape(-1, 2)]
             gaps = _slid(candidate.params.gaps, int(best[2] - best[1])) + 0.01 if space.gaps else None
-            yield space.start(blocks, candidate.point.stats.sites.sum(), data, gaps)
+            yield space.start(blocks, candidate.point.stats.sites.sum(), data, gaps, candidate.params.positions)
 
 
 def _slid(gaps: Array, by: int) -> Array:

@@ -18,6 +18,8 @@ from emstep.motifs.search.space import MotifSpace, MotifStart
 
 FIRST_CLIMB, LATER_CLIMB = 3, 4  # E-steps; fewer misjudge slow starters, and more are spent mostly on losers
 CLIMB_TOL = 0.05  # nats; scores closer than this are a tie
+FEWEST_RACED = 4  # a race of fewer new starts keeps as many places as one of these, for those left from earlier
+MOST_FINALS = 4  # leaders polished in turn, when the old score of each proves too high
 MOST_MOVES = 12  # of a finalist, which seldom needs half as many
 # Cosines between matrices. Higher values keep more variants of one motif; lower ones merge related motifs.
 SAME_CANDIDATE = 0.9
@@ -33,6 +35,10 @@ class ScoredMotif(NamedTuple):
     point: Point
     detail: Any
     """What the criterion's `moves` needs: the log-likelihood ratio, or the aligned sites."""
+    merit: float = 0.0
+    """What a race ranks it by."""
+    stage: int = 0
+    """The rounds of a race that it has been through."""
 
     @property
     def params(self) -> MotifParams:
@@ -53,6 +59,9 @@ class MotifCriterion(Protocol):
 
     def assess(self, model: SiteModel, point: Point, data: Chunks) -> ScoredMotif: ...
 
+    def merit(self, candidate: ScoredMotif, data: Chunks) -> float:
+        """How the candidate ranks among other motifs, where its score compares it with its own variants."""
+
     def moves(self, candidate: ScoredMotif, data: Chunks, n_moves: int) -> Iterator[MotifStart]:
         """Up to about `n_moves` starts near the candidate that may score better, the most promising first."""
 
@@ -68,8 +77,8 @@ class MotifRace:
         self.data = data
         self.workers = workers
         self.summary = Starts()
-        self.contenders: list[ScoredMotif] = []
-        """The better half of the latest race."""
+        self.others: list[ScoredMotif] = []
+        """Those of the latest race that were no finalists."""
         self.settings = Settings(max_iter=max_iter, accelerate=criterion.longest_climb > LATER_CLIMB)
 
     def climb(self, start: MotifStart, n_expect: int | None = None) -> ScoredMotif:
@@ -78,22 +87,40 @@ class MotifRace:
         climb.advance(CLIMB_TOL, start.n_expect or n_expect or self.criterion.longest_climb)
         return self.criterion.assess(model, climb.point, self.data)
 
-    def race(self, starts: Sequence[MotifStart], known: MatrixSet) -> list[ScoredMotif]:
-        """The finalists, best first, but those that resemble a `known` motif last."""
-        field = self.workers.map(lambda start: self.climb(start, FIRST_CLIMB), starts)
-        field = self.workers.map(self._step, self._leaders(field, ceil(len(starts) / 2), known))
-        self.contenders = field
-        field = self.workers.map(self._step, self._leaders(field, ceil(len(starts) / 4), known))
-        n_moves = 4 if len(starts) > 16 else 2
-        field = self.workers.map(
-            lambda each: self.polish(each.start, n_moves, each), self._leaders(field, ceil(len(starts) / 10), known)
+    def race(
+        self, starts: Sequence[MotifStart], known: MatrixSet, earlier: Sequence[ScoredMotif] = ()
+    ) -> list[ScoredMotif]:
+        """The finalists, best first, but those that resemble a `known` motif last.
+
+        `earlier` is what is left of the last race. Their scores stand until they lead, since erasing one motif
+        seldom changes another.
+        """
+        field = [*self.workers.map(lambda start: self._rated(self.climb(start, FIRST_CLIMB), 0), starts), *earlier]
+        size = max(len(starts), FEWEST_RACED)
+        for stage, share in ((1, 2), (2, 4)):
+            leaders = [each for each in self._leaders(field, ceil(size / share), known) if each.stage < stage]
+            field = _without(field, leaders) + self.workers.map(self._step, leaders)
+        finalists: list[ScoredMotif] = []
+        n_moves = 4 if size > 16 else 2
+        for _ in range(MOST_FINALS):
+            leaders = _without(self._leaders(field, 1 if finalists else ceil(size / 10), known), finalists)
+            polished = self.workers.map(
+                lambda each: self._rated(self.polish(each.start, n_moves, LATER_CLIMB), 3),
+                leaders,
+            )
+            finalists, field = finalists + polished, _without(field, leaders) + polished
+        ranked = self._leaders(finalists, 2 * len(finalists), known)
+        self.summary = Starts(
+            len(starts) + len(earlier), len(finalists), sum(ranked[0].score - each.score < 1 for each in finalists)
         )
-        distinct = self._leaders(field, 2 * len(field), known)
-        self.summary = Starts(len(starts), len(field), sum(distinct[0].score - each.score < 1 for each in field))
-        return distinct
+        self.others = self._leaders(_without(field, finalists), len(field), known)
+        return ranked
+
+    def _rated(self, candidate: ScoredMotif, stage: int) -> ScoredMotif:
+        return candidate._replace(merit=self.criterion.merit(candidate, self.data), stage=stage)
 
     def _leaders(self, field: list[ScoredMotif], places: int, known: MatrixSet) -> list[ScoredMotif]:
-        field = sorted(field, key=lambda each: (known.similarity(each.params.matrix) >= SAME_MOTIF, -each.score))
+        field = sorted(field, key=lambda each: (known.similarity(each.params.matrix) >= SAME_MOTIF, -each.merit))
         leaders: list[ScoredMotif] = []
         chosen = self.space.matrix_set()
         for candidate in field:
@@ -107,13 +134,13 @@ class MotifRace:
     def _step(self, candidate: ScoredMotif) -> ScoredMotif:
         """A climb from the most promising move, or on from here if no move is promising."""
         start = next(self.criterion.moves(candidate, self.data, 1), candidate.start)
-        return max(candidate, self.climb(start, LATER_CLIMB), key=lambda each: each.score)
+        moved = self.climb(start, LATER_CLIMB)
+        stage = candidate.stage + 1
+        return self._rated(moved, stage) if moved.score > candidate.score else candidate._replace(stage=stage)
 
-    def polish(self, start: MotifStart, n_moves: int, so_far: ScoredMotif | None = None) -> ScoredMotif:
+    def polish(self, start: MotifStart, n_moves: int, n_expect: int | None = None) -> ScoredMotif:
         """Climb, and then take moves for as long as one of them helps."""
-        candidate = self.climb(start)
-        if so_far is not None and so_far.score > candidate.score:
-            candidate = so_far
+        candidate = self.climb(start, n_expect)
         for _ in range(MOST_MOVES):
             moved = (self.climb(start) for start in self.criterion.moves(candidate, self.data, n_moves))
             better = next((each for each in moved if each.score > candidate.score + CLIMB_TOL), None)
@@ -121,3 +148,7 @@ class MotifRace:
                 break
             candidate = better
         return candidate
+
+
+def _without(field: Sequence[ScoredMotif], others: Sequence[ScoredMotif]) -> list[ScoredMotif]:
+    return [each for each in field if not any(each is other for other in others)]

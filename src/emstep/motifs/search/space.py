@@ -9,6 +9,7 @@ import numpy as np
 
 from emstep.engine.values import Array
 from emstep.motifs.model.chunks import Chunks
+from emstep.motifs.model.posteriors import ZONES
 from emstep.motifs.model.priors import ColumnPrior
 from emstep.motifs.model.shape import NO_GAP, MotifShape
 from emstep.motifs.model.site_models import MotifParams, SiteModel
@@ -38,6 +39,9 @@ class MotifSpace:
     palindrome: bool
     prior: ColumnPrior
     fixed: frozenset[str] = frozenset()
+    zoned: bool = False
+    """Whether sites may prefer the centre of a sequence."""
+    site_cost: float = 0.0
 
     @property
     def size(self) -> int:
@@ -59,7 +63,14 @@ class MotifSpace:
     def blank(self, width: int) -> Array:
         return np.tile(self.prior.letters, (width, 1))
 
-    def start(self, blocks: Sequence[Array], n_sites: float, data: Chunks, gaps: Array | None = None) -> MotifStart:
+    def start(
+        self,
+        blocks: Sequence[Array],
+        n_sites: float,
+        data: Chunks,
+        gaps: Array | None = None,
+        positions: Array | None = None,
+    ) -> MotifStart:
         """From one or two matrices, whose outer ends are padded or cut if their width is out of range."""
         blocks = self._within_widths(list(blocks))
         matrix = np.concatenate(blocks)
@@ -67,7 +78,9 @@ class MotifSpace:
             matrix = (matrix + matrix[::-1, ::-1]) / 2
         shape = _shape(tuple(map(len, blocks)), self.gaps or NO_GAP, self.n_strands)
         gaps = np.ones(len(shape.gaps)) if gaps is None else gaps
-        return MotifStart(shape, MotifParams(matrix, self.model.rate_for(max(n_sites, 0.5), data), gaps / gaps.sum()))
+        positions = np.ones(len(ZONES)) if self.zoned and positions is None else positions
+        rate = self.model.rate_for(max(n_sites, 0.5), data)
+        return MotifStart(shape, MotifParams(matrix, rate, gaps / gaps.sum(), None, positions))
 
     def _within_widths(self, blocks: list[Array]) -> list[Array]:
         width = sum(map(len, blocks))
@@ -85,4 +98,4 @@ class MotifSpace:
 
     def model_for(self, start: MotifStart, also_fixed: frozenset[str] = frozenset()) -> SiteModel:
         pseudocounts = self.prior.pseudocounts(start.params.matrix)
-        return self.model(start.shape, pseudocounts, self.palindrome, self.fixed | also_fixed)
+        return self.model(start.shape, pseudocounts, self.palindrome, self.fixed | also_fixed, site_cost=self.site_cost)

@@ -1,13 +1,13 @@
 """Starts for large input: words, and pairs of words some way apart, that are commoner than chance."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from heapq import merge
 from math import log
 from typing import NamedTuple
 
 import numpy as np
 
-from emstep.data.sequences import reverse_complement
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.kernels import lanes
@@ -20,6 +20,7 @@ LONGEST_SPACER = 24  # between two 3-mers; each length costs a pass over the let
 MOST_CHUNKS_FOR_SPACED = 20  # the many spaced patterns have few words each, which this much counts well enough
 WORDS_TO_EXTEND, MOST_TO_EXTEND = 600, 60  # words, and occurrences of each; commoner words stand out by themselves
 REACH = 12  # letters examined on each side of a word, which bounds the width of such a start
+FAINT_FLANK = 0.05  # nats an occurrence, which uneven composition alone gives the flanks of a common word
 COLUMN_COST = 2.2  # nats; a column of chance letters gains about 1.7
 
 
@@ -55,32 +56,58 @@ def patterns_for(size: int, max_width: int, n_letters: int) -> list[WordPattern]
 
 def enriched_words(
     data: Chunks, patterns: Sequence[WordPattern], size: int, both_strands: bool, palindromes: bool, workers: Workers
-) -> list[Word]:
+) -> Iterator[Word]:
     """Best first."""
 
-    def best_of(pattern: WordPattern) -> list[Word]:
+    def best_of(pattern: WordPattern) -> list[Iterator[Word]]:
         counted = data[:MOST_CHUNKS_FOR_SPACED] if len(pattern.gaps) > 4 else data
-        tallies = _tally(counted, pattern, size)
+        length, n_letters = pattern.left + pattern.right, count_letters(counted)
         return [
-            word
-            for gap, tally in zip(pattern.gaps, tallies, strict=True)
-            for word in _best(tally, pattern, gap, count_letters(counted), size, both_strands, palindromes)
+            _best(_scored(tally, length, n_letters, both_strands, palindromes), pattern, gap, n_letters, size)
+            for gap, tally in zip(pattern.gaps, _tally(counted, pattern, size), strict=True)
         ]
 
-    return sorted((word for words in workers.map(best_of, patterns) for word in words), key=lambda word: -word.score)
+    return _merged(words for lists in workers.map(best_of, patterns) for words in lists)
+
+
+def contrasted_words(data: Chunks, reference: Chunks, max_width: int, size: int, both_strands: bool) -> Iterator[Word]:
+    """Those that are commoner in `data` than in `reference`, best first. No background model has a say."""
+    lists = []
+    for half in [half for half in ((3, 4) if size == 4 else (1, 2)) if 2 * half <= max_width]:
+        pattern = WordPattern(half, half, range(1))
+        own, other = (_tally(chunks, pattern, size)[0, :, 0] for chunks in (data, reference))
+        share = (own.sum() + 1) / (own.sum() + other.sum() + 2)
+        if both_strands:
+            partners = _reverse_complements(2 * half)
+            own, other = (
+                np.where(
+                    partners >= np.arange(len(own)), counts + counts[partners] * (partners > np.arange(len(own))), 0
+                )
+                for counts in (own, other)
+            )
+        words = np.flatnonzero(own > share * (own + other) + 2)
+        own, other = own[words], other[words]
+        expected = share * (own + other)
+        scores = own * np.log(own / expected) + other * np.log(np.maximum(other, 0.5) / (own + other - expected))
+        scored = words, scores - half * log(size) - 2, own, other * share / (1 - share)
+        lists.append(_best(scored, pattern, 0, count_letters(data), size))
+    return _merged(lists)
+
+
+def _merged(lists: Iterable[Iterator[Word]]) -> Iterator[Word]:
+    return merge(*lists, key=lambda word: -word.score)
 
 
 def enriched_pairs(
     data: Chunks, half: int, gaps: range, size: int, both_strands: bool, palindromes: bool
-) -> list[Word]:
+) -> Iterator[Word]:
     """Pairs of words that are enriched when all of `gaps` are taken together. The words need not touch the spacer."""
-    words: list[Word] = []
-    pattern = WordPattern(half, half, range(gaps.start, gaps.stop + 4))
-    tallies = _tally(data, pattern, size)
+    pattern, n_windows = WordPattern(half, half, range(gaps.start, gaps.stop + 4)), len(gaps) * count_letters(data)
+    tallies, lists = _tally(data, pattern, size), []
     for inset in (0, 2, 4):
-        pooled = tallies[inset : inset + len(gaps)].sum(0)
-        words += _best(pooled, pattern, inset, len(gaps) * count_letters(data), size, both_strands, palindromes)
-    return sorted(words, key=lambda word: -word.score)
+        scored = _scored(tallies[inset : inset + len(gaps)].sum(0), 2 * half, n_windows, both_strands, palindromes)
+        lists.append(_best(scored, pattern, inset, n_windows, size))
+    return _merged(lists)
 
 
 def conserved_stretches(data: Chunks, letters: Array, both_strands: bool) -> Iterator[Array]:
@@ -94,32 +121,33 @@ def conserved_stretches(data: Chunks, letters: Array, both_strands: bool) -> Ite
     words, scores, counts, _ = _scored(tally, length, n_letters, both_strands, palindromes=False)
     eligible = np.flatnonzero((counts >= 3) & (counts <= MOST_TO_EXTEND))
     chosen = eligible[_top(scores[eligible], WORDS_TO_EXTEND)]
-    # Twice the place in `chosen`, plus the strand. The last is for no word.
-    ranks = np.full(len(tally) + 1, -1, np.int32)
-    if both_strands:
-        ranks[_reverse_complements(length)[words[chosen]]] = 2 * np.arange(len(chosen)) + 1
-    ranks[words[chosen]] = 2 * np.arange(len(chosen))
-    width = length + 2 * REACH
-    cells = []
-    for chunk in data:
-        spelled = np.empty(len(chunk.codes), np.int32)
-        _spell(chunk.codes, chunk.cumulative, length, 4, spelled, np.empty(len(chunk.codes)))
-        positions = np.flatnonzero(ranks[spelled] >= 0)
-        places, reverse = np.divmod(ranks[spelled[positions], None], 2)
-        codes = chunk.codes.take(positions[:, None] + np.arange(-REACH, length + REACH), mode="clip")
-        codes = np.where(reverse, reverse_complement(codes), codes)
-        cells.append(((places * width + np.arange(width)) * 5 + codes).ravel())
-    around = np.bincount(np.concatenate(cells), minlength=len(chosen) * width * 5).reshape(-1, width, 5)[..., :4]
-    n_known = np.maximum(around.sum(2, keepdims=True), 1)
-    gains = (around * np.log(np.maximum(around, 1) / (n_known * letters))).sum(2) - COLUMN_COST
-    sides = [
-        np.cumsum(np.pad(side, ((0, 0), (1, 0))), axis=1) for side in (gains[:, REACH - 1 :: -1], gains[:, -REACH:])
-    ]
-    left, right = (side.argmax(1) for side in sides)
-    totals = scores[chosen] + sides[0].max(1) + sides[1].max(1)
-    for k in np.argsort(-totals, kind="stable")[: 2 * BEST_PER_PATTERN]:
+    around, left, right, gains = extended_words(data, words[chosen], length, letters, both_strands)
+    for k in np.argsort(-scores[chosen] - gains, kind="stable")[: 2 * BEST_PER_PATTERN]:
         if 0 < left[k] + right[k] < 2 * REACH - 4:  # what agrees all the way is a repeat
-            yield around[k, REACH - left[k] : REACH + length + right[k]].astype(float)
+            yield around[k, REACH - left[k] : REACH + length + right[k]]
+
+
+def extended_words(data: Chunks, words: Array, length: int, letters: Array, both_strands: bool) -> tuple[Array, ...]:
+    """For words of DNA, by number: the letter counts (words, columns, 4) of their occurrences with `REACH` letters on
+    each side, how many of those agree on the left and on the right, and what they gain over `letters`.
+    """
+    ranks = np.full(4**length, -1, np.int32)  # twice the place in `words`, plus the strand
+    if both_strands:
+        ranks[_reverse_complements(length)[words]] = 2 * np.arange(len(words)) + 1
+    ranks[words] = 2 * np.arange(len(words))
+    around = np.zeros((len(words), length + 2 * REACH, 4))
+    for chunk in data:
+        _count_around(chunk.codes, chunk.starts, ranks, length, around)
+    n_known = np.maximum(around.sum(2, keepdims=True), 1)
+    gains = (
+        (around * np.log(np.maximum(around, 1) / (n_known * letters))).sum(2)
+        - COLUMN_COST
+        - FAINT_FLANK * n_known[..., 0]
+    )
+    left, right = (
+        np.cumsum(np.pad(side, ((0, 0), (1, 0))), axis=1) for side in (gains[:, REACH - 1 :: -1], gains[:, -REACH:])
+    )
+    return around, left.argmax(1), right.argmax(1), left.max(1) + right.max(1)
 
 
 def _tally(data: Chunks, pattern: WordPattern, size: int) -> Array:
@@ -172,17 +200,12 @@ def _top(scores: Array, n: int) -> Array:
     return np.argpartition(-scores, n)[:n] if len(scores) > n else np.arange(len(scores))
 
 
-def _best(
-    tally: Array, pattern: WordPattern, gap: int, n_windows: int, size: int, both_strands: bool, palindromes: bool
-) -> Iterator[Word]:
-    length = pattern.left + pattern.right
-    words, scores, counts, expected = _scored(tally, length, n_windows, both_strands, palindromes)
-    best = _top(scores, BEST_PER_PATTERN)
-    spellings = words[best, None] // size ** np.arange(length)[::-1] % size
-    for score, letters, surplus in zip(
-        scores[best].tolist(), spellings, ((counts - expected)[best] / n_windows).tolist(), strict=True
-    ):
-        yield Word(score, letters[: pattern.left], gap, letters[pattern.left :], surplus)
+def _best(scored: tuple[Array, ...], pattern: WordPattern, gap: int, n_windows: int, size: int) -> Iterator[Word]:
+    words, scores, counts, expected = scored
+    best, places = _top(scores, BEST_PER_PATTERN), size ** np.arange(pattern.left + pattern.right)[::-1]
+    for k in best[np.argsort(-scores[best], kind="stable")].tolist():
+        letters, surplus = words[k] // places % size, (counts[k] - expected[k]) / n_windows
+        yield Word(scores[k], letters[: pattern.left], gap, letters[pattern.left :], surplus)
 
 
 @kernel
@@ -222,3 +245,22 @@ def _count(
                     lanes.put(tally, (word, 0), lanes.at(tally, (word, 0)) + 1.0)
                     lanes.put(tally, (word, 1), lanes.at(tally, (word, 1)) + background)
                 lanes.put(latest, (word,), passed + p)
+
+
+@kernel
+def _count_around(codes: Array, starts: Array, ranks: Array, length: int, around: Array) -> None:
+    width = around.shape[1]
+    for i in range(len(starts) - 1):
+        word, n_known = 0, 0
+        for p in range(starts[i], starts[i + 1]):
+            word = (word << 2 | int(codes[p]) & 3) & (len(ranks) - 1)
+            n_known = n_known + 1 if codes[p] < 4 else 0
+            rank = np.int64(ranks[word])
+            if n_known >= length and rank >= 0:
+                first = p + 1 - length - (width - length) // 2
+                for place in range(max(first, starts[i]), min(first + width, starts[i + 1])):
+                    code, column = np.int64(codes[place]), place - first
+                    if code < 4 and rank & 1:
+                        around[rank >> 1, width - 1 - column, 3 - code] += 1
+                    elif code < 4:
+                        around[rank >> 1, column, code] += 1

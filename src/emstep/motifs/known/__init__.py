@@ -1,0 +1,1 @@
+"""Databases of known motifs: matching motifs against them, and ranking them in sequences."""
