@@ -38,6 +38,12 @@ def write_example_inputs(folder):
     texts = {
         **dict.fromkeys(["genome.fasta", "genome.fasta.gz", "genome.fa.gz", "other.fasta"], genome),
         **dict.fromkeys(["peaks.fa", "peaks.fa.gz", "peaks.fasta"], peaks),
+        "hg38.fa": ">chr1\n" + "".join(dna(300) + "TGACGTCATC" + dna(290) for _ in range(40)) + "\n",
+        "peaks.narrowPeak": "".join(
+            f"chr1\t{600 * i + 200}\t{600 * i + 400}\t.\t0\t.\t9\t9\t9\t100\n" for i in range(40)
+        ),
+        "known.jaspar": ">M1 CREB\n"
+        + "".join(f"{c} {[9 * (w == c) for w in 'TGACGTCA']}\n".replace(",", "") for c in "ACGT"),
         "promoters.fa": _fasta(dna(10) + "TTGACA" + dna(16 + i % 3) + "TATAAT" + dna(10) for i in range(40)),
         "data.csv": _csv(["x", "y"], zip(steps, [*rng.normal(size=199).round(2), "NA"], strict=True)),
         "tracks.csv": _csv(["animal", "step"], zip(["fox"] * 100 + ["hare"] * 100, steps, strict=True)),

@@ -80,7 +80,7 @@ class BayesFactor:
     def moves(self, candidate: ScoredMotif, data: Chunks, n_moves: int, trimming: bool = False) -> Iterator[MotifStart]:
         """Every way to move each end of each block by up to a margin, rated by the letters beside the present sites.
 
-        `trimming` only drops columns, those that differ little from the letters around the motif. A Markov background that
+        `trimming` only drops columns, those that differ little from the letters around. A Markov background that
         has learnt a common motif predicts the letters beside it badly, which makes blank columns look useful.
         """
         model, shape, space = candidate.model, candidate.model.shape, self.space
