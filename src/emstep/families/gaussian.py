@@ -313,7 +313,7 @@ class Gaussian(TiledFamily):
         return table_lines(columns, mean=params.means, variance=variances_of(params.covariances))
 
     def in_words(self, columns: list[str]) -> str:
-        return f"{self.name}, {self.form.in_words(len(columns))}"
+        return self.caption() if self.k == 1 else f"{self.name}, {self.form.in_words(len(columns))}"
 
     def moments(self, params: Any) -> tuple[Array, Array]:
         return params.means, variances_of(params.covariances)

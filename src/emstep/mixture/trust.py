@@ -17,6 +17,7 @@ from emstep.engine.values import Array
 from emstep.latent.fitted import Candidate
 from emstep.latent.starts import Starter
 from emstep.mixture.choice.agreement import best_overlaps
+from emstep.mixture.choice.counting import USUAL_MOST
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.model import MixtureModel
 from emstep.mixture.rows import typical_rows
@@ -63,12 +64,12 @@ def _score(selection: Selection, candidate: Candidate) -> float:
 
 def edge_doubts(selection: Selection | None, k: int) -> list[Doubt]:
     counts = {own.k for own in selection.candidates} if selection else {k}
+    if selection and selection.criterion == "score" and k > USUAL_MOST and k - 1 not in counts:
+        return []  # found by joining pieces, which sets no limit
     if len(counts) > 1 and k == max(counts) and k > 1:
-        return [AtTheEdge(f"{k} clusters are the most that were tried, so more may fit better: raise the end of -k.")]
+        return [AtTheEdge(f"{k} clusters are the most that were tried, so more may fit better: try a higher -k.")]
     if len(counts) > 1 and k == min(counts) and k > 2:
-        return [
-            AtTheEdge(f"{k} clusters are the fewest that were tried, so fewer may fit better: lower the start of -k.")
-        ]
+        return [AtTheEdge(f"{k} clusters are the fewest that were tried, so fewer may fit better: try a lower -k.")]
     return []
 
 
