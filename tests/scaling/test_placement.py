@@ -87,6 +87,35 @@ def test_any_named_array_travels_with_its_rows(on_dask, offsets, client, tmp_pat
         np.testing.assert_array_equal(np.concatenate([np.diff(part.offsets) for part in parts]), np.diff(offsets))
 
 
+def test_covariates_labels_and_noise_fit_alike_from_disk_and_on_workers(client, tmp_path):
+    rng = np.random.default_rng(11)
+    age, group = rng.normal(size=9000), rng.integers(2, size=9000)
+    values, labels = rng.normal(4.0 * group)[:, None], np.where(np.arange(9000) % 1500 == 7, 1 - group, np.nan)
+    values[::50] = rng.uniform(-12, 15, (180, 1))
+    beside = {"covariates": age + group, "labels": labels}
+    here = emstep.Mixture(noise=True, tol=1e-12, random_state=0).fit(values, **beside)
+    assert here.means_[0] > here.means_[1]  # six labels among 9,000 rows settle the order
+    for data in (mapped(values, tmp_path), da.from_array(values, chunks=(2500, 1))):
+        there = emstep.Mixture(noise=True, tol=1e-12, random_state=0).fit(data, **beside)
+        assert there.log_likelihood_ == pytest.approx(here.log_likelihood_, abs=1e-5)
+    lazy = there.predict_proba(data, covariates=age + group)
+    np.testing.assert_allclose(lazy.compute(), here.predict_proba(values, covariates=age + group), atol=1e-3)
+
+
+def test_subjects_and_a_chain_with_covariates_fit_alike_on_workers(client):
+    rng = np.random.default_rng(12)
+    who, group = np.arange(3000) // 20, np.arange(3000) // 20 % 3 == 0
+    known = np.where(np.arange(3000) % 97 == 0, np.where(group, "b", "a"), None)
+    table = {"who": who, "x": rng.normal(2.0 * group), "dose": rng.normal(size=150)[who], "known": known}
+    options = {"columns": ["x"], "family": "gaussian", "covariates": ["dose"], "labels": "known", "tol": 1e-10}
+    for job, sequence in ((emstep.cluster, who), (emstep.fit_hmm, who // 25)):
+        here, there = (
+            job(table | {"who": sequence}, sequence="who", scheduler=address, **options).to_dict()
+            for address in (None, client.scheduler.address)
+        )
+        assert there["log_likelihood"] == pytest.approx(here["log_likelihood"], abs=1e-4)
+
+
 def test_default_fits_searches_and_errors_on_workers(client):
     values = simulate("tied", 4000, np.random.default_rng(1))[1]
     data = da.from_array(values, chunks=(900, 3))

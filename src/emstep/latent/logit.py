@@ -13,12 +13,14 @@ from emstep.engine.charts import Chart
 from emstep.engine.values import Array
 from emstep.families.design import Design, newton_step
 from emstep.families.parameters import read_array
+from emstep.latent.fitting import default_tol
 from emstep.latent.prior import Probabilities
 
 LOG_ODDS = "log_odds"
 LEAST_LOG = -230.0  # of a probability: never zero, so that no row is impossible and no product underflows
 LEAST_START = 1e-6  # of a probability in a start, since Newton's steps leave a far smaller one slowly
-NO_INFORMATION = 0.05  # about the rows in doubt along some direction; with fewer, the likelihood rises without end
+# Along a direction in which the likelihood rises without end, the information is about the gain that a fit leaves.
+NO_INFORMATION = 1e-4, 0.05  # for small and for large data; more would take weak effects for infinite ones
 
 
 class Separation(Doubt):
@@ -173,7 +175,7 @@ class Logit:
         diverging = np.zeros(free.shape, bool)
         for own, kept, marks in zip(information, free, diverging, strict=True):
             amounts, directions = np.linalg.eigh(own[np.ix_(kept, kept)])
-            for flat in directions.T[amounts < NO_INFORMATION]:
+            for flat in directions.T[amounts < np.clip(1e3 * default_tol(len(covariates)), *NO_INFORMATION)]:
                 moves = np.abs(self.design.to_user(flat.reshape(-1, len(terms))) / self.design.units()).ravel()
                 marks[kept] |= moves > 0.1 * moves.max()
         return replace(self, diverging=diverging.reshape(value.shape)) if diverging.any() and not self.held else self

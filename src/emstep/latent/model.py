@@ -123,7 +123,7 @@ class LatentModel:
         return charts.combine(self.Params, *(prior.chart(params[i]) for i, prior in enumerate(self.priors)), components)
 
     def generalize(self, params: Any) -> Any:
-        return params if self.is_located else self.Params(*params[:-1], self.family.soften(params[-1]))
+        return params if self.is_located else params._make([*params[:-1], self.family.soften(params[-1])])
 
     def arrange(self, params: Any) -> Any:
         """The components in their canonical order, unless the user's values or priors have told them apart."""

@@ -69,7 +69,7 @@ class MixtureEstimator(DensityMixin, Estimator):
         family, variables, source, data = open_rows(self, family, X, sample_weight, k)
         with variables.placed(source):
             if options.get("noise"):
-                options["noise"] = Noise.of(family, data.response if is_dask(X.X) else variables.read(source))
+                options["noise"] = Noise.of(family, data)
             self._adopt(fit_mixture(family, k, data, tol=self.tol, settings=self._settings(), **options), variables)
         self._warn(self.max_iter > 0 and self.tol != 0, stacklevel=4)
         return self

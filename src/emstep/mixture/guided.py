@@ -8,7 +8,6 @@ import numpy as np
 
 from emstep.data.blocks import Block, Blocks, encode_block
 from emstep.data.dataset import Dataset, Encoded
-from emstep.data.device import OnDevice
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Family
@@ -109,8 +108,6 @@ class GuidedMixture(MixtureModel):
         return [shares, self.logit] if self.logit else [shares]
 
     def blocks(self, data: Dataset) -> Sequence[Any]:
-        if isinstance(data, OnDevice):
-            raise InputError("a mixture with noise needs the CPU")
         return Blocks(self.family, data, self.k, self._encode)
 
     def _values(self, data: Dataset) -> Array:
