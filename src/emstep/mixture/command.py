@@ -8,7 +8,7 @@ from emstep.mixture.clustering import cluster
 from emstep.mixture.result import CLUSTERS_FILE
 from emstep.mixture.selection import CRITERIA
 from emstep.shell import command_options as shared
-from emstep.shell.family_options import Counts, family_options, regression_options
+from emstep.shell.family_options import Counts, family_options, regression_options, role_options
 from emstep.shell.result import MODEL_FILE, Result
 from emstep.shell.runner import runs_job
 
@@ -20,7 +20,12 @@ from emstep.shell.runner import runs_job
 @shared.by_option
 @family_options
 @regression_options
+@role_options
+@click.option("--sequence", metavar="COL", help="Keep the rows of each value of this column in one cluster.")
+@click.option("--noise", is_flag=True, help="Add a uniform component, cluster 0.")
+@click.option("--outcomes", metavar="A,B", callback=shared.comma_list, help="Compare these columns between clusters.")
 @click.option("--weights", metavar="COL", help="A column that says how many times each row counts.")
+@click.option("--sampling-weights", metavar="COL", help="A survey's weights, whose scale means nothing.")
 @click.option("--criterion", type=click.Choice(CRITERIA, case_sensitive=False), help="Choose among plain fits by this.")
 @click.option("--errors", is_flag=True, help="Add standard errors.")
 @click.option("--test", is_flag=True, help="Test the number of clusters against one more, by a bootstrap.")

@@ -41,7 +41,9 @@ class Trust(NamedTuple):
 
 def model_sentence(mixture: FittedMixture, columns: Sequence[str]) -> str:
     parts = [part.in_words([columns[j] for j in positions]) for part, positions, _ in mixture.family.parts()]
-    return f"{count_of(mixture.k, 'cluster')}: {' + '.join(parts)}."
+    share = 1 - mixture.params.weights.sum()
+    noise = f", and {share:.0%} noise" if share >= 0.005 else ""
+    return f"{count_of(mixture.k, 'cluster')}: {' + '.join(parts)}{noise}."
 
 
 def rival_sentence(selection: Selection, trust: Trust) -> str:
@@ -76,6 +78,7 @@ def cluster_table(mixture: FittedMixture, variables: Variables, trust: Trust) ->
     """Each cluster's size and stability, and its centre in the columns that differ most."""
     weights, shown = mixture.params.weights, slice(MOST_CLUSTERS)
     rows = [["rows", *(f"{own:,.0f}" for own in trust.rows[shown])], ["weight", *_digits(weights[shown], 3)]]
+    rows[:0] = [["class", *map(str, mixture.roles.class_names(mixture.k)[shown])]] if mixture.roles.labels else []
     if not np.isnan(trust.stability).all():
         rows.append(["stability", *("-" if own != own else f"{own:.2f}" for own in trust.stability[shown])])
     marginals = mixture.family.marginals(mixture.params.components, variables.columns)

@@ -172,6 +172,10 @@ class GuidedMixture(MixtureModel):
             own = own / to_tiles(np.diff(block.offsets)[:, None].astype(float))
         return self._by_row(tiles, block), self._by_row(own, block), log_likelihood
 
+    def collapsed(self, params: Any, stats: Any) -> list[str | None]:
+        with np.errstate(all="ignore"):  # the noise may have taken every row
+            return super().collapsed(params, stats)
+
     def what_is_identified(self, params: Any) -> str | None:
         """Covariates, labels and repeated rows each identify more than the response alone does."""
         too_many = not self.roles and self.n_parameters > self.family.n_distinguishable()

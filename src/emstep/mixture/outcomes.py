@@ -17,6 +17,7 @@ from emstep.errors import InputError
 
 MOST_LEVELS = 50  # of an outcome of labels; each is a line of the table
 LEAST_DISTINCT = 1e-6  # singular value of the misclassification matrix, below which its inverse is rounding
+OUTCOMES_CAPTION = "Outcomes by cluster, corrected for rows that are assigned wrongly, with standard errors:"
 
 
 class Outcome(NamedTuple):
@@ -48,8 +49,10 @@ def outcomes_by_cluster(
     posterior, weights = probabilities[order], np.ones(len(data)) if data.weights is None else data.weights
     if (noise := 1 - posterior.sum(1)).max() > 1e-6:
         posterior = np.column_stack([posterior, noise])
-    assigned = posterior.argmax(1)
-    confusion = np.array([np.bincount(assigned, weights * own, posterior.shape[1]) for own in posterior.T])
+    assigned, shares = posterior.argmax(1), np.ones(len(data))
+    if data.offsets is not None:  # a subject counts once, however many rows it has
+        shares /= np.diff(data.offsets).repeat(np.diff(data.offsets))
+    confusion = np.array([np.bincount(assigned, weights * shares * own, posterior.shape[1]) for own in posterior.T])
     kept = [c for c in range(len(confusion)) if c < k or confusion[:, c].any()]
     confusion = confusion[np.ix_(kept, kept)]
     confusion = confusion / np.maximum(confusion.sum(1, keepdims=True), 1e-300)
@@ -59,7 +62,7 @@ def outcomes_by_cluster(
     for name in map(source.find, names):
         levels, values = _read(source, name)
         present = ~np.isnan(values[order, 0])
-        values, own = np.nan_to_num(values[order]), corrections * present[:, None]
+        values, own = np.nan_to_num(values[order]), corrections * (shares * present)[:, None]
         if not ((totals := weights @ own) > 0).all():
             raise InputError(f"{source.source}: the outcome {name!r} has too few values in some cluster")
         means = (own.T * weights) @ values / totals[:, None]
@@ -71,6 +74,19 @@ def outcomes_by_cluster(
         columns = slice(None) if levels else 0
         found.append(Outcome(name, levels, means[:, columns], errors[:, columns], int(present.sum()), p_value))
     return found
+
+
+def outcome_cells(outcomes: Sequence[Outcome]) -> tuple[list[str], list[list[str]]]:
+    """A header and rows of text."""
+    k, rows = len(outcomes[0].means), []
+    for name, levels, means, errors, n_rows, p_value in outcomes:
+        test = [f"{n_rows:,}", "-" if p_value != p_value else "<0.0001" if p_value < 1e-4 else f"{p_value:.2g}"]
+        for level, *own in zip(levels or [None], means.reshape(k, -1).T, errors.reshape(k, -1).T, strict=True):
+            digits = 3 if levels else int(np.clip(1 - np.floor(np.log10(own[1].max() or 1)), 0, 15))
+            cells = [f"{round(mean, digits) + 0:.{digits}f} ({error:.{digits}f})" for mean, error in zip(*own, strict=True)]
+            rows.append([name if level is None else f"{name} = {level}", *cells, *test])
+            test = ["", ""]
+    return ["cluster", *map(str, range(1, k + 1)), "rows", "p"], rows
 
 
 def _read(source: Source, name: str) -> tuple[list[str] | None, Array]:

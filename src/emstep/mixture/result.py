@@ -12,20 +12,31 @@ from emstep.data.dataset import Dataset
 from emstep.data.output import Content, PathLike, write_files
 from emstep.data.scratch import by_rows, first_row, row_slices, scratch_array
 from emstep.data.tables import Table, open_table
+from emstep.data.variables import Variables
 from emstep.diagnostics import Diagnostic, NoErrors
 from emstep.engine import StandardErrors, Step
 from emstep.engine.values import Array
 from emstep.latent.outliers import Outliers
-from emstep.latent.roles import NO_ROLES
+from emstep.latent.roles import NO_ROLES, Roles
 from emstep.mixture.bootstrap_test import RatioTest
 from emstep.mixture.findings import Trust, cluster_table, model_sentence, search_table, verdicts
 from emstep.mixture.latent_classes import class_fit
 from emstep.mixture.model_file import StoredMixture, mixture_from, mixture_text
 from emstep.mixture.noise import NOISE
+from emstep.mixture.outcomes import OUTCOMES_CAPTION, Outcome, outcome_cells, outcomes_by_cluster
 from emstep.mixture.selection import Selection
 from emstep.mixture.trust import edge_doubts, runner_up, stability, stability_doubts
 from emstep.shell.effort import fit_line
-from emstep.shell.family_result import column_lines, count_missing, estimates_of, model_fields, model_summary, size_line
+from emstep.shell.family_result import (
+    class_column,
+    column_lines,
+    count_missing,
+    estimates_of,
+    model_fields,
+    model_summary,
+    role_lines,
+    size_line,
+)
 from emstep.shell.result import MODEL_FILE, Listing, Result, TextTable
 
 if TYPE_CHECKING:
@@ -49,14 +60,22 @@ class Memberships(Result):
         """The number of clusters."""
         return self.stored.mixture.k
 
+    def __post_init__(self) -> None:
+        self.data = dataset_of(self.table, self.stored.variables, self._roles(), self.values, self.weights)
+        """The rows as the model reads them."""
+
+    def _roles(self) -> Roles:
+        return self.stored.mixture.roles.for_new_rows
+
     @cached_property
     def probabilities(self) -> Array:
         """(n, k): each row's probability of each cluster."""
-        mixture, values = self.stored.mixture, self.values
+        mixture, data = self.stored.mixture, self.data
         with self.stored.variables.placed(self.table):
             if self.weights is not None:  # a row that did not count may be impossible under the fit
-                values = _blank_impossible(values, mixture.log_densities(values, self.n_jobs))
-            return mixture.probabilities(values, self.n_jobs)
+                log_densities = mixture.log_densities(data, self.n_jobs)[data.arrays.get("position", slice(None))]
+                data = data.replace(response=_blank_impossible(data.response, log_densities))
+            return mixture.probabilities(data, self.n_jobs)
 
     @cached_property
     def labels(self) -> Array:
@@ -73,9 +92,10 @@ class Memberships(Result):
     def to_dict(self) -> dict[str, Any]:
         clusters = self._numbered_from_one()
         return {
-            "log_likelihood": self.stored.mixture.log_densities(self.values, self.n_jobs).sum(),
+            "log_likelihood": self.stored.mixture.log_densities(self.data, self.n_jobs).sum(),
             "columns": self.stored.variables.columns,
             "cluster": clusters,
+            **class_column(self.stored.mixture, self.labels),
             "probabilities": self.probabilities,
         }
 
@@ -93,7 +113,13 @@ class Memberships(Result):
         for rows in row_slices(rounded):
             rounded[rows] = self.probabilities[rows].round(10)
         added = {f"probability_{c + 1}": rounded[:, c] for c in range(self.k)}
-        return {CLUSTERS_FILE: {"cluster": self._numbered_from_one(), **added}}
+        return {
+            CLUSTERS_FILE: {
+                "cluster": self._numbered_from_one(),
+                **class_column(self.stored.mixture, self.labels),
+                **added,
+            }
+        }
 
 
 @dataclass(repr=False)
@@ -109,6 +135,19 @@ class Clustering(Memberships):
     """About the choice of model."""
     seed: int | None = 0
     test: RatioTest | None = None
+    outcome_names: Sequence[str] = ()
+    are_sampling_weights: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.outcomes: list[Outcome] = []
+        """Each of the columns that were named as outcomes, by cluster."""
+        if self.outcome_names:
+            weighing = self.data, not self.are_sampling_weights
+            self.outcomes = outcomes_by_cluster(self.table, self.outcome_names, self.probabilities, *weighing)
+
+    def _roles(self) -> Roles:
+        return self.stored.mixture.roles
 
     @cached_property
     def trust(self) -> Trust:
@@ -157,15 +196,19 @@ class Clustering(Memberships):
         mixture, variables, _ = self.stored
         yield size_line(self.table.source, self.table.n_rows, count_missing(variables.without_lags(self.values)).sum())
         yield from column_lines(mixture.family, variables, self.left_out)
+        yield from role_lines(mixture.roles)
         if self.errors or self.steps:
             yield from self._parameters()
             yield from verdicts(self.selection, self.trust)
-            return
-        assert mixture.fit is not None
-        yield "\n" + model_sentence(mixture, variables.columns)
-        yield from verdicts(self.selection, self.trust)
-        yield f"{fit_line(mixture.fit)} BIC {mixture.bic:.2f}.\n"
-        yield from cluster_table(mixture, variables, self.trust)
+        else:
+            assert mixture.fit is not None
+            yield "\n" + model_sentence(mixture, variables.columns)
+            yield from verdicts(self.selection, self.trust)
+            yield f"{fit_line(mixture.fit)} BIC {mixture.bic:.2f}.\n"
+            yield from cluster_table(mixture, variables, self.trust)
+        if self.outcomes:
+            yield "\n" + OUTCOMES_CAPTION
+            yield TextTable(*outcome_cells(self.outcomes))
 
     def details(self) -> Iterator[str | TextTable]:
         if self.selection:
@@ -182,6 +225,7 @@ class Clustering(Memberships):
         mixture, variables, _ = self.stored
         document = model_fields(mixture, variables, self.left_out, self.errors, self.steps, self._model_notes())
         document |= {"identified": mixture.identified, **self.trust._asdict(), "outliers": self.trust.outliers + 1}
+        document |= {"outcomes": self.outcomes} if self.outcomes else {}
         return document | ({"candidates": self.selection.candidates} if self.selection else {})
 
     def files(self) -> Mapping[str, Content]:
@@ -194,7 +238,17 @@ class Clustering(Memberships):
         mixture, variables, _ = self.stored
         sample = Sample.of(self.values, self.weights)
         shown = self.selection, self.errors, self.table, self.left_out
-        return ClusterView(mixture, variables, sample, *shown, trust=self.trust, doubts=self._doubts())
+        return ClusterView(
+            mixture,
+            variables,
+            sample,
+            *shown,
+            trust=self.trust,
+            doubts=self._doubts(),
+            data=self.data,
+            outcomes=self.outcomes,
+            weights_count=not self.are_sampling_weights,
+        )
 
     def _doubts(self) -> list[Diagnostic]:
         doubts: list[Diagnostic] = [*edge_doubts(self.selection, self.k), *stability_doubts(self.trust.stability)]
@@ -209,6 +263,14 @@ class Clustering(Memberships):
     def _model_notes(self) -> list[Any]:
         about_errors = [NoErrors(self.errors.note)] if self.errors and self.errors.note else []
         return [*self.stored.mixture.notes, *about_errors]
+
+
+def dataset_of(table: Table, variables: Variables, roles: Roles, values: Array, weights: Array | None) -> Dataset:
+    """Any lags among the `values` are changed in place, to look back within each subject."""
+    data = roles.dataset(table, values, weights)
+    if variables.lags and data.offsets is not None:
+        values[data.get("position")] = variables.fill_lags(data.response, data.offsets).copy()
+    return data
 
 
 def predictor(document: dict[str, Any]) -> Callable[..., Memberships]:

@@ -52,4 +52,4 @@ def sandwich_errors(mixture: "FittedMixture", data: Dataset, plain: StandardErro
     lengths, axes = np.linalg.eigh(meat)
     root = plain.root @ (axes * np.sqrt(np.maximum(lengths, 0)))
     errors = np.where(np.isnan(flatten(plain.errors)), np.nan, np.linalg.norm(root, axis=1))
-    return replace(plain, errors=unflatten(errors, mixture.params), root=root)
+    return mixture.errors_as_shown(replace(plain, errors=unflatten(errors, mixture.params), root=root))

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from matplotlib.axes import Axes
 
+from emstep.data.dataset import Dataset
 from emstep.data.names import count_of
 from emstep.data.variables import Source, Variables
 from emstep.engine import StandardErrors
@@ -17,11 +18,13 @@ from emstep.families.columns import Lines, Marginal, most_telling, ratio
 from emstep.mixture.findings import Trust, model_sentence, verdicts
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.model import MixtureParams
+from emstep.mixture.outcomes import OUTCOMES_CAPTION, Outcome, outcome_cells
 from emstep.mixture.scatter import ellipsoids_of, scatter_panel
 from emstep.mixture.selection import Selection
 from emstep.mixture.trust import UNSTABLE
 from emstep.shell.report.climb import choice_panel, climb_section, total, unconverged
 from emstep.shell.report.components import Components, error_remark, family_words, left_out_text, marginals_of
+from emstep.shell.report.covariates import covariate_panels
 from emstep.shell.report.marks import name_ticks
 from emstep.shell.report.regressions import coefficient_tables, regression_panels
 from emstep.shell.report.sample import Sample
@@ -51,10 +54,14 @@ class ClusterView(View):
     first: int = 1
     trust: Trust | None = None
     doubts: Sequence[str] = ()
+    data: Dataset | None = None
+    """All the rows that the sample is from, for a model that reads more than their values."""
+    outcomes: Sequence[Outcome] = ()
+    weights_count: bool = True
 
     def __post_init__(self) -> None:
         self.title = titled("Clusters", self.source.source if self.source else None)
-        self.components = Components("cluster", self.mixture.params.weights, self.first)
+        self.components = Components("cluster", self.mixture.params.weights, self.first, self.mixture.roles.classes)
 
     def answer(self) -> str:
         mixture, n_columns = self.mixture, len(self.variables.columns)
@@ -92,10 +99,14 @@ class ClusterView(View):
             panels.append(scatter_panel(shapes, components, self.sample, lambda: self.probabilities.argmax(1)))
         if (len(marginals) > 2 and self.mixture.k > 1) or any(marginal.density is None for marginal in marginals):
             panels.append(components.profile("profile", marginals))
+        if self.sample and self.data and (covariates := self.mixture.roles.covariates):
+            rows = self.data.get("covariates")[self.sample.rows]
+            panels += covariate_panels(covariates, rows, self.mixture.shares_at, "Share", components)
         sizes = [self._sizes()] if self.mixture.k > 1 else []
         panels += components.histograms(marginals, self.sample, 2 - len(panels + sizes) % 2 if panels else 2) + sizes
         used = listed([shortened(name, 40) for name in self.variables.columns], MOST_NAMES)
         tables = [self._sizes_table(self.trust)] if self.trust and self.mixture.k > 1 else []
+        tables += [PageTable(*outcome_cells(self.outcomes), OUTCOMES_CAPTION)] if self.outcomes else []
         yield Section("The clusters", panels, tables, f"Columns used: {used}.{left_out_text(self.left_out)}")
         if self.source is not None:  # only the page has tables, and errors take time
             yield Section("Parameters", tables=self._parameters())
@@ -107,10 +118,12 @@ class ClusterView(View):
     @cached_property
     def probabilities(self) -> Array:
         assert self.sample is not None
+        if self.mixture.roles and self.data is not None:
+            return self.mixture.probabilities(self.data, n_jobs=1)[self.sample.rows]
         return self.mixture.probabilities(self.sample.values, n_jobs=1)
 
     def _lines(self, params: MixtureParams) -> Lines:
-        return params.lines(self.mixture.family, self.variables.columns)
+        return self.mixture.lines(params, self.variables.columns)
 
     def _marginals(self) -> list[Marginal]:
         values, names = self.sample and self.sample.values, self.variables.columns
@@ -164,9 +177,9 @@ class ClusterView(View):
 
     def _parameters(self) -> list[PageTable]:
         errors, mixture, sample = self.errors, self.mixture, self.sample
-        if errors is None and sample and errors_are_quick(mixture, sample):
+        if errors is None and sample and self.weights_count and errors_are_quick(mixture, sample):
             with suppress(InputError):
-                errors = mixture.standard_errors(sample.values, sample.weights, n_jobs=1)
+                errors = mixture.standard_errors(self.data or Dataset(sample.values, sample.weights), n_jobs=1)
         lines, error_lines = self._lines(mixture.params), self._lines(errors.errors) if errors else None
         return [self.summary(errors, error_remark(errors)), *coefficient_tables(lines, error_lines, self.components)]
 
