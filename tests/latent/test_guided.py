@@ -11,6 +11,7 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 import emstep
 from emstep.latent.logit import Separation
+from emstep.mixture.clustering import SamplingWeights
 
 EXACT = {"family": "gaussian", "tol": 1e-12}
 
@@ -266,3 +267,24 @@ def test_the_three_step_correction_undoes_the_shrinking_of_differences():
     np.testing.assert_allclose(y.means, [0, 10], atol=0.4)
     np.testing.assert_allclose(answer.means, [[0.8, 0.2], [0.3, 0.7]], atol=0.03)
     assert answer.p_value < 1e-10 < 0.01 < z.p_value
+
+
+def test_weights_that_cannot_be_counts_are_sampling_weights_in_a_search():
+    frame = people(200, np.random.default_rng(10)).assign(w=np.linspace(500.5, 900.5, 200))
+    taken, named = (
+        emstep.cluster(frame, [1, 2, 3], columns=["x"], family="gaussian", **{option: "w"})
+        for option in ("weights", "sampling_weights")
+    )
+    assert taken.to_dict()["bic"] == named.to_dict()["bic"]
+    assert SamplingWeights in map(type, taken.notes)
+    assert taken.trust.rows.sum() == 200
+
+
+def test_lags_look_back_within_each_subject():
+    rng = np.random.default_rng(11)
+    paths = rng.normal(size=(12, 20)).cumsum(0)
+    frame = pd.DataFrame({"who": np.tile(np.arange(20), 12), "x": paths.ravel()})  # the subjects take turns
+    found = emstep.cluster(frame, 1, columns=["x"], family="gaussian", lags=1, sequence="who").to_dict()
+    np.testing.assert_allclose(
+        found["coefficients"].ravel(), np.polyfit(paths[:-1].ravel(), paths[1:].ravel(), 1)[::-1]
+    )

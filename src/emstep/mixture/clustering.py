@@ -118,7 +118,13 @@ def cluster(
     deciding |= {"trials": trials, "weights": weights, "criterion": criterion, "start": start, "fixed": fixed}
     deciding |= {"predictors": predictors, "lags": lags} if predictors or lags else {}
     outcomes = [outcomes] if isinstance(outcomes, str) else list(outcomes or ())
-    guides = {"covariates": covariates, "labels": labels, "sequence": sequence, "noise": noise, "outcomes": outcomes}
+    guides: dict[str, Any] = {
+        "covariates": covariates,
+        "labels": labels,
+        "sequence": sequence,
+        "noise": noise,
+        "outcomes": outcomes,
+    }
     deciding |= {name: value for name, value in (guides | {"sampling_weights": sampling_weights}).items() if value}
     with effort.running([data, *origins], deciding | reading) as settings:
         table = open_table(data, **reading)

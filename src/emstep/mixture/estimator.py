@@ -185,17 +185,17 @@ class MixtureEstimator(DensityMixin, Estimator):
             values = Dataset.of(rows).in_source_order()
             if (weights := as_weights(sample_weight)) is not None:
                 check_weights(weights, len(values))
-            return self._view(Sample.of(values, weights), columns).plot(kind, ax)
+            return self._view(Sample.of(values, weights), columns, Dataset.of(rows)).plot(kind, ax)
 
         return self._view(None, columns).plot(kind, ax) if X is None else self._apply(draw, X)
 
-    def _view(self, sample: Any = None, columns: Sequence[str | int] | None = None) -> "View":
+    def _view(self, sample: Any = None, columns: Sequence[str | int] | None = None, data: Any = None) -> "View":
         from emstep.mixture.view import ClusterView
 
         mixture, variables = self._fitted()
         selection = getattr(self, "selection_", None)
         selection = selection if selection and selection.best.fit is mixture.fit else None  # not after a refit
-        return ClusterView(mixture, variables, sample, selection, columns=columns, first=0)
+        return ClusterView(mixture, variables, sample, selection, columns=columns, first=0, data=data)
 
     def save(self, path: PathLike) -> None:
         """Write a JSON model file, for `emstep.load` and `emstep predict`."""

@@ -81,10 +81,12 @@ def outcome_cells(outcomes: Sequence[Outcome]) -> tuple[list[str], list[list[str
     k, rows = len(outcomes[0].means), []
     for name, levels, means, errors, n_rows, p_value in outcomes:
         test = [f"{n_rows:,}", "-" if p_value != p_value else "<0.0001" if p_value < 1e-4 else f"{p_value:.2g}"]
-        for level, *own in zip(levels or [None], means.reshape(k, -1).T, errors.reshape(k, -1).T, strict=True):
+        for level, *own in zip(levels or [""], means.reshape(k, -1).T, errors.reshape(k, -1).T, strict=True):
             digits = 3 if levels else int(np.clip(1 - np.floor(np.log10(own[1].max() or 1)), 0, 15))
-            cells = [f"{round(mean, digits) + 0:.{digits}f} ({error:.{digits}f})" for mean, error in zip(*own, strict=True)]
-            rows.append([name if level is None else f"{name} = {level}", *cells, *test])
+            cells = [
+                f"{round(mean, digits) + 0:.{digits}f} ({error:.{digits}f})" for mean, error in zip(*own, strict=True)
+            ]
+            rows.append([f"{name} = {level}" if levels else name, *cells, *test])
             test = ["", ""]
     return ["cluster", *map(str, range(1, k + 1)), "rows", "p"], rows
 

@@ -155,9 +155,8 @@ class Clustering(Memberships):
         mixture, variables, _ = self.stored
         data, counted = Dataset(self.values, self.weights), np.zeros(self.k + 1)
         for rows in row_slices(self.labels):
-            counted += np.bincount(
-                self.labels[rows] + 1, None if self.weights is None else self.weights[rows], self.k + 1
-            )
+            counts = None if self.weights is None or self.are_sampling_weights else self.weights[rows]
+            counted += np.bincount(self.labels[rows] + 1, counts, self.k + 1)
         is_free = self.k > 1 and not mixture.fixed and not self.steps and mixture.roles == NO_ROLES
         return Trust(
             rows=counted[1:],
