@@ -14,11 +14,12 @@ from emstep.errors import InputError
 from emstep.families import Bernoulli, Family, Gaussian
 from emstep.families.gaussian_mixtures import GaussianMixtures
 from emstep.hmm.covariates import bound_roles, with_roles
-from emstep.hmm.decoding import VITERBI, Decoding
+from emstep.hmm.decoding import VITERBI, Decoding, representative_decoding
 from emstep.hmm.fitting import fit_series
 from emstep.hmm.formats.inputs import FASTA, TABLE, SeriesInput
 from emstep.hmm.formats.model_file import KIND, StoredHmm, hmm_from
-from emstep.hmm.formats.tracks import Tracks
+from emstep.hmm.formats.spikes import spike_limits
+from emstep.hmm.formats.tracks import Tracks, without_spikes
 from emstep.hmm.model import HmmPriors
 from emstep.hmm.result import HmmResult
 from emstep.hmm.series import Series
@@ -48,6 +49,7 @@ def fit_hmm(
     order: int | None = None,
     alphabet: str | None = None,
     sequence: str | None = None,
+    time: str | None = None,
     lengths: Any = None,
     kind: str | None = None,
     bin_size: int | None = None,
@@ -61,7 +63,7 @@ def fit_hmm(
 
     Args:
         data: The path of a table, of FASTA or of ChromHMM's binarised files (or their folder), or a list of such paths;
-            a data frame or an (n, d) array; or biological sequences, in a list or a dict.
+            a data frame or an (n, d) array, or a list of them; or biological sequences, in a list or a dict.
         k: The number of states, several to choose from by BIC, or None to search.
         columns: The columns, or chromatin marks, to model. By default, every usable one.
         family, covariance, trials: What the states emit, as for `emstep.cluster`.
@@ -72,8 +74,9 @@ def fit_hmm(
         mix: Let each state emit a mixture of this many normals.
         order: 1 lets a letter depend on the one before it.
         alphabet: "dna", "rna" or "protein", if it is not to be detected.
-        sequence: A column that says which sequence each row belongs to.
-        lengths: In its place, the number of rows in each sequence.
+        sequence, time: The columns that say which sequence each row belongs to, and that put the rows in order. By
+            default they are found by their names and values; "none" takes no column.
+        lengths: In place of `sequence`, the number of rows in each sequence.
         kind: "fasta", "table" or "chromhmm", if the files' first lines are not to decide.
         bin_size: Bases in a ChromHMM bin; 200 by default.
         start: Starting values by name ("start" (k,), "transitions" (k, k) and the family's), or a model file.
@@ -89,7 +92,8 @@ def fit_hmm(
     [1, 1, 1, 1, 1, 2, 2, 2, 2, 1, 1, 1]
     """
     reading, effort = split_reading(effort)
-    work, given = Effort(**effort), SeriesInput(data, sequence, lengths, kind, bin_size, reading)
+    work, given = Effort(**effort), SeriesInput(data, sequence, lengths, kind, bin_size, reading, time)
+    given.covariates, given.labels = [covariates] if isinstance(covariates, str) else [*(covariates or ())], labels
     emissions = {"columns": columns, "family": family, "covariance": covariance, "trials": trials, "mix": mix}
     emissions |= {"order": order, "alphabet": alphabet, "predictors": predictors, "lags": lags}
     if (origins := model_files(start)) and order is None and not any(emissions.values()):
@@ -97,8 +101,12 @@ def fit_hmm(
         chosen, tracks = stored.hmm.family, given.read_for(stored)
         covariates = covariates or (design.names if (design := stored.hmm.roles.design) else None)
     else:
-        others = [covariates] if isinstance(covariates, str) else [*(covariates or ())]
-        chosen, tracks = _read(given, [*others, *([labels] if labels else [])], **emissions)
+        chosen, tracks = _read(given, **emissions)
+        is_plain = any([family, covariance, mix, predictors, lags, covariates, labels, start, fixed, work.trace])
+        if tracks.table is not None and not is_plain:
+            parts = chosen.with_columns(len(tracks.variables.columns)).parts()
+            normal = {tracks.variables.columns[j]: j for part, own, _ in parts if part.plain_normal for j in own}
+            tracks = without_spikes(tracks, spike_limits(tracks.series.values, normal))
     roles = NO_ROLES
     if tracks.table is None:
         given.refuse(covariates=covariates, labels=labels)
@@ -112,7 +120,7 @@ def fit_hmm(
     options = emissions | reading | {"k": k, "start": start, "fixed": fixed, "pseudocount": pseudocount}
     options |= {"covariates": covariates, "labels": labels}
     with (
-        work.running([*(given.paths or [data]), *origins], options | {"sequence": sequence}) as settings,
+        work.running([*(given.paths or [data]), *origins], options | {"sequence": sequence, "time": time}) as settings,
         tracks.placed(),
         _placed(tracks.series, work.on_dask) as series,
     ):
@@ -121,7 +129,7 @@ def fit_hmm(
             chosen, k, series, start=values, fixed=fixed, priors=priors, roles=roles, tol=work.tol, settings=settings
         )
         found = hmm.standard_errors(tracks.series, work.n_jobs) if errors else None
-    return HmmResult(Decoding(hmm, tracks, n_jobs=work.n_jobs), found, work.steps)
+    return HmmResult(representative_decoding(hmm, tracks, work.n_jobs), found, work.steps)
 
 
 def _with_roles(tracks: Tracks, roles: Roles, lags: int) -> Tracks:
@@ -129,7 +137,7 @@ def _with_roles(tracks: Tracks, roles: Roles, lags: int) -> Tracks:
         return tracks
     if tracks.table is None:
         raise InputError(f"the model needs a table with the columns {', '.join(roles.names)}")
-    return replace(tracks, series=with_roles(tracks.series, tracks.table, roles, lags, tracks.table_rows))
+    return replace(tracks, series=with_roles(tracks.series, tracks.table, roles, lags, tracks.timeline.rows))
 
 
 def _placed(series: Series, on_dask: bool) -> AbstractContextManager[Series]:
@@ -142,7 +150,6 @@ def _placed(series: Series, on_dask: bool) -> AbstractContextManager[Series]:
 
 def _read(
     given: SeriesInput,
-    others: list[str],
     columns: Any,
     family: Any,
     covariance: Any,
@@ -157,13 +164,14 @@ def _read(
         given.refuse(order=order, alphabet=alphabet)
     if given.kind == TABLE:
         table, family = given.table(), family or (Gaussian.name if mix else ())
-        roles = [*([given.sequence] if given.sequence else []), *others]
+        roles = given.key_columns(table)
         chosen, variables, left_out = choose_with_predictors(
             table, columns, family=family, covariance=covariance, trials=trials, exclude=roles, **regression
         )
         if mix and not chosen.plain_normal:
             raise InputError("--mix goes with the gaussian family alone, and with no predictors or lags")
-        return GaussianMixtures(mix, **chosen.options()) if mix else chosen, given.rows(table, variables, left_out)
+        chosen = GaussianMixtures(mix, **chosen.options()) if mix else chosen
+        return chosen, given.rows(table, chosen, variables, left_out)
     given.refuse(columns=given.kind == FASTA and columns, **regression)
     tracks = given.letters(alphabet, order or 0) if given.kind == FASTA else given.chromatin(columns)
     chosen = tracks.letters.family() if tracks.letters else Bernoulli()
@@ -183,9 +191,10 @@ def decode_hmm(
     model: PathLike | HmmResult | StoredHmm,
     data: Any,
     *,
-    method: str = VITERBI,
+    method: str | None = None,
     positions: bool | None = None,
     sequence: str | None = None,
+    time: str | None = None,
     lengths: Any = None,
     kind: str | None = None,
     bin_size: int | None = None,
@@ -196,9 +205,9 @@ def decode_hmm(
 
     Args:
         model: The path of a model file, or the result of `fit_hmm`.
-        data, sequence, lengths, kind, bin_size, **reading: As for `fit_hmm`. Columns are matched by name.
+        data, sequence, time, lengths, kind, bin_size, **reading: As for `fit_hmm`. Columns are matched by name.
         method: "viterbi" for the likeliest path; "posterior" for each position's likeliest state, given all the data;
-            "filtered" for the same, given only the past.
+            "filtered" for the same, given only the past. By default, the one that the fit used.
         positions: Whether the summary, JSON and files list every position, or only segments. By default, positions for
             a table.
         n_jobs: Threads; by default, every core.
@@ -211,12 +220,12 @@ def decode_hmm(
     if not isinstance(model, (StoredHmm, HmmResult)):
         builders: dict[str, Any] = {KIND: predictor, GROUPS_KIND: partial(group_predictor, predictor)}
         decode: Any = read_model(model, builders)
-        layout = {"sequence": sequence, "lengths": lengths, "kind": kind, "bin_size": bin_size}
+        layout = {"sequence": sequence, "time": time, "lengths": lengths, "kind": kind, "bin_size": bin_size}
         return decode(data, method=method, positions=positions, n_jobs=n_jobs, **layout, **reading)
     model = model.stored if isinstance(model, HmmResult) else model
-    tracks = SeriesInput(data, sequence, lengths, kind, bin_size, reading).read_for(model)
+    tracks = SeriesInput(data, sequence, lengths, kind, bin_size, reading, time).read_for(model)
     tracks = _with_roles(tracks, model.hmm.roles.for_new_rows, model.hmm.family.lags)
-    return Decoding(model.hmm, tracks, method, positions, n_jobs)
+    return Decoding(model.hmm, tracks, method or model.method or VITERBI, positions, n_jobs)
 
 
 def predictor(document: Mapping[str, Any]) -> Callable[..., Decoding]:

@@ -228,9 +228,10 @@ def _smooth(
             for j in range(k + 1):
                 lanes.store(ahead, (0, j), lanes.load(edges, (segment, j)))
             arrays, back = (part, densities, chain, ahead, behind, tallies, flows), turn >= n_segments - 1
-            if k == 2:  # the same code, which the compiler unrolls once it knows k: half as fast again
+            # The same code, which the compiler unrolls once it knows k: half as fast again.
+            if k == 2:  # noqa: SIM114
                 gained = _segment(arrays, k, back)
-            elif k == 3:
+            elif k == 3:  # noqa: SIM114
                 gained = _segment(arrays, k, back)
             elif k == 4:
                 gained = _segment(arrays, k, back)

@@ -6,7 +6,7 @@ import click
 
 from emstep.data.sequences import ALPHABETS
 from emstep.hmm.api import decode_hmm, fit_hmm
-from emstep.hmm.decoding import METHODS, SEGMENTS_FILE, STATES_FILE, VITERBI
+from emstep.hmm.decoding import METHODS, SEGMENTS_FILE, STATES_FILE
 from emstep.hmm.formats.inputs import BIN_SIZE, KINDS
 from emstep.shell import command_options as shared
 from emstep.shell.family_options import Counts, family_options, regression_options, role_options
@@ -15,7 +15,8 @@ from emstep.shell.runner import runs_job
 
 input_options = shared.together(
     click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, allow_dash=True)),
-    click.option("--sequence", metavar="COL", help="A column that says which sequence each row belongs to."),
+    click.option("--sequence", metavar="COL", help="The column that divides the rows, or none [default: found]."),
+    click.option("--time", metavar="COL", help="The column that orders them, or none [default: found]."),
     click.option("--kind", type=click.Choice(KINDS, False), help="What the files are [default: by their first lines]."),
     click.option(
         "--bin-size", type=click.IntRange(1, 10**9), metavar="N", help=f"Bases in a ChromHMM bin [{BIN_SIZE}]."
@@ -49,7 +50,7 @@ def command() -> None:
 def fit(files: tuple[str, ...], **options: Any) -> Result:
     """Fit a hidden Markov model to FASTA files, a table, or ChromHMM's binarised files (or their folder).
 
-    Without -k, the number of states is chosen by BIC. --tol is per row. -o writes the model and its Viterbi path.
+    Without -k, the number of states is chosen by BIC. --tol is per row. -o writes the model and its states.
     """
     return fit_hmm(files, **options)
 
@@ -59,9 +60,8 @@ def fit(files: tuple[str, ...], **options: Any) -> Result:
 @click.option(
     "--method",
     type=click.Choice(METHODS, False),
-    default=VITERBI,
-    show_default=True,
-    help="The likeliest path; or each position's likeliest state, given all the data or (filtered) only the past.",
+    help="The likeliest path; or each position's likeliest state, given all the data or (filtered) only the past "
+    "[default: as in the fit, usually viterbi].",
 )
 @click.option(
     "--positions/--segments",

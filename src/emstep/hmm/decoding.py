@@ -10,17 +10,28 @@ from typing import Any
 import numpy as np
 
 from emstep.data.output import Content
+from emstep.data.tables import columns_writer
+from emstep.diagnostics import Diagnostic
 from emstep.engine.values import Array
 from emstep.errors import InputError
+from emstep.hmm.chain import stationary_distribution
 from emstep.hmm.fitted import FittedHmm
-from emstep.hmm.formats.segments import PositionWriter, segments, write_bed
+from emstep.hmm.formats.segments import PositionWriter, bed_name, segments, write_bed, write_dense_bed
 from emstep.hmm.formats.tracks import Tracks
+from emstep.hmm.series import SLAB
 from emstep.shell.family_result import class_column
 from emstep.shell.result import Listing, Result
 
 SEGMENTS_FILE = "segments.bed"
+DENSE_FILE = "dense.bed"
+TIMES_FILE = "segments.csv"
 STATES_FILE = "states.csv"
 VITERBI, POSTERIOR, FILTERED = METHODS = ("viterbi", "posterior", "filtered")
+MOST_MISPLACED = 0.1  # the share of the rows by which a path's states may differ from the model's expected shares
+
+
+class PosteriorDecoding(Diagnostic):
+    """The states are each position's likeliest, since the likeliest path misrepresents the model."""
 
 
 @dataclass(repr=False)
@@ -62,20 +73,46 @@ class Decoding(Result):
         with self.tracks.placed():
             return self.hmm.score(self.tracks.series, self.n_jobs)
 
+    def runs(self) -> Iterator[Array]:
+        """Slabs of segments: the number of the sequence, the start and the end as BED has them, and the state."""
+        for slab in segments(self.path, self.tracks.series.offsets, self.tracks.origins):
+            slab[:, 1:3] *= self.tracks.step
+            yield slab
+
+    @cached_property
+    def shares(self) -> Array:
+        """(k,): how much of the path each state holds."""
+        slabs = (self.path[first : first + SLAB] for first in range(0, len(self.path), SLAB))
+        return np.sum([np.bincount(slab, minlength=self.hmm.k) for slab in slabs], axis=0) / len(self.path)
+
+    @cached_property
+    def segments(self) -> list[dict[str, Any]]:
+        """Each run of one state: `sequence`, `start`, `end` and `state` as in BED, and any times, `from` and `to`."""
+        names, found, first = self._full_names(), [], 0
+        for sequence, start, end, state in np.concatenate(list(self.runs())).tolist():
+            found.append({"sequence": names[sequence], "start": start, "end": end, "state": state})
+            if self.tracks.timeline.times:
+                found[-1]["from"], found[-1]["to"] = self.tracks.times_of(first, first := first + end - start)
+        return found
+
     def summary(self) -> Iterator[Listing]:
-        first, *others = [self._position_file()] if self.positions else self._segment_files().values()
-        yield Listing(_needs_a_folder if others else first)
+        times = self.tracks.timeline.times
+        if self.positions or (times and times.are_dates):
+            yield Listing(self._position_file() if self.positions else self._dated_bed())
+        else:
+            yield Listing(_needs_a_folder if len(set(self.tracks.cells)) > 1 else self._bed(None))
 
     def to_dict(self) -> dict[str, Any]:
         if self.positions:
             return {"log_likelihood": self.log_likelihood, "state": self.states, "probabilities": self.probabilities}
-        names, step = self._full_names(), self.tracks.step
-        runs = np.concatenate(list(segments(self.path, self.tracks.series.offsets))).tolist()
-        found = [{"sequence": names[i], "start": a * step, "end": b * step, "state": state} for i, a, b, state in runs]
-        return {"log_likelihood": self.log_likelihood, "segments": found}
+        return {"log_likelihood": self.log_likelihood, "segments": self.segments}
 
     def files(self) -> dict[str, Content]:
-        return self._segment_files() | ({STATES_FILE: self._position_file()} if self.positions else {})
+        files = self._segment_files() | ({STATES_FILE: self._position_file()} if self.positions else {})
+        if self.tracks.timeline.times:
+            names = "sequence", "state", "from", "to", "start", "end"
+            files[TIMES_FILE] = columns_writer({name: [own[name] for own in self.segments] for name in names})
+        return files
 
     def by_row(self) -> dict[str, dict[str, Array]]:
         probabilities = self.probabilities.round(10)
@@ -85,27 +122,38 @@ class Decoding(Result):
     def _segment_files(self) -> dict[str, Content]:
         """One for each cell type, if there are several, since they share their coordinates."""
         cells = list(dict.fromkeys(self.tracks.cells))
-        if len(cells) < 2:
-            return {SEGMENTS_FILE: self._bed([slice(0, len(self.tracks.names))])}
+        if not cells:
+            return {SEGMENTS_FILE: self._bed(None)}
         stems = [re.sub(r"[^\w+-]", "_", cell) for cell in cells]
         if len({stem.lower() for stem in stems}) < len(stems):
             stems = [f"{number + 1}_{stem}" for number, stem in enumerate(stems)]
-        owners = list(enumerate(self.tracks.cells))
-        return {
-            f"{stem}_{SEGMENTS_FILE}": self._bed([slice(i, i + 1) for i, owner in owners if owner == cell])
-            for cell, stem in zip(cells, stems, strict=True)
-        }
+        files = {}
+        for cell, stem in zip(cells, stems, strict=True):
+            prefix = f"{stem}_" * (len(cells) > 1)
+            files |= {prefix + SEGMENTS_FILE: self._bed(cell), prefix + DENSE_FILE: self._bed(cell, title=stem)}
+        return files
 
-    def _bed(self, spans: list[slice]) -> Content:
-        tracks, label = self.tracks, "E" if self.tracks.cells else "state"
+    def _bed(self, cell: str | None, title: str | None = None) -> Content:
+        """Of one cell type, or of everything. With a `title`, in the dense form for browsers."""
+        tracks = self.tracks
 
         def write(path: Path) -> None:
+            wanted = np.array([own == cell for own in tracks.cells])
+            runs = (slab if cell is None else slab[wanted[slab[:, 0]]] for slab in self.runs())
             with path.open("wb") as file:
-                for span in spans:
-                    offsets = tracks.series.offsets[span.start : span.stop + 1]
-                    write_bed(file, tracks.names[span], offsets, self.path, label, self.tracks.step)
+                if title is None:
+                    write_bed(file, tracks.names, filter(len, runs), "E" if tracks.cells else "state")
+                else:
+                    write_dense_bed(file, tracks.names, runs, title, self.shares)
 
         return write
+
+    def _dated_bed(self) -> str:
+        cells = (
+            [bed_name(own["sequence"]), own["start"], own["end"], f"state{own['state']}", own["from"], own["to"]]
+            for own in self.segments
+        )
+        return "".join("\t".join(" ".join(str(cell).split()) for cell in row) + "\n" for row in cells)
 
     def _position_file(self) -> Content:
         tracks = self.tracks
@@ -115,7 +163,7 @@ class Decoding(Result):
         def write(path: Path) -> None:
             states = self.path
             with path.open("wb") as file, tracks.placed():
-                writer = PositionWriter(file, self._full_names(), tracks.series.offsets, self.hmm.k)
+                writer = PositionWriter(file, self._full_names(), tracks.series.offsets, tracks.origins, self.hmm.k)
                 self.hmm.stream_probabilities(
                     tracks.series,
                     lambda first, rows: writer.write(first, states[first : first + len(rows)], rows),
@@ -128,6 +176,33 @@ class Decoding(Result):
         if len(set(self.tracks.cells)) < 2:
             return list(self.tracks.names)
         return [f"{cell}:{name}" for cell, name in zip(self.tracks.cells, self.tracks.names, strict=True)]
+
+
+def representative_decoding(hmm: FittedHmm, tracks: Tracks, n_jobs: int | None) -> Decoding:
+    """The likeliest path, unless it shuns states that switch quickly and posterior decoding does not."""
+
+    def misplaced(decoding: Decoding, shares: Array) -> float:
+        return float(np.abs(decoding.shares - shares).sum() / 2)
+
+    best = Decoding(hmm, tracks, VITERBI, n_jobs=n_jobs)
+    if misplaced(best, stationary_distribution(hmm.params.transitions)) < MOST_MISPLACED:  # spares two passes
+        return best
+    if tracks.table is not None:
+        expected = best.probabilities.mean(0)
+    else:  # a chromosome's would not fit in memory
+        sums: dict[int, Array] = {}
+        hmm.stream_probabilities(tracks.series, lambda first, rows: sums.update({first: rows.sum(0)}))
+        expected = np.sum(list(sums.values()), axis=0) / tracks.n_rows
+    other = Decoding(hmm, tracks, POSTERIOR, n_jobs=n_jobs)
+    if misplaced(best, expected) < max(MOST_MISPLACED, misplaced(other, expected) + MOST_MISPLACED / 2):
+        return best
+    state = int(np.abs(best.shares - expected).argmax())
+    text = (
+        f"Each {tracks.unit} is given its likeliest state, because the likeliest path misrepresents the model: it gives "
+        f"state {state + 1} {best.shares[state]:.0%} of the {tracks.unit}s, where {expected[state]:.0%} are expected."
+    )
+    other.notes = [*other.notes, PosteriorDecoding(text)]
+    return other
 
 
 def _needs_a_folder(_: Path) -> None:

@@ -23,7 +23,7 @@ from emstep.hmm.formats.model_file import StoredHmm, hmm_from
 from emstep.hmm.hmmlearn import classes as hmmlearn_shaped
 from emstep.hmm.model import HmmPriors
 from emstep.hmm.on_dask import letters_on_workers, tables_on_workers
-from emstep.hmm.series import Series, offsets_of
+from emstep.hmm.series import Series, offsets_of, stacked
 from emstep.shell.coefficients import Coefficient, coefficient_table
 from emstep.shell.estimator import as_family
 from emstep.shell.estimator_roles import SideColumns
@@ -82,12 +82,13 @@ class HMM(HmmEstimator):
     def fit(self, X: Any, lengths: Any = None, *, covariates: Any = None, labels: Any = None) -> Self:
         """Fit to the (n, d) rows of all sequences, one after another. `lengths` says how many rows each has.
 
-        `X` may also be a Dask bag of sequences; or, for a categorical model, a FASTA file or a list of strings.
+        `X` may also be a list or a Dask bag of sequences; or, for letters, a FASTA file or a list of strings.
 
         `covariates` and `labels` are names of columns of `X`, or arrays or frames with a row for each of its own. The
         move into each row is a multinomial logit of its covariates, with coefficients `log_odds_`. `labels` are known
         states, with None, NaN or -1 where unknown; there is then a state for each of `classes_`.
         """
+        X, lengths = stacked(X, lengths)
         side = SideColumns.for_fit(X, covariates, labels)
         X, roles, k = side.X, bound_roles(side, side.roles), self.n_components
         if roles and is_dask(X):

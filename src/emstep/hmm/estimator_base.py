@@ -19,7 +19,7 @@ from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.formats.model_file import StoredHmm, hmm_text
 from emstep.hmm.formats.tracks import Tracks
 from emstep.hmm.lattices import ImpossibleObservation
-from emstep.hmm.series import Series
+from emstep.hmm.series import Series, stacked
 from emstep.shell.estimator import Estimator
 from emstep.shell.estimator_roles import SideColumns
 
@@ -55,6 +55,7 @@ class HmmEstimator(Estimator, ABC):
 
     def _open(self, X: Any, lengths: Any, **beside: Any) -> tuple[StoredHmm, Series, AbstractContextManager[None]]:
         stored = self._stored()
+        X, lengths = stacked(X, lengths)
         if not (stored.hmm.roles or beside):
             return stored, *self._read(stored, X, lengths)
         side = SideColumns.for_model(X, stored.hmm.roles, **beside)

@@ -11,9 +11,12 @@ from emstep.data.output import Content, PathLike, write_files
 from emstep.diagnostics import NoErrors
 from emstep.engine import StandardErrors, Step
 from emstep.engine.values import Array
-from emstep.hmm.decoding import Decoding
+from emstep.hmm.decoding import VITERBI, Decoding
 from emstep.hmm.formats.model_file import StoredHmm, hmm_text, letter_fields
 from emstep.shell.family_result import column_lines, estimates_of, model_fields, model_summary, role_lines
+from emstep.hmm.formats.timeline import NONE
+from emstep.hmm.model import HmmParams
+from emstep.shell.family_result import column_lines, estimates_of, model_fields, model_summary
 from emstep.shell.result import MODEL_FILE, Result, TextTable
 
 if TYPE_CHECKING:
@@ -39,7 +42,7 @@ class HmmResult(Result):
         self.k, self.log_likelihood, self.bic, self.converged = hmm.k, hmm.log_likelihood, hmm.bic, hmm.converged
         self.parameters = hmm.params.by_name(hmm.family.describe)
         self._doubts = [*hmm.notes, *([NoErrors(self.errors.note)] if self.errors and self.errors.note else [])]
-        self.notes = [*tracks.notes, *self._doubts]
+        self.notes = [*self.decoding.notes, *self._doubts]
 
     @property
     def states(self) -> Array:
@@ -53,7 +56,9 @@ class HmmResult(Result):
     def stored(self) -> StoredHmm:
         tracks = self.tracks
         named = tracks.table is None or tracks.table.has_header
-        return StoredHmm(self.hmm, tracks.variables, named, tracks.letters, tracks.sequence_column)
+        layout = tracks.timeline.sequence, tracks.timeline.time, tracks.limits
+        method = None if self.decoding.method == VITERBI else self.decoding.method
+        return StoredHmm(self.hmm, tracks.variables, named, tracks.letters, *layout, method)
 
     def by_row(self) -> dict[str, dict[str, Array]]:
         return self.decoding.by_row()
@@ -78,6 +83,8 @@ class HmmResult(Result):
         if not tracks.letters:
             yield from column_lines(hmm.family, tracks.variables, tracks.left_out)
         yield from role_lines(hmm.roles)
+        keys = {"Sequences by": tracks.timeline.sequence, "Time": tracks.timeline.time}
+        yield from (f"{role}: {name}" for role, name in keys.items() if name not in (None, NONE))
         if hmm.candidates:
             yield ""
             yield TextTable(
@@ -94,6 +101,7 @@ class HmmResult(Result):
         hmm, tracks = self.hmm, self.tracks
         fields = model_fields(hmm, tracks.variables, tracks.left_out, self.errors, self.steps, self._doubts)
         fields |= {"n_rows": hmm.n_rows, "n_sequences": len(tracks.names), **letter_fields(tracks.letters)}
+        fields |= {"sequence": tracks.timeline.sequence, "time": tracks.timeline.time, "method": self.decoding.method}
         return fields | ({"candidates": hmm.candidates} if hmm.candidates else {})
 
     def files(self) -> dict[str, Content]:

@@ -112,6 +112,35 @@ def examples(codes: Array) -> Array:
     return rows
 
 
+def stacked(data: Any, lengths: Any) -> tuple[Any, Any]:
+    """A list of sequences as their rows one after another, and their lengths. Other data come back as they are.
+
+    Items of one dimension are rows, unless their lengths differ, or they are arrays longer than the list.
+    """
+    if not isinstance(data, (list, tuple)) or not data or isinstance(first := data[0], (str, bytes)):
+        return data, lengths
+    if not isinstance(first, (list, tuple)) and getattr(first, "ndim", 0) == 0 and not hasattr(first, "columns"):
+        return data, lengths
+    sizes = [len(item) if hasattr(item, "__len__") else -1 for item in data]
+    is_array = not isinstance(first, (list, tuple))
+    if -1 in sizes or not (np.ndim(first) > 1 or len(set(sizes)) > 1 or (is_array and sizes[0] > len(data))):
+        return data, lengths
+    if lengths is not None:
+        raise InputError("a list of sequences has its own lengths; leave `lengths` out")
+    if hasattr(first, "iloc"):
+        import pandas as pd
+
+        frames = [pd.DataFrame(item) if np.ndim(item) > 1 else pd.Series(item).to_frame(0) for item in data]
+        if odd := [i for i, frame in enumerate(frames) if set(frame.columns) != set(frames[0].columns)]:
+            raise InputError(f"sequence {odd[0]} has other columns than sequence 0")
+        return pd.concat(frames, ignore_index=True), sizes
+    parts = {i: np.reshape(item, (len(item), -1)) for i, item in enumerate(data) if len(item)}
+    widths = [part.shape[1] for part in parts.values()]
+    if odd := [i for i, part in parts.items() if part.shape[1] != widths[0]]:
+        raise InputError(f"sequence {odd[0]} has {parts[odd[0]].shape[1]} columns, but the first has {widths[0]}")
+    return np.concatenate(list(parts.values())), sizes
+
+
 def offsets_of(lengths: Any, n_rows: int) -> Array:
     """From the lengths of the sequences, or None for a single sequence."""
     if lengths is None:

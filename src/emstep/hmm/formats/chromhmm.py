@@ -15,6 +15,8 @@ from emstep.hmm.series import Series, dense_codes, examples
 
 NAME_MARK = "_binary"
 OPENING = re.compile(rb"[^\t\n,;]+\tchr[^\t\n]*\t*\n[^\n]+\n[012](\t[012])*\s*\n", re.IGNORECASE)
+USUAL_NAME = re.compile(r"chr(\d+[A-Z]?|[A-Z]+)")
+PART_BINS = 5000  # in each part of a split file but the last, unless the files show otherwise
 MOST_KEYED_MARKS = 39  # 3 to this power fits in 63 bits
 STATES = np.array([0, 1, np.nan], np.float32)  # absent, present, missing
 
@@ -23,8 +25,10 @@ class Binarised(NamedTuple):
     marks: list[str]
     cells: list[str]
     chromosomes: list[str]
+    origins: Array
+    """The bin at which each sequence begins."""
     series: Series
-    """A sequence for each file."""
+    """A sequence for each file, or for each run of the parts of a split file."""
 
 
 def is_binarised(path: str, opening: bytes) -> bool:
@@ -51,16 +55,44 @@ def read_binarised(paths: Sequence[str], wanted: Sequence[str] | None = None) ->
         marks = [own[position] for position in positions]
     if len(set(marks)) < len(marks):
         raise InputError(f"{paths[0]}: a mark is named twice in {listing(marks, 30)}")
-    offsets = np.cumsum([0, *map(len, parts)])
-    cells, chromosomes = map(list, zip(*homes, strict=True))
+    order, firsts, *places = _joined(list(homes), list(map(len, parts)))
+    parts = [parts[i] for i in order]
+    offsets = np.cumsum([0, *map(len, parts)])[[*firsts, len(parts)]]
     if len(marks) > MOST_KEYED_MARKS:
-        return Binarised(marks, cells, chromosomes, Series(STATES[np.concatenate(parts)], offsets))
+        return Binarised(marks, *places, Series(STATES[np.concatenate(parts)], offsets))
     powers = 3 ** np.arange(len(marks))
     keys = np.concatenate([np.einsum("tj,j->t", bins, powers) for bins in parts])
     codes = dense_codes(keys)
-    return Binarised(
-        marks, cells, chromosomes, Series(STATES[keys[examples(codes), None] // powers % 3], offsets, codes)
-    )
+    return Binarised(marks, *places, Series(STATES[keys[examples(codes), None] // powers % 3], offsets, codes))
+
+
+def _joined(homes: list[tuple[str, str]], sizes: list[int]) -> tuple[list[int], list[int], list[str], list[str], Array]:
+    """The files in order, those among them that begin a sequence, and each sequence's cell, chromosome and first bin.
+
+    With -splitrows, ChromHMM cuts chr1 into chr1.0, chr1.1 and so on. An accession's version looks the same, as in
+    NC_000001.11, so a name is a part's only if the first part is there too, or if the rest of it is such as chr1.
+    """
+    by_chromosome: dict[tuple[str, str], list[tuple[int, int]]] = {}
+    for file, (cell, name) in enumerate(homes):
+        stem, _, number = name.rpartition(".")
+        is_part = stem and number.isdecimal() and ((cell, f"{stem}.0") in homes or USUAL_NAME.fullmatch(stem))
+        by_chromosome.setdefault((cell, stem if is_part else name), []).append((int(number) if is_part else -1, file))
+    order, firsts, cells, chromosomes, origins = [], [], [], [], []
+    for (cell, name), parts in by_chromosome.items():
+        parts.sort()
+        full = {sizes[file] for _, file in parts[:-1]} or {max(PART_BINS, sizes[parts[0][1]])}
+        if len(full) > 1 or (len(parts) > 1 and (parts[0][0] < 0 or sizes[parts[-1][1]] > max(full))):
+            raise InputError(
+                f"the files for {name} of {cell} are not the parts of one: they differ in size, or overlap"
+            )
+        for place, (number, file) in enumerate(parts):
+            if not place or number > parts[place - 1][0] + 1:
+                firsts.append(len(order))
+                cells.append(cell)
+                chromosomes.append(name)
+                origins.append(max(number, 0) * max(full))
+            order.append(file)
+    return order, firsts, cells, chromosomes, np.array(origins)
 
 
 def _read(path: str) -> tuple[tuple[str, str], list[str], Array]:

@@ -12,11 +12,13 @@ from emstep.data.opening import first_bytes, source_name
 from emstep.data.sequences import Alphabet, Sequences, from_texts
 from emstep.data.tables import Table, open_table
 from emstep.data.variables import Variables
-from emstep.diagnostics import Reading
 from emstep.errors import InputError
+from emstep.families import Family
 from emstep.hmm.formats import chromhmm
 from emstep.hmm.formats.model_file import StoredHmm
-from emstep.hmm.formats.tracks import Tracks, letter_tracks, table_tracks
+from emstep.hmm.formats.timeline import NONE, named_columns, timeline_of
+from emstep.hmm.formats.tracks import Tracks, letter_tracks, table_tracks, without_spikes
+from emstep.hmm.series import stacked
 
 FASTA, TABLE, CHROMHMM = KINDS = ("fasta", "table", "chromhmm")
 KIND_NAMES = {FASTA: "FASTA", TABLE: "a table", CHROMHMM: "in ChromHMM's format"}
@@ -34,8 +36,12 @@ class SeriesInput:
         kind: str | None = None,
         bin_size: int | None = None,
         reading: Mapping[str, Any] | None = None,
+        time: str | None = None,
     ) -> None:
-        self.data, self.sequence, self.lengths, self.reading = data, sequence, lengths, dict(reading or {})
+        self.data, self.lengths = stacked(data, lengths)
+        self.sequence, self.time, self.reading = sequence, time, dict(reading or {})
+        self.covariates: list[str] = []
+        self.labels: str | None = None
         self.paths = _files_in(data)
         if kind not in (None, *KINDS):
             raise InputError(f"the kind must be one of {', '.join(KINDS)}, not {kind!r}")
@@ -44,7 +50,8 @@ class SeriesInput:
         self.source += f" and {len(self.paths) - 1} more" * (len(self.paths) > 1)
         self.bin_size = bin_size or BIN_SIZE
         self.refuse(sequence=self.kind != TABLE and sequence, bin_size=self.kind != CHROMHMM and bin_size)
-        if lengths is not None and (self.kind != TABLE or sequence):
+        self.refuse(time=self.kind != TABLE and time)
+        if self.lengths is not None and (self.kind != TABLE or sequence):
             raise InputError("these sequences have their own lengths; leave `lengths` out")
 
     def refuse(self, **options: Any) -> None:
@@ -56,27 +63,27 @@ class SeriesInput:
     def table(self) -> Table:
         if len(self.paths) > 1:
             raise InputError("give one table, with a column that names each row's sequence for --sequence")
-        table = self._with_gaps(open_table(self.paths[0] if self.paths else self.data, **self.reading))
+        table = open_table(self.paths[0] if self.paths else self.data, **self.reading | {"keep_empty": True})
         if table.names[0].startswith(">") or (not table.has_header and table.cell(0, table.names[0]).startswith(">")):
             raise InputError(f"{table.source} looks like FASTA; from a pipe, say so with --kind fasta")
         return table
 
-    def _with_gaps(self, table: Table) -> Table:
-        """A spreadsheet saves a lone column's empty cell as a blank line, and skipping it would shift time."""
-        if len(table.names) > 1 or not any("blank row" in text for text in table.notes):
-            return table
-        if not os.path.isfile(self.paths[0]):
-            raise InputError(f"{table.source} has blank lines: pass --na '' if they are missing steps, or remove them")
-        kept = open_table(self.paths[0], **self.reading | {"na": (*self.reading.get("na", ()), "")})
-        if kept.n_rows >= 2 * table.n_rows - 1:  # double spacing
-            return table
-        kept.notes.append(Reading(f"{table.source}: read {kept.n_rows - table.n_rows} blank line(s) as missing steps"))
-        return kept
+    def key_columns(self, table: Table) -> list[str]:
+        """Those that the options name for another job than to be modelled."""
+        labels = [self.labels] if self.labels else []
+        return [*named_columns(table, self.sequence), *named_columns(table, self.time), *self.covariates, *labels]
 
-    def rows(self, table: Table, variables: Variables, left_out: Mapping[str, str] | None = None) -> Tracks:
-        tracks = table_tracks(table, variables, self.sequence, self.lengths)
-        variables.fill_lags(tracks.series.values, tracks.series.offsets)
-        return replace(tracks, left_out=left_out or {})
+    def rows(self, table: Table, family: Family, variables: Variables, left_out: Mapping[str, str]) -> Tracks:
+        with variables.placed(table):
+            values = variables.read(table)
+        empty = np.isnan(values[:, : len(variables.columns) - len(variables.lags)]).all(1)
+        fill = not (self.covariates or any(part.n_predictors for part, _, _ in family.parts()))
+        used = [*variables.inputs, *map(table.find, self.key_columns(table))]
+        line = timeline_of(table, empty, used, self.sequence, self.time, self.lengths, fill)
+        tracks = table_tracks(table, variables, values, line)
+        variables.fill_lags(tracks.series.values, line.offsets)
+        keys = [*named_columns(table, line.sequence), line.time]
+        return replace(tracks, left_out={name: why for name, why in left_out.items() if name not in keys})
 
     def letters(self, alphabet: Alphabet | str | None, order: int) -> Tracks:
         if self.paths:
@@ -91,8 +98,9 @@ class SeriesInput:
         return letter_tracks(self.source, sequences, order)
 
     def chromatin(self, wanted: Sequence[str] | None) -> Tracks:
-        marks, cells, chromosomes, series = chromhmm.read_binarised(self.paths, wanted)
-        return Tracks(self.source, series, chromosomes, Variables(marks), cells=cells, step=self.bin_size)
+        marks, cells, chromosomes, origins, series = chromhmm.read_binarised(self.paths, wanted)
+        variables = Variables(marks)
+        return Tracks(self.source, series, chromosomes, variables, cells=cells, step=self.bin_size, origins=origins)
 
     def read_for(self, stored: StoredHmm) -> Tracks:
         """The data, read as the model's own were."""
@@ -108,10 +116,19 @@ class SeriesInput:
                 raise InputError("ChromHMM's files need a model whose columns are named marks with the values 0 and 1")
             return replace(self.chromatin(variables.columns), variables=variables)
         table = self.table()
-        if self.sequence is None and self.lengths is None and stored.sequence in table.names:
-            table.notes.append(Reading(f"Sequences are told apart by column {stored.sequence!r}, as in the fit."))
+        if self.sequence is None and self.lengths is None and _has_columns(table, stored.sequence):
             self.sequence = stored.sequence
-        return self.rows(table, variables.matched(table, stored.named))
+        if self.time is None and _has_columns(table, stored.time):
+            self.time = stored.time
+        self.covariates = self.covariates or (list(design.names) if (design := stored.hmm.roles.design) else [])
+        matched = variables.matched(table, stored.named)
+        renamed = dict(zip(variables.columns, matched.columns, strict=True))
+        limits = {renamed[name]: own for name, own in stored.limits.items()}
+        return without_spikes(self.rows(table, stored.hmm.family, matched, {}), limits)
+
+
+def _has_columns(table: Table, names: str | None) -> bool:
+    return names is not None and (names in (NONE, *table.names) or set(names.split(",")) <= set(table.names))
 
 
 def holds_letters(data: Any) -> bool:

@@ -9,6 +9,7 @@ from emstep.families.catalogue import family_fields, family_from
 from emstep.hmm.covariates import CovariateParams, FittedCovariateHmm
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.fitting import restore_params
+from emstep.hmm.formats.spikes import Limits
 from emstep.hmm.letters import Letters
 from emstep.latent.fitted import stored_fields
 from emstep.latent.logit import LOG_ODDS, Logit
@@ -26,6 +27,11 @@ class StoredHmm(NamedTuple):
     """For a model of biological sequences."""
     sequence: str | None = None
     """The column that told the sequences apart."""
+    time: str | None = None
+    """The column that put the rows in order."""
+    limits: Limits = {}
+    method: str | None = None
+    """How to choose states, if not by the likeliest path."""
 
 
 def hmm_text(stored: StoredHmm, **more: Any) -> str:
@@ -37,6 +43,8 @@ def hmm_text(stored: StoredHmm, **more: Any) -> str:
         "sequence": stored.sequence,
         **hmm.fields(),
     }
+    optional = {"time": stored.time, "spike_limits": stored.limits, "method": stored.method}
+    fields |= {name: value for name, value in optional.items() if value}
     return model_text(KIND, fields | more)
 
 
@@ -55,4 +63,11 @@ def hmm_from(document: dict[str, Any]) -> StoredHmm:
         log_odds = Logit((hmm.k, hmm.k), hmm.roles.design).read(parameters[LOG_ODDS])
         params = CovariateParams(hmm.params.start, hmm.params.transitions, log_odds, hmm.params.emissions)
         hmm = FittedCovariateHmm(family, params, **stored_fields(document))
-    return StoredHmm(hmm, variables, bool(document["named"]), letters, document["sequence"])
+    limits = {
+        variables.columns[variables.columns.index(name)]: (below and float(below), above and float(above))
+        for name, (below, above) in document.get("spike_limits", {}).items()
+    }
+    sequence, time, method = (
+        own and str(own) for own in (document["sequence"], *map(document.get, ["time", "method"]))
+    )
+    return StoredHmm(hmm, variables, bool(document["named"]), letters, sequence, time, limits, method)

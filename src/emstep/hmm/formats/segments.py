@@ -1,6 +1,7 @@
 """Writing decoded states a slab at a time: runs as BED, and every position as CSV. A chromosome has 1e8 of either."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from colorsys import hsv_to_rgb
 from typing import BinaryIO
 
 import numpy as np
@@ -14,8 +15,11 @@ DECIMALS = 6
 ONE = 10**DECIMALS
 
 
-def segments(path: Array, offsets: Array) -> Iterator[Array]:
-    """Rows of sequence, start, end and state (from 1) for the runs of one state. Ends are exclusive."""
+def segments(path: Array, offsets: Array, origins: Array | None = None) -> Iterator[Array]:
+    """Rows of sequence, start, end and state (from 1) for the runs of one state. Ends are exclusive.
+
+    Each sequence's positions count from its entry in `origins`, or from 0.
+    """
     start = int(offsets[0])
     for first in range(start, int(offsets[-1]), SLAB):
         stop = min(first + SLAB, int(offsets[-1]))
@@ -27,23 +31,37 @@ def segments(path: Array, offsets: Array) -> Iterator[Array]:
         if len(ends):
             starts, start = np.concatenate([[start], ends[:-1]]), ends[-1]
             sequences = np.searchsorted(offsets, starts, side="right") - 1
-            origins = offsets[sequences]
-            yield np.column_stack([sequences, starts - origins, ends - origins, path[starts].astype(np.int64) + 1])
+            zeros = offsets[sequences] - (0 if origins is None else origins[sequences])
+            yield np.column_stack([sequences, starts - zeros, ends - zeros, path[starts].astype(np.int64) + 1])
 
 
-def write_bed(file: BinaryIO, names: Sequence[str], offsets: Array, path: Array, label: str, step: int) -> None:
-    """Each row covers `step` bases, and a state is named by `label` and its number."""
-    lines = _Lines([as_text("_".join(name.split())) for name in names], "\t", label)
-    for runs in segments(path, offsets):
-        runs[:, 1:3] *= step
-        file.write(lines.spell(runs, np.empty((len(runs), 0))))
+def bed_name(name: str) -> str:
+    return as_text("_".join(name.split()))
+
+
+def write_bed(file: BinaryIO, names: Sequence[str], runs: Iterable[Array], label: str) -> None:
+    """A state is named by `label` and its number."""
+    lines = _Lines(list(map(bed_name, names)), "\t", label)
+    for slab in runs:
+        file.write(lines.spell(slab, np.empty((len(slab), 0))))
+
+
+def write_dense_bed(file: BinaryIO, names: Sequence[str], runs: Iterable[Array], title: str, shares: Array) -> None:
+    """Nine columns under a track line, which genome browsers show as one band of colours. The commonest state is grey."""
+    hues = (hsv_to_rgb(0.618 * state % 1, 0.8, 0.95 - 0.2 * (state // 5 % 3)) for state in range(len(shares)))
+    colours = [",".join(str(round(255 * part)) for part in hue) for hue in hues]
+    colours[shares.argmax()], names = "225,225,225", list(map(bed_name, names))
+    file.write(f'track name="{title}" description="{title}, {len(shares)} states" visibility=1 itemRgb="On"\n'.encode())
+    for slab in runs:
+        lines = (f"{names[i]}\t{a}\t{b}\t{j}\t0\t.\t{a}\t{b}\t{colours[j - 1]}\n" for i, a, b, j in slab.tolist())
+        file.write("".join(lines).encode())
 
 
 class PositionWriter:
     """Takes stretches of rows in order. One that comes again replaces all that was written from it on."""
 
-    def __init__(self, file: BinaryIO, names: Sequence[str], offsets: Array, k: int) -> None:
-        self.file, self.offsets = file, offsets
+    def __init__(self, file: BinaryIO, names: Sequence[str], offsets: Array, origins: Array | None, k: int) -> None:
+        self.file, self.offsets, self._zeros = file, offsets, offsets[:-1] - (0 if origins is None else origins)
         self._lines = _Lines([csv_field(name, ",") for name in names], ",", "")
         self._places: dict[int, int] = {}
         header = ["sequence", "position", "state", *(f"probability_{state + 1}" for state in range(k))]
@@ -56,7 +74,7 @@ class PositionWriter:
         self._places[first] = self.file.tell()
         rows = np.arange(first, first + len(states))
         sequences = np.searchsorted(self.offsets, rows, side="right") - 1
-        numbers = np.column_stack([sequences, rows - self.offsets[sequences] + 1, states.astype(np.int64) + 1])
+        numbers = np.column_stack([sequences, rows - self._zeros[sequences] + 1, states.astype(np.int64) + 1])
         self.file.write(self._lines.spell(numbers, probabilities))
 
 

@@ -2,19 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from emstep.data.names import count_of
 from emstep.data.sequences import Sequences
 from emstep.data.tables import Table
 from emstep.data.variables import Variables
 from emstep.diagnostics import Diagnostic
 from emstep.engine.values import Array
-from emstep.errors import InputError
+from emstep.hmm.formats.spikes import Limits, are_spikes
+from emstep.hmm.formats.timeline import Timeline
 from emstep.hmm.letters import Letters
-from emstep.hmm.series import Series, offsets_of
+from emstep.hmm.series import Series
+from emstep.latent.outliers import Outliers
+
+NO_TABLE = Timeline(np.zeros(1, int), ())
 
 
 @dataclass(frozen=True)
@@ -28,13 +32,15 @@ class Tracks:
     cells: Sequence[str] = ()
     """For ChromHMM's files, the cell type of each sequence."""
     table: Table | None = None
-    sequence_column: str | None = None
-    table_rows: Array | None = None
-    """The table's row for each row of the series, if the sequences are interleaved in it."""
+    timeline: Timeline = NO_TABLE
+    """For a table, how its rows were put in order."""
     step: int = 1
     """Bases in a row."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """Why each of the table's other columns is not used."""
+    origins: Array | None = None
+    """The position at which each sequence begins, if not 0."""
+    limits: Limits = field(default_factory=dict)
 
     @property
     def notes(self) -> Sequence[Diagnostic]:
@@ -50,7 +56,7 @@ class Tracks:
 
     def place(self, row: int, column: str | None = None) -> str:
         if self.table is not None:
-            return self.table.place(row if self.table_rows is None else int(self.table_rows[row]), column)
+            return self.table.place(row if (rows := self.timeline.rows) is None else _nearest_row(rows, row), column)
         sequence, position = self.series.locate(row)
         name = f"{self.cells[sequence]} {self.names[sequence]}" if self.cells else f"record {self.names[sequence]!r}"
         mark = f", mark {column!r}" if column and self.cells else ""
@@ -60,7 +66,19 @@ class Tracks:
         return self.variables.placed(self)  # type: ignore[arg-type]
 
     def in_table_order(self, by_row: Array) -> Array:
-        return by_row if self.table_rows is None else by_row[np.argsort(self.table_rows)]
+        if (rows := self.timeline.rows) is None:
+            return by_row
+        return by_row[np.argsort(rows, kind="stable")[np.count_nonzero(rows < 0) :]]
+
+    def times_of(self, first: int, stop: int) -> tuple[str, str]:
+        """The first and the last time in these steps, as the table spells them. Both are blank within a gap."""
+        table, line = self.table, self.timeline
+        assert table is not None
+        assert line.time is not None
+        assert line.times is not None
+        rows = np.arange(first, stop) if line.rows is None else line.rows[first:stop]
+        rows = rows[(rows >= 0) & ~np.isnan(line.times.values[rows])]
+        return (table.cell(int(rows[0]), line.time), table.cell(int(rows[-1]), line.time)) if len(rows) else ("", "")
 
     def n_missing(self) -> int:
         """Cells; or, for FASTA, letters."""
@@ -75,21 +93,34 @@ def letter_tracks(source: str, sequences: Sequences, order: int) -> Tracks:
     return Tracks(source, letters.series(sequences), sequences.names, variables, letters)
 
 
-def table_tracks(table: Table, variables: Variables, sequence: str | None, lengths: Any = None) -> Tracks:
-    """Rows with the same label in the `sequence` column form a sequence, in the order in which they stand."""
-    with variables.placed(table):
-        values = variables.read(table)
-    if sequence is None:
-        series = Series(values, offsets_of(lengths, len(values)))
-        names = ["sequence"] if lengths is None else [f"sequence_{i}" for i in range(1, len(series.offsets))]
-        return Tracks(table.source, series, names, variables, table=table)
-    levels, codes = table.labels(sequence)
-    if codes.min() < 0:
-        place = table.place(int(codes.argmin()), table.find(sequence))
-        raise InputError(f"{place}: the name of the sequence is missing; every row needs one")
-    _, firsts, lengths = np.unique(codes, return_index=True, return_counts=True)
-    order = np.argsort(firsts)
-    rows = np.argsort(firsts[codes], kind="stable") if np.count_nonzero(np.diff(codes)) >= len(levels) else None
-    series = Series(values if rows is None else values[rows], np.concatenate([[0], np.cumsum(lengths[order])]))
-    names = [levels[code] for code in order]
-    return Tracks(table.source, series, names, variables, None, (), table, table.find(sequence), rows)
+def table_tracks(table: Table, variables: Variables, values: Array, line: Timeline) -> Tracks:
+    """From the `values` of the table's rows."""
+    if line.rows is not None:
+        values = values[line.rows]
+        values[line.rows < 0] = np.nan
+    series = Series(values, line.offsets)
+    return Tracks(table.source, series, line.names, variables, table=table, timeline=line, origins=line.origins)
+
+
+def without_spikes(tracks: Tracks, limits: Limits) -> Tracks:
+    """With the cells beyond the `limits` missing, and named in a note."""
+    values, columns, found = tracks.series.values, tracks.variables.columns, []
+    for name, own in limits.items():
+        if len(rows := np.flatnonzero(are_spikes(values[:, columns.index(name)], own))):
+            values = values if found else values.copy()
+            found += [(row, name, values[row, columns.index(name)]) for row in rows.tolist()]
+            values[rows, columns.index(name)] = np.nan
+    if found and tracks.table is not None:
+        shown = "; ".join(f"{value:.10g} at {tracks.place(row, name)}" for row, name, value in sorted(found)[:3])
+        tracks.table.notes.append(
+            Outliers(
+                f"{count_of(len(found), 'spike')} far from all other values, read as missing: {shown}"
+                f"{'; ...' * (len(found) > 3)}. A fit with --family gaussian keeps every value."
+            )
+        )
+    return replace(tracks, series=Series(values, tracks.series.offsets, **tracks.series.more), limits=limits)
+
+
+def _nearest_row(rows: Array, step: int) -> int:
+    """For a step in a gap, the row after it."""
+    return int(rows[step + (rows[step:] >= 0).argmax()])
