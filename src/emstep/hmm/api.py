@@ -15,6 +15,7 @@ from emstep.families import Bernoulli, Family, Gaussian
 from emstep.families.gaussian_mixtures import GaussianMixtures
 from emstep.hmm.covariates import bound_roles, with_roles
 from emstep.hmm.decoding import VITERBI, Decoding, representative_decoding
+from emstep.hmm.domains import search_for
 from emstep.hmm.fitting import fit_series
 from emstep.hmm.formats.inputs import FASTA, TABLE, SeriesInput
 from emstep.hmm.formats.model_file import KIND, StoredHmm, hmm_from
@@ -125,9 +126,8 @@ def fit_hmm(
         _placed(tracks.series, work.on_dask) as series,
     ):
         priors = HmmPriors.flat(pseudocount)
-        hmm = fit_series(
-            chosen, k, series, start=values, fixed=fixed, priors=priors, roles=roles, tol=work.tol, settings=settings
-        )
+        how: Any = {"priors": priors, "roles": roles, "tol": work.tol, "settings": settings}
+        hmm = fit_series(chosen, k, series, start=values, fixed=fixed, search=search_for(tracks.letters), **how)
         found = hmm.standard_errors(tracks.series, work.n_jobs) if errors else None
     return HmmResult(representative_decoding(hmm, tracks, work.n_jobs), found, work.steps)
 

@@ -198,8 +198,8 @@ def representative_decoding(hmm: FittedHmm, tracks: Tracks, n_jobs: int | None) 
         return best
     state = int(np.abs(best.shares - expected).argmax())
     text = (
-        f"Each {tracks.unit} is given its likeliest state, because the likeliest path misrepresents the model: it gives "
-        f"state {state + 1} {best.shares[state]:.0%} of the {tracks.unit}s, where {expected[state]:.0%} are expected."
+        f"Each {tracks.unit} is given its likeliest state, because the likeliest path misrepresents the model: "
+        f"it gives state {state + 1} {best.shares[state]:.0%} of them, where {expected[state]:.0%} are expected."
     )
     other.notes = [*other.notes, PosteriorDecoding(text)]
     return other

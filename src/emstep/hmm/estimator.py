@@ -16,6 +16,7 @@ from emstep.engine import Settings, StandardErrors
 from emstep.errors import InputError
 from emstep.families import Family
 from emstep.hmm.covariates import bound_roles, with_roles
+from emstep.hmm.domains import search_for
 from emstep.hmm.estimator_base import HmmEstimator
 from emstep.hmm.fitting import fit_series
 from emstep.hmm.formats.inputs import FASTA, SeriesInput, holds_letters
@@ -143,6 +144,7 @@ class HMM(HmmEstimator):
                 roles=roles,
                 tol=self.tol,
                 settings=settings,
+                search=search_for(letters),
             )
         self._keep(StoredHmm(hmm, variables, letters is not None or hasattr(self, "feature_names_in_"), letters))
         self._adopt_fit(hmm, settings)

@@ -38,6 +38,7 @@ def fit_series(
     roles: Roles = NO_ROLES,
     tol: float | None = None,
     settings: Settings = DEFAULT_SETTINGS,
+    search: "type[StateSearch] | None" = None,
 ) -> FittedHmm:
     """`k` is a number of states, several to choose from by BIC, or None to search. `tol` is per row.
 
@@ -51,19 +52,22 @@ def fit_series(
     counts = roles.counts(counts)
     family, series = _bind(family, min(counts or [1]), series, fixed)
     guided: Any = Labelled(family) if roles.labels else family
-    make = partial(partial(CovariateHmm, roles.design) if roles.design else HmmModel, priors=priors)
+    search = search if search and np.size(counts or []) != 1 else StateSearch
+    make = partial(partial(CovariateHmm, roles.design) if roles.design else search.Model, priors=priors)
     if counts is not None and len(counts) == 1:
         hmm = _fit(make(guided, counts[0], len(series), start, fixed), series, tol, settings)
     elif start or fixed:
         raise InputError("--start and --fix need a single number of states: give -k N")
     else:
-        hmm = StateSearch(guided, series, make, tol, settings).run(counts, len(series))
+        hmm = search(guided, series, make, tol, settings).run(counts, len(series))
     hmm = replace(hmm, family=family.grouped(hmm.k), roles=roles) if roles else hmm
     return FittedCovariateHmm(**vars(hmm)).checked_on(series.at_hand) if roles.design else hmm
 
 
 class StateSearch(Search):
     """Each number of states gets a small race, and the best of them the usual one as well."""
+
+    Model: type[HmmModel] = HmmModel
 
     def __init__(
         self, family: Family, series: Series, make: Callable[..., HmmModel], tol: float | None, settings: Settings

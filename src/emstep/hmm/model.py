@@ -92,6 +92,7 @@ def _cut_part(family: Family, series: Series, k: int, keep: bool) -> list[Series
 
 class HmmModel(LatentModel):
     Params, noun = HmmParams, "state"
+    Transitions = Transitions
     reach = 200.0  # Baum-Welch crosses long plateaus: at 40 a race is a fifth quicker and misses the best more often
 
     def __init__(
@@ -106,7 +107,7 @@ class HmmModel(LatentModel):
         priors = priors or HmmPriors()
         chain = (
             FirstStates("start", (k,), pseudocounts=priors.start),
-            Transitions("transitions", (k, k), pseudocounts=priors.transitions, n_draws=n_rows),
+            self.Transitions("transitions", (k, k), pseudocounts=priors.transitions, n_draws=n_rows),
         )
         super().__init__(family, k, n_rows, chain, start, fixed, priors.emissions)
         given, self._equal = self.priors[1].given, np.full(k, 1 / k)

@@ -13,10 +13,8 @@ from emstep.engine import StandardErrors, Step
 from emstep.engine.values import Array
 from emstep.hmm.decoding import VITERBI, Decoding
 from emstep.hmm.formats.model_file import StoredHmm, hmm_text, letter_fields
-from emstep.shell.family_result import column_lines, estimates_of, model_fields, model_summary, role_lines
 from emstep.hmm.formats.timeline import NONE
-from emstep.hmm.model import HmmParams
-from emstep.shell.family_result import column_lines, estimates_of, model_fields, model_summary
+from emstep.shell.family_result import column_lines, estimates_of, model_fields, model_summary, role_lines
 from emstep.shell.result import MODEL_FILE, Result, TextTable
 
 if TYPE_CHECKING:
@@ -38,7 +36,7 @@ class HmmResult(Result):
     steps: Sequence[Step] = ()
 
     def __post_init__(self) -> None:
-        hmm, tracks = self.hmm, self.tracks = self.decoding.hmm, self.decoding.tracks
+        self.hmm, self.tracks, hmm = self.decoding.hmm, self.decoding.tracks, self.decoding.hmm
         self.k, self.log_likelihood, self.bic, self.converged = hmm.k, hmm.log_likelihood, hmm.bic, hmm.converged
         self.parameters = hmm.params.by_name(hmm.family.describe)
         self._doubts = [*hmm.notes, *([NoErrors(self.errors.note)] if self.errors and self.errors.note else [])]

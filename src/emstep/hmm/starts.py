@@ -36,7 +36,9 @@ HmmStart = tuple[Array, Any]
 class HmmStarter:
     """Makes several starts at a time: arrays of labels, memberships and counts have the start as their first axis."""
 
-    def __init__(self, family: Family, series: Series, k: int, rng: np.random.Generator) -> None:
+    def __init__(self, family: Family, series: Series, k: int, rng: np.random.Generator, narrowest: int = 2) -> None:
+        """With `narrowest` above 2, only windows of at least that many rows are clustered, and no single rows."""
+        self.narrowest = narrowest
         self.family, self.series, self.k, self.rng = family, series, k, rng
         self.codes = np.arange(len(series)) if series.codes is None else series.codes.astype(np.intp)
         self.values = Starter(family, series.values, series.tally(), k, rng)
@@ -48,6 +50,7 @@ class HmmStarter:
     def starts(self, one_way: bool, at_once: int) -> Iterator[HmmStart]:
         """`one_way` says that the given transitions have zeros, as those of a left-to-right model do."""
         k, usual = self.k, KINDS_FOR_FEW_VALUES if self.few_values else KINDS
+        usual = [BY_WINDOW] if self.narrowest > 2 else usual
         if k == 1:
             yield from self._from_counts(*self._count(np.zeros((1, len(self.series)), np.intp)))
             return
@@ -102,7 +105,9 @@ class HmmStarter:
             ends = np.where(turns[:, None] % 4 < 2, (merged > 0) * misfits, np.sqrt(merged)).cumsum(1)
             divided = (ends <= self.rng.random((len(turns), 1)) * ends[:, -1:]).sum(1)
             whole = memberships[each, divided]
-            half = whole * self._halves(whole, by_window=turns % (2 if self.few_values else 3) == 1)
+            half = whole * self._halves(
+                whole, by_window=(turns % (2 if self.few_values else 3) == 1) | (self.narrowest > 2)
+            )
             memberships[each, divided], memberships[each, vacant] = half, whole - half
             moves = memberships[:, :, :-1] @ memberships[:, :, 1:].transpose(0, 2, 1)
             yield from self._from_counts(self._smoothed(moves), self._by_value(memberships).transpose(0, 2, 1))
@@ -161,8 +166,8 @@ class HmmStarter:
         return positions * self.k // self._lengths.repeat(self._lengths)
 
     def _width(self, share: float) -> int:
-        """From 2 rows up to a width that still leaves several windows to each state, evenly on a log scale."""
-        return round(2 * max(1, self._longest_window / 2) ** share)
+        """From the narrowest up to a width that still leaves several windows to each state, evenly on a log scale."""
+        return round(self.narrowest * max(1, self._longest_window / self.narrowest) ** share)
 
     def _window_labels(self, width: int, k: int, weights: Array | None = None) -> Array:
         if weights is not None or width * MOST_WINDOWS < len(self.series):

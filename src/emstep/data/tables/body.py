@@ -37,6 +37,7 @@ class Body:
         self._named = [j for j in layout.numeric if header and layout.rules.number(header[j]) == WORD]
         self._skipped: dict[str, tuple[int, int]] = {}  # the first line and the count, by reason
         self._last_blanks = (0, 0)  # the same for those that no data follow yet, which are not worth a note
+        self._held: list[int] = []  # the lines of the first and the last empty row that keeps its place
         self._ending: list[tuple[Rows, Array]] = []  # the latest data, which may turn out to be a footer
         self._footer: list[Row] = []
         self._misfit: Row | None = None  # the first row of the wrong length: an error, unless it is in the footer
@@ -63,6 +64,8 @@ class Body:
         if len(data):
             self._remember(rows, data[-LONGEST_FOOTER:])
         self._count_blanks(rows.lines[is_spacer & ~holds_place], rows.lines[data[-1]] if len(data) else None)
+        if len(held := rows.lines[is_spacer & holds_place]):
+            self._held = [self._held[0] if self._held else int(held[0]), int(held[-1])]
         return np.flatnonzero(is_data | (is_spacer & holds_place))
 
     def _stand_out(self, rows: Rows, values: Array) -> Array:
@@ -103,6 +106,8 @@ class Body:
         end = self._footer_start(ending)
         self._footer, last = ending[end:], ending[end - 1].line if end else 0
         self._refuse_misfit(last)
+        if self._keeps_empty and self.layout.width > 1 and not self._footer and self._held and self._held[0] < last:
+            return max(last, self._held[1])  # a series with empty steps inside may end in some; else they are padding
         return last
 
     def _skip(self, reason: str, line: int, count: int) -> None:

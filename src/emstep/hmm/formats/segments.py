@@ -47,7 +47,7 @@ def write_bed(file: BinaryIO, names: Sequence[str], runs: Iterable[Array], label
 
 
 def write_dense_bed(file: BinaryIO, names: Sequence[str], runs: Iterable[Array], title: str, shares: Array) -> None:
-    """Nine columns under a track line, which genome browsers show as one band of colours. The commonest state is grey."""
+    """Nine columns under a track line, which browsers show as one band of colours. The commonest state is grey."""
     hues = (hsv_to_rgb(0.618 * state % 1, 0.8, 0.95 - 0.2 * (state // 5 % 3)) for state in range(len(shares)))
     colours = [",".join(str(round(255 * part)) for part in hue) for hue in hues]
     colours[shares.argmax()], names = "225,225,225", list(map(bed_name, names))

@@ -19,6 +19,7 @@ NONE = "none"
 """As `sequence` or `time`: take no column for it."""
 CYCLE_NAME = re.compile(r"(quarter|month|week|day|weekday|hour|minute|sec|seconds?|season|monat|tag)( .*)?")
 FEW_TIES = 0.1  # the share of repeated times that a single series may have; with more, it is several
+FEW_SWAPS = 0.005  # of the rows; irregular positions are estimates, as on a genetic map, whose own order is better
 REGULAR = 0.6  # the share of intervals that must be one step, for the others to be gaps
 LONGEST_HOLIDAY = 5  # weekdays; in data with no weekends, a shorter gap is a closure and not a missing step
 MOST_INSERTED = 4  # missing steps per row. Past this the longest gaps are shortened, which the chain barely notices
@@ -193,7 +194,7 @@ def _clock(table: Table, clocks: Sequence[str], order: Array, codes: Array) -> s
 
 
 def _restarts(table: Table, clock: str) -> Array | None:
-    """Each row's run, if time goes back to its beginning again and again, as in recordings that were pasted together."""
+    """Each row's run, if time goes back to its beginning again and again, as in recordings pasted together."""
     times, are_dates = table.times(clock)
     times = times[_latest(~np.isnan(times))]
     is_cycle = CYCLE_NAME.fullmatch(words_of(clock)) or (are_dates and times.max() <= DAY)
@@ -216,7 +217,12 @@ def _in_time(table: Table, clock: str, order: Array, codes: Array, empty: Array,
     ranked = np.lexsort((np.arange(len(times)) * (-1 if is_reversed else 1), filled, codes))
     if (intervals > 0).any():
         wraps = CYCLE_NAME.fullmatch(words_of(clock)) or (are_dates and np.nanmax(times) <= DAY)
-        ties = (_intervals(times, ranked, codes) == 0).mean()
+        ordered = _intervals(times, ranked, codes)
+        ties, is_regular = (ordered == 0).mean(), np.isclose(ordered, np.median(ordered), 0.1).mean() >= REGULAR
+        if not (asked or are_dates or is_regular) and (ranked != order).mean() < FEW_SWAPS:
+            text = f"a few neighbours are swapped by column {clock!r}, and were left so; --time {clock} sorts them"
+            table.notes.append(Reading(f"{table.source}: {text}"))
+            return order
         if not asked and wraps and (np.diff(np.sign(intervals[intervals != 0])) != 0).mean() < 0.5:
             return order[::-1][np.argsort(codes[order[::-1]], kind="stable")] if is_reversed else None
         if not asked and ties > FEW_TIES:
