@@ -176,7 +176,7 @@ def test_start_fix_trace_and_the_choice_of_k():
     assert fit("t.csv", "--start", "out/model.json")["log_likelihood"] > held["log_likelihood"]
     assert fit(*words, "--starts", 3)["k"] == 2
     summary = run("fit", *words, "-k", "1-2", "--starts", 2, "--errors", "--mix", 1)
-    assert "1 cells missing" in summary
+    assert "1 cell missing" in summary
     assert "part 1 mean speed" in summary
 
 

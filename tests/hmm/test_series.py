@@ -2,6 +2,7 @@
 
 import io
 import json
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -136,16 +137,14 @@ def test_segments_carry_the_dates():
     assert pd.read_csv("out/states.csv")["state"].tolist() == [2] * (N - 31) + [1] * 31
 
 
-@pytest.mark.parametrize("wrap", [lambda x: x[:, None], lambda x: x, list, pd.Series, pd.DataFrame])
-@pytest.mark.parametrize("cut", [50, 60])
+@pytest.mark.parametrize(
+    ("wrap", "cut"), [(list, 50), *product([lambda x: x[:, None], np.array, pd.Series, pd.DataFrame], [50, 60])]
+)
 def test_a_list_of_sequences(wrap, cut):
-    if wrap is list and cut == N // 2:
-        pytest.skip("lists of one length are rows")
     sequences = [wrap(X[:cut]), wrap(X[cut:])]
     model = emstep.HMM("gaussian", 2, start=START, max_iter=0).fit(sequences)
     wanted = expected(X, [cut, N - cut])
-    assert model.log_likelihood_ == model.score(sequences) == wanted
-    assert scored(sequences).log_likelihood == wanted
+    assert [model.log_likelihood_, model.score(sequences), scored(sequences).log_likelihood] == [wanted] * 3
 
 
 @pytest.mark.parametrize("spike", [4000.0, -7e8])
@@ -190,7 +189,7 @@ def test_a_genome_is_searched_for_regions_and_not_for_codons():
 
 
 def test_states_that_the_path_shuns_are_decoded_one_by_one(tmp_path):
-    start = {"start": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.12, 0.88]], "means": [0, 0.4], "covariances": 1}
+    start = {"start": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.15, 0.85]], "means": [0, 0.4], "covariances": 1}
     truth = emstep.HMM("gaussian", 2, start=start, max_iter=0).fit(X[:, None])
     rows = truth.sample(3000, random_state=0)[0]
     assert truth.predict(rows).mean() < 0.2

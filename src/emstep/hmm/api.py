@@ -58,6 +58,8 @@ def fit_hmm(
     fixed: Iterable[str] = (),
     pseudocount: float = 0.0,
     errors: bool = False,
+    residuals: bool = False,
+    forecast: int | None = None,
     **effort: Any,
 ) -> HmmResult:
     """Fit a hidden Markov model and decode its states, as `emstep hmm fit` does.
@@ -84,6 +86,8 @@ def fit_hmm(
         fixed: The names of parameters to hold at their starting values.
         pseudocount: Added to each count behind a probability.
         errors: Whether to add standard errors.
+        residuals: Whether to add each row's pseudo-residuals to the files and the report.
+        forecast: How many steps to forecast after each sequence.
         by: A column whose groups of rows are each fitted by themselves (docs/groups.md).
         **effort: How hard to try (docs/api.md; `tol` is per row), and how to read a table (docs/tables.md).
 
@@ -129,7 +133,8 @@ def fit_hmm(
         how: Any = {"priors": priors, "roles": roles, "tol": work.tol, "settings": settings}
         hmm = fit_series(chosen, k, series, start=values, fixed=fixed, search=search_for(tracks.letters), **how)
         found = hmm.standard_errors(tracks.series, work.n_jobs) if errors else None
-    return HmmResult(representative_decoding(hmm, tracks, work.n_jobs), found, work.steps)
+    decoding = representative_decoding(hmm, tracks, n_jobs=work.n_jobs, with_residuals=residuals, n_ahead=forecast)
+    return HmmResult(decoding, found, work.steps)
 
 
 def _with_roles(tracks: Tracks, roles: Roles, lags: int) -> Tracks:
@@ -193,6 +198,8 @@ def decode_hmm(
     *,
     method: str | None = None,
     positions: bool | None = None,
+    residuals: bool = False,
+    forecast: int | None = None,
     sequence: str | None = None,
     time: str | None = None,
     lengths: Any = None,
@@ -206,6 +213,7 @@ def decode_hmm(
     Args:
         model: The path of a model file, or the result of `fit_hmm`.
         data, sequence, time, lengths, kind, bin_size, **reading: As for `fit_hmm`. Columns are matched by name.
+        residuals, forecast: As for `fit_hmm`.
         method: "viterbi" for the likeliest path; "posterior" for each position's likeliest state, given all the data;
             "filtered" for the same, given only the past. By default, the one that the fit used.
         positions: Whether the summary, JSON and files list every position, or only segments. By default, positions for
@@ -221,11 +229,12 @@ def decode_hmm(
         builders: dict[str, Any] = {KIND: predictor, GROUPS_KIND: partial(group_predictor, predictor)}
         decode: Any = read_model(model, builders)
         layout = {"sequence": sequence, "time": time, "lengths": lengths, "kind": kind, "bin_size": bin_size}
+        layout |= {"residuals": residuals, "forecast": forecast}
         return decode(data, method=method, positions=positions, n_jobs=n_jobs, **layout, **reading)
     model = model.stored if isinstance(model, HmmResult) else model
     tracks = SeriesInput(data, sequence, lengths, kind, bin_size, reading, time).read_for(model)
     tracks = _with_roles(tracks, model.hmm.roles.for_new_rows, model.hmm.family.lags)
-    return Decoding(model.hmm, tracks, method or model.method or VITERBI, positions, n_jobs)
+    return Decoding(model.hmm, tracks, method or model.method or VITERBI, positions, n_jobs, residuals, forecast)
 
 
 def predictor(document: Mapping[str, Any]) -> Callable[..., Decoding]:

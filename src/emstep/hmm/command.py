@@ -22,6 +22,8 @@ input_options = shared.together(
         "--bin-size", type=click.IntRange(1, 10**9), metavar="N", help=f"Bases in a ChromHMM bin [{BIN_SIZE}]."
     ),
     shared.reading_options,
+    click.option("--residuals", is_flag=True, help="Add each row's pseudo-residuals."),
+    click.option("--forecast", type=click.IntRange(1), metavar="N", help="Forecast N steps after each sequence."),
 )
 
 
@@ -46,7 +48,7 @@ def command() -> None:
 @shared.fitting_options
 @shared.checkpoint_option
 @input_options
-@runs_job(MODEL_FILE, SEGMENTS_FILE, STATES_FILE)
+@runs_job(MODEL_FILE, SEGMENTS_FILE, STATES_FILE, details=True)
 def fit(files: tuple[str, ...], **options: Any) -> Result:
     """Fit a hidden Markov model to FASTA files, a table, or ChromHMM's binarised files (or their folder).
 

@@ -138,6 +138,10 @@ class FittedCovariateHmm(FittedHmm):
         draws = before.T[:, None] * ~varying.first_rows(series.offsets, self.family.lags)
         return logit.judged(self.params.log_odds, series.get("covariates"), draws)
 
+    def one_step_on(self, probabilities: Array, series: Series) -> Array:
+        moves = self.logit.probabilities(self.params.log_odds, self.logit.terms(series.get("covariates")))
+        return np.einsum("ti,ijt->tj", probabilities, moves)
+
     def staying_at(self, covariates: Array) -> Array:
         """(n, k): the probability of staying in each state at these (n, columns) covariates."""
         return self.logit.probabilities(self.params.log_odds, self.logit.terms(covariates)).diagonal()

@@ -16,14 +16,15 @@ from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.hmm.chain import stationary_distribution
 from emstep.hmm.fitted import FittedHmm
+from emstep.hmm.forecasts import forecast, pseudo_residuals
 from emstep.hmm.formats.segments import PositionWriter, bed_name, segments, write_bed, write_dense_bed
 from emstep.hmm.formats.tracks import Tracks
-from emstep.hmm.series import SLAB
 from emstep.shell.family_result import class_column
 from emstep.shell.result import Listing, Result
 
 SEGMENTS_FILE = "segments.bed"
 DENSE_FILE = "dense.bed"
+FORECAST_FILE = "forecast.csv"
 TIMES_FILE = "segments.csv"
 STATES_FILE = "states.csv"
 VITERBI, POSTERIOR, FILTERED = METHODS = ("viterbi", "posterior", "filtered")
@@ -43,12 +44,17 @@ class Decoding(Result):
     method: str = VITERBI
     positions: bool | None = None
     n_jobs: int | None = None
+    with_residuals: bool = False
+    n_ahead: int | None = None
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise InputError(f"the method must be one of {', '.join(METHODS)}, not {self.method!r}")
         self.positions = self.tracks.table is not None if self.positions is None else self.positions
         self.notes = self.tracks.notes
+        if self.tracks.table is None and (self.with_residuals or self.n_ahead):
+            raise InputError("forecasts and residuals are for tables")
+        self.ahead = None if self.n_ahead is None else self.forecast(self.n_ahead)
 
     @cached_property
     def path(self) -> Array:
@@ -73,6 +79,34 @@ class Decoding(Result):
         with self.tracks.placed():
             return self.hmm.score(self.tracks.series, self.n_jobs)
 
+    @cached_property
+    def residuals_in_time(self) -> dict[str, Array]:
+        with self.tracks.placed():
+            table = pseudo_residuals(self.hmm, self.tracks.series, self.n_jobs)
+        columns = zip(self.tracks.variables.columns, table.T, strict=True)
+        return {name: own for name, own in columns if not np.isnan(own).all()}
+
+    @property
+    def residuals(self) -> dict[str, Array]:
+        """By column, each row's pseudo-residual. They are independent standard normals if the model is right."""
+        return {name: self.tracks.in_table_order(own) for name, own in self.residuals_in_time.items()}
+
+    def forecast(self, n_steps: int) -> dict[str, Any]:
+        """Columns of a table with `n_steps` rows after each sequence: its states' probabilities, means and intervals."""
+        tracks = self.tracks
+        with tracks.placed():
+            states, columns = forecast(self.hmm, tracks.variables, tracks.series, n_steps, self.n_jobs)
+        names = np.repeat(tracks.names, n_steps)
+        table = {"sequence": names, "step": np.arange(len(names)) % n_steps + 1, **columns}
+        table |= {f"probability_{state + 1}": own for state, own in enumerate(states.round(10).T)}
+        is_last = np.repeat([*map(str.__ne__, tracks.names, tracks.names[1:]), True], n_steps)  # not cut at a gap
+        return {name: own[is_last] for name, own in table.items()}
+
+    def extras(self) -> dict[str, Any]:
+        """The forecast and the residuals, if they were asked for."""
+        ahead = {"forecast": self.ahead} if self.ahead else {}
+        return ahead | ({"residuals": self.residuals} if self.with_residuals else {})
+
     def runs(self) -> Iterator[Array]:
         """Slabs of segments: the number of the sequence, the start and the end as BED has them, and the state."""
         for slab in segments(self.path, self.tracks.series.offsets, self.tracks.origins):
@@ -80,10 +114,16 @@ class Decoding(Result):
             yield slab
 
     @cached_property
+    def lengths_by_state(self) -> Array:
+        """(2, k): each state's number of segments, and of rows."""
+        totals = np.zeros((2, self.hmm.k), np.int64)
+        for _, start, end, state in map(np.transpose, segments(self.path, self.tracks.series.offsets)):
+            totals += [np.bincount(state - 1, own, self.hmm.k).astype(np.int64) for own in (None, end - start)]
+        return totals
+
+    @property
     def shares(self) -> Array:
-        """(k,): how much of the path each state holds."""
-        slabs = (self.path[first : first + SLAB] for first in range(0, len(self.path), SLAB))
-        return np.sum([np.bincount(slab, minlength=self.hmm.k) for slab in slabs], axis=0) / len(self.path)
+        return self.lengths_by_state[1] / len(self.path)
 
     @cached_property
     def segments(self) -> list[dict[str, Any]]:
@@ -97,26 +137,29 @@ class Decoding(Result):
 
     def summary(self) -> Iterator[Listing]:
         times = self.tracks.timeline.times
-        if self.positions or (times and times.are_dates):
+        if self.ahead:
+            yield Listing(columns_writer(self.ahead))
+        elif self.positions or (times and times.are_dates):
             yield Listing(self._position_file() if self.positions else self._dated_bed())
         else:
             yield Listing(_needs_a_folder if len(set(self.tracks.cells)) > 1 else self._bed(None))
 
     def to_dict(self) -> dict[str, Any]:
-        if self.positions:
-            return {"log_likelihood": self.log_likelihood, "state": self.states, "probabilities": self.probabilities}
-        return {"log_likelihood": self.log_likelihood, "segments": self.segments}
+        states = {"state": self.states, "probabilities": self.probabilities} if self.positions else None
+        return {"log_likelihood": self.log_likelihood, **(states or {"segments": self.segments}), **self.extras()}
 
     def files(self) -> dict[str, Content]:
         files = self._segment_files() | ({STATES_FILE: self._position_file()} if self.positions else {})
         if self.tracks.timeline.times:
             names = "sequence", "state", "from", "to", "start", "end"
             files[TIMES_FILE] = columns_writer({name: [own[name] for own in self.segments] for name in names})
-        return files
+        return files | ({FORECAST_FILE: columns_writer(self.ahead)} if self.ahead else {})
 
     def by_row(self) -> dict[str, dict[str, Array]]:
         probabilities = self.probabilities.round(10)
         added = {f"probability_{state + 1}": probabilities[:, state] for state in range(self.hmm.k)}
+        if self.with_residuals:
+            added |= {f"residual_{name}": own.round(6) for name, own in self.residuals.items()}
         return {STATES_FILE: {"state": self.states, **class_column(self.hmm, self.states - 1), **added}}
 
     def _segment_files(self) -> dict[str, Content]:
@@ -178,13 +221,13 @@ class Decoding(Result):
         return [f"{cell}:{name}" for cell, name in zip(self.tracks.cells, self.tracks.names, strict=True)]
 
 
-def representative_decoding(hmm: FittedHmm, tracks: Tracks, n_jobs: int | None) -> Decoding:
+def representative_decoding(hmm: FittedHmm, tracks: Tracks, **options: Any) -> Decoding:
     """The likeliest path, unless it shuns states that switch quickly and posterior decoding does not."""
 
     def misplaced(decoding: Decoding, shares: Array) -> float:
         return float(np.abs(decoding.shares - shares).sum() / 2)
 
-    best = Decoding(hmm, tracks, VITERBI, n_jobs=n_jobs)
+    best = Decoding(hmm, tracks, VITERBI, **options)
     if misplaced(best, stationary_distribution(hmm.params.transitions)) < MOST_MISPLACED:  # spares two passes
         return best
     if tracks.table is not None:
@@ -193,7 +236,7 @@ def representative_decoding(hmm: FittedHmm, tracks: Tracks, n_jobs: int | None) 
         sums: dict[int, Array] = {}
         hmm.stream_probabilities(tracks.series, lambda first, rows: sums.update({first: rows.sum(0)}))
         expected = np.sum(list(sums.values()), axis=0) / tracks.n_rows
-    other = Decoding(hmm, tracks, POSTERIOR, n_jobs=n_jobs)
+    other = Decoding(hmm, tracks, POSTERIOR, **options)
     if misplaced(best, expected) < max(MOST_MISPLACED, misplaced(other, expected) + MOST_MISPLACED / 2):
         return best
     state = int(np.abs(best.shares - expected).argmax())

@@ -13,17 +13,20 @@ from emstep.data.dask.workers import is_dask
 from emstep.data.frames import as_seed, known_columns, learn_columns, remember_columns
 from emstep.data.variables import Variables
 from emstep.engine import Settings, StandardErrors
+from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Family
 from emstep.hmm.covariates import bound_roles, with_roles
 from emstep.hmm.domains import search_for
 from emstep.hmm.estimator_base import HmmEstimator
 from emstep.hmm.fitting import fit_series
+from emstep.hmm.forecasts import forecast, pseudo_residuals
 from emstep.hmm.formats.inputs import FASTA, SeriesInput, holds_letters
 from emstep.hmm.formats.model_file import StoredHmm, hmm_from
 from emstep.hmm.hmmlearn import classes as hmmlearn_shaped
 from emstep.hmm.model import HmmPriors
 from emstep.hmm.on_dask import letters_on_workers, tables_on_workers
+from emstep.hmm.profiles import chain_profile
 from emstep.hmm.series import Series, offsets_of, stacked
 from emstep.shell.coefficients import Coefficient, coefficient_table
 from emstep.shell.estimator import as_family
@@ -153,6 +156,7 @@ class HMM(HmmEstimator):
     def _keep(self, stored: StoredHmm) -> None:
         self._kept, self.variables_, hmm = stored, stored.variables, stored.hmm
         self.n_components_, self.candidates_ = hmm.k, list(hmm.candidates)
+        self.dwell_times_, self.stationary_ = chain_profile(hmm).values()
         self._set_parameters(hmm.by_name(), stored.variables)
         self._set_roles(hmm)
 
@@ -181,6 +185,22 @@ class HMM(HmmEstimator):
         """Given the data of the fit. `.errors` maps each parameter's name to an array shaped like its attribute."""
         result = self._errors(X, lengths, **beside)
         return replace(result, errors=result.errors.by_name(self.result_.family.export))
+
+    def pseudo_residuals(self, X: Any, lengths: Any = None, **beside: Any) -> Array:
+        """(n, d): each cell's normal quantile in its forecast from the rows before; NaN if missing or unordered."""
+        stored, series, placed = self._open(X, lengths, **beside)
+        with placed:
+            found = pseudo_residuals(stored.hmm, series, self.n_jobs)
+        return found[:, : found.shape[1] - len(stored.variables.lags)]
+
+    def forecast(self, X: Any, lengths: Any = None, *, n_steps: int = 1) -> dict[str, Array]:
+        """For `n_steps` after each sequence in turn: the (rows, k) `probabilities` of the states, and for each column
+        NAME its `NAME_mean` and the ends of a 95% interval, `NAME_low` and `NAME_high`.
+        """
+        stored, series, placed = self._open(X, lengths)
+        with placed:
+            states, columns = forecast(stored.hmm, stored.variables, series, n_steps, self.n_jobs)
+        return {"probabilities": states, **columns}
 
     def coefficient_table(self, X: Any, lengths: Any = None, **beside: Any) -> list[Coefficient]:
         """Given the data of the fit: each coefficient of each state, with its error, 95% interval and p-value."""

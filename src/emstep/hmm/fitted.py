@@ -69,6 +69,10 @@ class FittedHmm(FittedModel):
 
         self._total(series, partial(inference.visit_states, visit=visit, filtered=filtered), n_jobs=1)
 
+    def one_step_on(self, probabilities: Array, series: Series) -> Array:
+        """From (n, k) probabilities of the states before each row, those at it."""
+        return probabilities @ self.params.transitions
+
     def sample(self, n_rows: int, rng: np.random.Generator, first_state: int | None = None) -> tuple[Array, Array]:
         """The rows and the states of one sequence."""
         if n_rows < 1:

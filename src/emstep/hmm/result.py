@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from emstep.data.names import count_of
 from emstep.data.output import Content, PathLike, write_files
 from emstep.diagnostics import NoErrors
@@ -14,12 +16,15 @@ from emstep.engine.values import Array
 from emstep.hmm.decoding import VITERBI, Decoding
 from emstep.hmm.formats.model_file import StoredHmm, hmm_text, letter_fields
 from emstep.hmm.formats.timeline import NONE
+from emstep.hmm.profiles import base_profile, chain_profile, residual_checks
 from emstep.shell.family_result import column_lines, estimates_of, model_fields, model_summary, role_lines
 from emstep.shell.result import MODEL_FILE, Result, TextTable
 
 if TYPE_CHECKING:
     from emstep.shell.report.view import View
 
+FEW_SEGMENTS = 10  # up to this many are listed in the summary
+MOST_MOVES_AT_FIRST = 5  # states; above this the moves between them wait for --details
 MOST_MOVES_SHOWN = 30  # states; above this the summary lists only the chance of staying, as a full matrix is unreadable
 
 
@@ -28,7 +33,8 @@ class HmmResult(Result):
     """A fitted hidden Markov model with the states of its data, which count from 1 as in the command's files.
 
     `k`, `log_likelihood`, `bic` and `converged` describe the fit, and `parameters` holds it by name. `states` (n,) and
-    `probabilities` (n, k) are in the order of the data. See `fit_hmm` for an example.
+    `probabilities` (n, k) are in the order of the data. `profile` has each state's `dwell_times` and
+    `stationary` share. `segments` and `residuals` are as in `Decoding`. See `fit_hmm` for an example.
     """
 
     decoding: Decoding
@@ -39,6 +45,7 @@ class HmmResult(Result):
         self.hmm, self.tracks, hmm = self.decoding.hmm, self.decoding.tracks, self.decoding.hmm
         self.k, self.log_likelihood, self.bic, self.converged = hmm.k, hmm.log_likelihood, hmm.bic, hmm.converged
         self.parameters = hmm.params.by_name(hmm.family.describe)
+        self.profile = chain_profile(hmm) | base_profile(hmm, self.tracks.letters)
         self._doubts = [*hmm.notes, *([NoErrors(self.errors.note)] if self.errors and self.errors.note else [])]
         self.notes = [*self.decoding.notes, *self._doubts]
 
@@ -49,6 +56,18 @@ class HmmResult(Result):
     @property
     def probabilities(self) -> Array:
         return self.decoding.probabilities
+
+    @property
+    def segments(self) -> list[dict[str, Any]]:
+        return self.decoding.segments
+
+    @property
+    def residuals(self) -> dict[str, Array]:
+        return self.decoding.residuals
+
+    def forecast(self, n_steps: int) -> dict[str, Any]:
+        """See `Decoding.forecast`."""
+        return self.decoding.forecast(n_steps)
 
     @property
     def stored(self) -> StoredHmm:
@@ -74,32 +93,77 @@ class HmmResult(Result):
         write_files({Path(path): self.model_text()})
 
     def summary(self) -> Iterator[str | TextTable]:
-        hmm, tracks, n_missing = self.hmm, self.tracks, self.tracks.n_missing()
-        unit = f"{tracks.letters.alphabet.name} letter" if tracks.letters else tracks.unit
-        missing = f", {n_missing} {'letters' if tracks.letters else 'cells'} missing" if n_missing else ""
-        yield f"{tracks.source}: {tracks.n_rows} {unit}s in {count_of(len(tracks.names), 'sequence')}{missing}"
+        return self._told(in_full=False)
+
+    def details(self) -> Iterator[str | TextTable]:
+        return self._told(in_full=True)
+
+    def _told(self, in_full: bool) -> Iterator[str | TextTable]:
+        hmm, tracks = self.hmm, self.tracks
+        yield self._answer()
         if not tracks.letters:
             yield from column_lines(hmm.family, tracks.variables, tracks.left_out)
         yield from role_lines(hmm.roles)
         keys = {"Sequences by": tracks.timeline.sequence, "Time": tracks.timeline.time}
         yield from (f"{role}: {name}" for role, name in keys.items() if name not in (None, NONE))
-        if hmm.candidates:
-            yield ""
-            yield TextTable(
-                ["states", "log-likelihood", "BIC"],
-                [
-                    [c.k, f"{c.log_likelihood:.2f}", f"{c.bic:.2f}" if c.usable else "degenerate"]
-                    for c in hmm.candidates
-                ],
-            )
-        lines = partial(hmm.lines, columns=tracks.variables.columns, most_moves=MOST_MOVES_SHOWN)
+        if hmm.k > 1:
+            yield from ("", self._state_table())
+        if len(tracks.names) < self.decoding.lengths_by_state[0].sum() <= FEW_SEGMENTS:
+            names = ["sequence"] * (len(tracks.names) > 1) + ["state"]
+            names += ["from", "to"] if tracks.timeline.times else ["start", "end"]
+            yield from ("", TextTable(names, [[own[name] for name in names] for own in self.decoding.segments]))
+        if hmm.candidates and in_full:
+            rows = [
+                [c.k, f"{c.log_likelihood:.2f}", f"{c.bic:.2f}" if c.usable else "degenerate"] for c in hmm.candidates
+            ]
+            yield from ("", TextTable(["states", "log-likelihood", "BIC"], rows))
+        most_moves = MOST_MOVES_SHOWN if in_full or self.errors else MOST_MOVES_AT_FIRST
+        lines = partial(hmm.lines, columns=tracks.variables.columns, most_moves=most_moves)
         yield from model_summary(hmm, "state", lines, self.errors, self.steps)
+        if self.decoding.with_residuals:
+            rows = [[name, *residual_checks(own)] for name, own in self.decoding.residuals_in_time.items()]
+            yield from (
+                "",
+                TextTable(["pseudo-residuals", "mean (0)", "sd (1)", "correlation with the last (0)"], rows),
+            )
+        if ahead := self.decoding.ahead:
+            names = list(ahead)[len(tracks.names) == 1 :]
+            rows = np.array([ahead[name].tolist() for name in names], object).T.tolist()
+            yield from ("\nForecast, with 95% intervals:", TextTable(names, rows if in_full else rows[:FEW_SEGMENTS]))
+
+    def _answer(self) -> str:
+        hmm, tracks, n_missing = self.hmm, self.tracks, self.tracks.n_missing()
+        unit = f"{tracks.letters.alphabet.name} letter" if tracks.letters else tracks.unit
+        missing = f", {count_of(n_missing, 'letter' if tracks.letters else 'cell')} missing" if n_missing else ""
+        data = f"{tracks.n_rows} {unit}s in {count_of(len(tracks.names), 'sequence')}{missing}"
+        text = f"{count_of(hmm.k, 'state')} in {tracks.source} ({data})."
+        if rivals := [own for own in hmm.candidates if own.usable and own.k != hmm.k]:
+            second, largest = min(rivals, key=lambda own: own.bic), hmm.candidates[-1].k
+            text += f"\nThat is the best by BIC of {hmm.candidates[0].k} to {largest}; the next is {second.k}, "
+            text += f"{second.bic - hmm.bic:.1f} behind." + " More were not tried." * (hmm.k == largest)
+        for state in self.profile.get("island_states", ()):
+            text += f"\nState {state} has the letters of CpG islands."
+        return text
+
+    def _state_table(self) -> TextTable:
+        n_segments, n_rows = self.decoding.lengths_by_state
+        unit, profile = f"{self.tracks.unit}s", self.profile
+        columns = {
+            unit: [f"{share:.1%}" for share in n_rows / n_rows.sum()],
+            "segments": n_segments.tolist(),
+            f"mean stay ({unit})": [f"{own:.1f}" if own < np.inf else "for ever" for own in profile["dwell_times"]],
+            "long run": [f"{share:.1%}" for share in profile["stationary"]],
+        }
+        columns |= {"G+C": [f"{share:.1%}" for share in profile["gc"]]} if "gc" in profile else {}
+        columns |= {"CpG/expected": [f"{own:.2f}" for own in profile["cpg_ratio"]]} if "cpg_ratio" in profile else {}
+        return TextTable(["state", *columns], list(zip(range(1, self.k + 1), *columns.values(), strict=True)))
 
     def to_dict(self) -> dict[str, Any]:
         hmm, tracks = self.hmm, self.tracks
         fields = model_fields(hmm, tracks.variables, tracks.left_out, self.errors, self.steps, self._doubts)
         fields |= {"n_rows": hmm.n_rows, "n_sequences": len(tracks.names), **letter_fields(tracks.letters)}
         fields |= {"sequence": tracks.timeline.sequence, "time": tracks.timeline.time, "method": self.decoding.method}
+        fields |= self.profile | self.decoding.extras()
         return fields | ({"candidates": hmm.candidates} if hmm.candidates else {})
 
     def files(self) -> dict[str, Content]:
@@ -108,4 +172,6 @@ class HmmResult(Result):
     def view(self) -> "View":
         from emstep.hmm.view import HmmView
 
-        return HmmView(self.hmm, self.tracks.variables, self.tracks, self.decoding.path, self.errors)
+        return HmmView(
+            self.hmm, self.tracks.variables, self.tracks, self.decoding.path, self.errors, decoding=self.decoding
+        )

@@ -4,10 +4,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from emstep.data.tables.dates import DAY
 from emstep.engine.values import Array
 from emstep.families.columns import Marginal
 from emstep.hmm.formats.tracks import Tracks
@@ -43,7 +45,7 @@ class PathFigure(NamedTuple):
     def panel(self, kind: str, first: int, stop: int) -> Panel:
         lanes = float(np.clip(0.2 * len(self.components.weights), 0.5, 3.2))
         share = SIGNAL_HEIGHT / (SIGNAL_HEIGHT + lanes) if self.signal or self.shows_gc else 0.0
-        caption = "The likeliest path of states" + (", under the data." if share else ".")
+        caption = "The states" + (", under the data." if share else ".")
         if stop - first < len(self.path):
             caption = "A close-up of the path."
         if stop - first > MOST_UNBINNED:
@@ -75,6 +77,7 @@ class PathFigure(NamedTuple):
         ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: number(x * self.tracks.step)))
         ax.set(xlim=(edges[0], edges[-1]), ylim=(k - 0.4, k - 0.4 - (k + 0.1) / (1 - share)))
         ax.set_xlabel(f"Position ({self.unit})")
+        self._mark_times(first, stop, ax)
         ax.set_ylabel("State", y=(1 - share) / 2)
         ax.spines["left"].set_visible(False)
         top = ax
@@ -88,6 +91,29 @@ class PathFigure(NamedTuple):
             else:
                 self._draw_gc(first, stop, top)
         self._draw_boundaries(first, stop, top)
+
+    def _mark_times(self, first: int, stop: int, ax: Axes) -> None:
+        """Within one sequence, the ticks are at round times. The rows stay evenly spaced."""
+        line = self.tracks.timeline
+        if line.times is None or len(set(line.names)) > 1:
+            return
+        rows = np.arange(first, stop) if line.rows is None else line.rows[first:stop]
+        known = np.flatnonzero((rows >= 0) & ~np.isnan(line.times.values[rows]))
+        times = line.times.values[rows[known]] / (DAY if line.times.are_dates else 1)
+        if len(times) < 2 or not times[-1] > times[0]:
+            return
+        if line.times.are_dates:
+            locator = dates.AutoDateLocator(minticks=3, maxticks=8)
+            ticks = locator.tick_values(*dates.num2date(times[[0, -1]]))
+        else:
+            ticks = MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(times[0], times[-1])
+        ticks = np.array([tick for tick in ticks if times[0] <= tick <= times[-1]])
+        name, texts = label(str(line.time), 30), [f"{tick:.10g}" for tick in ticks]
+        if line.times.are_dates and len(ticks):
+            texts = (formatter := dates.ConciseDateFormatter(locator)).format_ticks(ticks)
+            name += f" ({formatter.get_offset()})" * bool(formatter.get_offset() and times[-1] > 1)
+        ax.set_xticks(np.interp(ticks, times, first + known + 1), texts)
+        ax.set_xlabel(name)
 
     def _draw_signal(self, signal: Marginal, rows: Array, edges: Array, ax: Axes) -> None:
         series, x = self.tracks.series, (edges[:-1] + edges[1:]) / 2

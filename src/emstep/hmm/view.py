@@ -14,11 +14,16 @@ from emstep.engine import StandardErrors
 from emstep.engine.values import Array
 from emstep.families.columns import Lines, most_telling
 from emstep.hmm.chain import stationary_distribution
+from emstep.hmm.decoding import VITERBI, Decoding, PosteriorDecoding
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.formats.segments import segments
+from emstep.hmm.formats.timeline import UnclearOrder
 from emstep.hmm.formats.tracks import Tracks
 from emstep.hmm.model import HmmParams
+from emstep.hmm.profiles import base_profile, chain_profile
+from emstep.hmm.residual_figures import residual_panels
 from emstep.hmm.track_figure import MOST_UNBINNED, N_BINS, PathFigure
+from emstep.latent.outliers import Outliers
 from emstep.shell.report.climb import choice_panel, climb_section, total, unconverged
 from emstep.shell.report.components import (
     MOST_COMPONENTS,
@@ -37,6 +42,8 @@ from emstep.shell.report.text import listed, number, shortened, titled
 from emstep.shell.report.view import HALF, PageTable, Panel, Section, View
 
 MOST_RUNS = 200_000  # kept for the quantiles of their lengths
+MOST_SEGMENTS_LISTED = 40  # about a screen
+SHOWN_NOTES = Outliers, PosteriorDecoding, UnclearOrder
 MOST_DOTS = 20  # segments of a state; more are drawn as quantiles
 CLOSE_UP_RUNS = 60  # segments that can be told apart across a page
 MOST_MOVES_LISTED = 10  # states; with more, the heat map shows the moves better than a table
@@ -50,6 +57,7 @@ class HmmView(View):
     path: Array | None = None
     errors: StandardErrors | None = None
     first: int = 1
+    decoding: Decoding | None = None
 
     def __post_init__(self) -> None:
         self.title = titled("Hidden states", self.tracks.source if self.tracks else None)
@@ -83,11 +91,13 @@ class HmmView(View):
             return f"A model with {model}." + f" In the long run they hold {sizes} of the rows." * (hmm.k > 1)
         data = count_of(self.tracks.n_rows, self.tracks.unit)
         data += f" in {len(self.tracks.names):,} sequences" * (len(self.tracks.names) > 1)
-        path = f" The likeliest path has {count_of(self.runs[0], 'segment')}, and the states hold {sizes} of it."
+        path = "The likeliest path" if not self.decoding or self.decoding.method == VITERBI else "Posterior decoding"
+        path = f" {path} has {count_of(self.runs[0], 'segment')}, and the states hold {sizes} of it."
         return f"The {data} are fitted with {model}." + path * (hmm.k > 1)
 
     def warnings(self) -> Sequence[str]:
-        return [*self.hmm.notes, *unconverged(self.hmm.fit)]
+        found = [own for own in (self.decoding.notes if self.decoding else ()) if isinstance(own, SHOWN_NOTES)]
+        return [*self.hmm.notes, *found, *unconverged(self.hmm.fit)]
 
     def summary(self, remark: str = "") -> PageTable:
         hmm, errors = self.hmm, self._lines(self.errors.errors) if self.errors else None
@@ -112,7 +122,10 @@ class HmmView(View):
                 panels.append(track.panel("close_up", *self._busy_stretch(width)))
             used = "" if self.tracks.letters else listed([shortened(name, 40) for name in self.variables.columns], 12)
             yield Section(
-                "The states", panels, text=used and f"Columns used: {used}.{left_out_text(self.tracks.left_out)}"
+                "The states",
+                panels,
+                self._segment_tables(),
+                text=used and f"Columns used: {used}.{left_out_text(self.tracks.left_out)}",
             )
             closing.append(self._lengths(track.unit))
         if sample is not None and (path := self.path) is not None:
@@ -125,10 +138,39 @@ class HmmView(View):
         errors = self._lines(self.errors.errors) if self.errors else None
         tables = [
             self.summary(error_remark(self.errors)),
+            self._stays(),
             *coefficient_tables(self._lines(hmm.params), errors, components),
         ]
         yield Section("The model", [self._transitions(), *profiles, *closing], tables)
+        if self.decoding and self.decoding.with_residuals and self.decoding.residuals_in_time:
+            yield Section("Pseudo-residuals", residual_panels(self.decoding.residuals_in_time))
         yield climb_section(hmm.fit, choice_panel(hmm.candidates, "bic", "state"))
+
+    def _segment_tables(self) -> list[PageTable]:
+        if self.decoding is None or self.runs[0] > MOST_SEGMENTS_LISTED:
+            return []
+        tracks = self.decoding.tracks
+        names = ["sequence"] * (len(tracks.names) > 1) + ["state"]
+        names += ["from", "to"] if tracks.timeline.times else ["start", "end"]
+        rows = [[shortened(str(own[name]), 40) for name in names] for own in self.decoding.segments]
+        caption = (
+            "The segments." if tracks.timeline.times else "The segments, from 0 and without their ends, as in BED."
+        )
+        return [PageTable(caption, names, rows)]
+
+    def _stays(self) -> PageTable:
+        profile = chain_profile(self.hmm) | base_profile(self.hmm, self.tracks and self.tracks.letters)
+        titles = {
+            "dwell_times": "mean stay",
+            "stationary": "long-run share",
+            "gc": "G + C",
+            "cpg_ratio": "CpG / expected",
+        }
+        rows = [
+            [title, *map(number, profile[key][:MOST_COMPONENTS])] for key, title in titles.items() if key in profile
+        ]
+        caption = "How many positions a stay in each state lasts on average, and its share of a very long sequence."
+        return PageTable(caption, ["state", *self.components.names[:MOST_COMPONENTS]], rows)
 
     def _sample(self) -> Sample | None:
         if self.tracks is None:

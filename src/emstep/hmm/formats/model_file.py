@@ -69,6 +69,6 @@ def hmm_from(document: dict[str, Any]) -> StoredHmm:
         for name, (below, above) in document.get("spike_limits", {}).items()
     }
     sequence, time, method = (
-        own and str(own) for own in (document["sequence"], *map(document.get, ["time", "method"]))
+        None if own is None else str(own) for own in (document["sequence"], *map(document.get, ["time", "method"]))
     )
     return StoredHmm(hmm, variables, bool(document["named"]), letters, sequence, time, limits, method)
