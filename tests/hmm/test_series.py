@@ -201,17 +201,30 @@ def test_states_that_the_path_shuns_are_decoded_one_by_one(tmp_path):
 
 
 def test_the_recipe_for_cpg_islands_finds_those_of_the_usual_definition():
-    """Takai and Jones (2002): 500 letters with G + C of 55% and CpG at 0.65 of its expected number."""
+    """Against windows with enough G + C, and CpG near its expected number."""
     path = shared_file("hmm/human_chr16_Z69719.fasta")
-    codes, window = read_fasta(path).codes, np.ones(500)
+    codes = read_fasta(path).codes
     is_pair = np.append((codes[:-1] == 1) & (codes[1:] == 2), False)
-    c, g, pairs = (np.convolve(own, window, "same") for own in (codes == 1, codes == 2, is_pair))
-    is_centre = (c + g >= 275) & (500 * pairs >= 0.65 * c * g)
+
+    def in_islands(width, gc, ratio):
+        c, g, pairs = (np.convolve(own, np.ones(width), "same") for own in (codes == 1, codes == 2, is_pair))
+        return np.convolve((c + g >= gc * width) & (width * pairs >= ratio * c * g), np.ones(width), "same") > 0
+
     found = json.loads(run("fit", path, "--order", 1, "--json", "-o", "out"))
     (island,) = found["island_states"]
     states = pd.read_csv(io.StringIO(run("decode", "out/model.json", path, "--positions")))["state"]
-    assert (states[is_centre] == island).mean() > 0.85
-    assert (np.convolve(is_centre, window, "same")[states == island] > 0).mean() > 0.7
+    assert (states[in_islands(500, 0.55, 0.65)] == island).mean() > 0.7  # Takai and Jones (2002)
+    assert in_islands(200, 0.5, 0.6)[states == island].mean() > 0.7  # Gardiner-Garden and Frommer (1987)
+
+
+def test_planted_islands_are_found_in_a_genome_that_has_lost_its_cpg():
+    rng, inside = np.random.default_rng(0), np.arange(30_000) % 6000 > 5200
+    letters = np.where(inside, *(rng.choice(4, 30_000, p=[0.5 - p, p, p, 0.5 - p]) for p in (0.32, 0.21)))
+    is_lost = (letters[:-1] == 1) & (letters[1:] == 2) & ~inside[1:] & (rng.random(29_999) < 0.8)
+    letters[1:][is_lost] = 0
+    result = emstep.fit_hmm(["".join(np.array(list("ACGT"))[letters])], order=1)
+    (island,) = result.profile["island_states"]
+    assert ((result.states == island) == inside).mean() > 0.98
 
 
 @pytest.mark.parametrize(

@@ -181,7 +181,7 @@ class FittedCovariateHmm(FittedHmm):
         design = self.logit.design.bind(covariates, ~np.isnan(covariates).any(1))
         model = CovariateHmm(design, family, self.k, len(series), held, self.fixed)
         model.priors[-1] = self._judged_logit(series, model.logit)
-        return standard_errors(model, model.encode(series), self.params, n_jobs)
+        return self.errors_as_shown(standard_errors(model, model.encode(series), self.params, n_jobs))
 
 
 def with_roles(series: Series, source: Source, roles: Roles, lags: int, rows: Array | None = None) -> Series:

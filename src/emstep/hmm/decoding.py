@@ -92,7 +92,7 @@ class Decoding(Result):
         return {name: self.tracks.in_table_order(own) for name, own in self.residuals_in_time.items()}
 
     def forecast(self, n_steps: int) -> dict[str, Any]:
-        """Columns of a table with `n_steps` rows after each sequence: its states' probabilities, means and intervals."""
+        """A table's columns, with `n_steps` rows after each sequence: means, intervals and states' probabilities."""
         tracks = self.tracks
         with tracks.placed():
             states, columns = forecast(self.hmm, tracks.variables, tracks.series, n_steps, self.n_jobs)
@@ -145,7 +145,7 @@ class Decoding(Result):
             yield Listing(_needs_a_folder if len(set(self.tracks.cells)) > 1 else self._bed(None))
 
     def to_dict(self) -> dict[str, Any]:
-        states = {"state": self.states, "probabilities": self.probabilities} if self.positions else None
+        states: Any = {"state": self.states, "probabilities": self.probabilities} if self.positions else None
         return {"log_likelihood": self.log_likelihood, **(states or {"segments": self.segments}), **self.extras()}
 
     def files(self) -> dict[str, Content]:
@@ -170,7 +170,7 @@ class Decoding(Result):
         stems = [re.sub(r"[^\w+-]", "_", cell) for cell in cells]
         if len({stem.lower() for stem in stems}) < len(stems):
             stems = [f"{number + 1}_{stem}" for number, stem in enumerate(stems)]
-        files = {}
+        files: dict[str, Content] = {}
         for cell, stem in zip(cells, stems, strict=True):
             prefix = f"{stem}_" * (len(cells) > 1)
             files |= {prefix + SEGMENTS_FILE: self._bed(cell), prefix + DENSE_FILE: self._bed(cell, title=stem)}

@@ -88,7 +88,7 @@ class FittedHmm(FittedModel):
         family = self.family.bind(series.values, series.tally(), self.fixed.difference(CHAIN_NAMES))
         family = self._meeting(series, family)[0]
         model = HmmModel(family, self.k, len(series), {name: self.by_name()[name] for name in self.fixed}, self.fixed)
-        return standard_errors(model, model.encode(series), self.params, n_jobs)
+        return self.errors_as_shown(standard_errors(model, model.encode(series), self.params, n_jobs))
 
     def lines(self, params: Any, columns: list[str], **options: Any) -> Lines:
         """For people to read: its own `params`, or others of that shape, such as their errors."""

@@ -1,4 +1,4 @@
-"""What a hidden Markov model expects of rows that it has not yet seen (Zucchini, MacDonald & Langrock 2016, 5.3, 6.2)."""
+"""Forecasts and pseudo-residuals (Zucchini, MacDonald & Langrock 2016, chapters 5 and 6)."""
 
 from typing import Any
 
@@ -67,7 +67,8 @@ def forecast(
 
 def _mixed(hmm: FittedHmm, variables: Variables, ahead: Array, rng: np.random.Generator) -> dict[str, Array]:
     """Each step's distribution is the mixture of the states' own."""
-    k, d, columns = hmm.k, len(variables.columns), {}
+    k, d = hmm.k, len(variables.columns)
+    columns: dict[str, Array] = {}
     components = np.arange(k).repeat(max(N_GRID, DRAWN_CELLS // (k * d)))
     draws = hmm.family.sample(hmm.params.emissions, components, rng).reshape(k, -1, d)
     for own in hmm.family.marginals(hmm.params.emissions, variables.columns):
@@ -76,8 +77,14 @@ def _mixed(hmm: FittedHmm, variables: Variables, ahead: Array, rng: np.random.Ge
             continue
         grid = np.unique(values[:, :: max(1, values.shape[1] // N_GRID)])
         below = np.array([state.searchsorted(grid, "right") for state in values]) / values.shape[1]
-        low, high = np.array([grid[(row @ below).searchsorted(TAILS).clip(max=len(grid) - 1)] for row in ahead]).T
-        columns |= {f"{name}_mean": ahead @ own.means, f"{name}_low": low, f"{name}_high": high}
+        means, opposites = ahead @ own.means, np.zeros(len(ahead))
+        if own.circular:  # the interval lies around the mean direction, so shares are counted from its opposite
+            means = np.angle(ahead @ np.exp(1j * values).mean(1))
+            cuts = grid.searchsorted((means + np.pi - grid[0]) % (2 * np.pi) + grid[0]).clip(max=len(grid) - 1)
+            opposites = (ahead * below[:, cuts].T).sum(1)
+        ends = [(row @ below).searchsorted((TAILS + shift) % 1) for row, shift in zip(ahead, opposites, strict=True)]
+        low, high = grid.take(ends, mode="clip").T
+        columns |= {f"{name}_mean": means, f"{name}_low": low, f"{name}_high": high}
     for part, positions, params in hmm.family.parts(hmm.params.emissions):
         for place, name in enumerate(variables.columns[j] for j in positions):
             if labels := variables.labels.get(name):
@@ -90,7 +97,8 @@ def _simulated(
     hmm: FittedHmm, variables: Variables, now: Array, last: Array, n_steps: int, rng: np.random.Generator
 ) -> list[dict[str, float]]:
     """An autoregression's steps, from paths that go on from the `last` row and its states' probabilities."""
-    rows, states, steps = np.tile(last, (N_PATHS, 1)), rng.choice(hmm.k, N_PATHS, p=now / now.sum()), []
+    rows, states = np.tile(last, (N_PATHS, 1)), rng.choice(hmm.k, N_PATHS, p=now / now.sum())
+    steps: list[dict[str, float]] = []
     places = {lag: variables.columns.index(name) for name, lag in variables.lags.items()}
     earlier = [places.get((name, lag - 1), variables.columns.index(name)) for name, lag in places]
     thresholds = hmm.params.transitions.cumsum(1)[:, :-1]

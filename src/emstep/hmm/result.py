@@ -93,12 +93,6 @@ class HmmResult(Result):
         write_files({Path(path): self.model_text()})
 
     def summary(self) -> Iterator[str | TextTable]:
-        return self._told(in_full=False)
-
-    def details(self) -> Iterator[str | TextTable]:
-        return self._told(in_full=True)
-
-    def _told(self, in_full: bool) -> Iterator[str | TextTable]:
         hmm, tracks = self.hmm, self.tracks
         yield self._answer()
         if not tracks.letters:
@@ -112,12 +106,7 @@ class HmmResult(Result):
             names = ["sequence"] * (len(tracks.names) > 1) + ["state"]
             names += ["from", "to"] if tracks.timeline.times else ["start", "end"]
             yield from ("", TextTable(names, [[own[name] for name in names] for own in self.decoding.segments]))
-        if hmm.candidates and in_full:
-            rows = [
-                [c.k, f"{c.log_likelihood:.2f}", f"{c.bic:.2f}" if c.usable else "degenerate"] for c in hmm.candidates
-            ]
-            yield from ("", TextTable(["states", "log-likelihood", "BIC"], rows))
-        most_moves = MOST_MOVES_SHOWN if in_full or self.errors else MOST_MOVES_AT_FIRST
+        most_moves = MOST_MOVES_SHOWN if self.errors or self.steps else MOST_MOVES_AT_FIRST
         lines = partial(hmm.lines, columns=tracks.variables.columns, most_moves=most_moves)
         yield from model_summary(hmm, "state", lines, self.errors, self.steps)
         if self.decoding.with_residuals:
@@ -129,7 +118,20 @@ class HmmResult(Result):
         if ahead := self.decoding.ahead:
             names = list(ahead)[len(tracks.names) == 1 :]
             rows = np.array([ahead[name].tolist() for name in names], object).T.tolist()
-            yield from ("\nForecast, with 95% intervals:", TextTable(names, rows if in_full else rows[:FEW_SEGMENTS]))
+            yield from ("\nForecast, with 95% intervals:", TextTable(names, rows[:FEW_SEGMENTS]))
+            if len(rows) > FEW_SEGMENTS:
+                yield f"... and {len(rows) - FEW_SEGMENTS} more rows; -o and --json have them all"
+
+    def details(self) -> Iterator[str | TextTable]:
+        if self.hmm.candidates:
+            rows = [
+                [own.k, f"{own.log_likelihood:.2f}", f"{own.bic:.2f}" if own.usable else "degenerate"]
+                for own in self.hmm.candidates
+            ]
+            yield from ("", TextTable(["states", "log-likelihood", "BIC"], rows))
+        if MOST_MOVES_AT_FIRST < self.k <= MOST_MOVES_SHOWN and not (self.errors or self.steps):
+            moves = [[state, *row] for state, row in enumerate(self.hmm.params.transitions.round(6).tolist(), 1)]
+            yield from ("", TextTable(["from, to", *map(str, range(1, self.k + 1))], moves))
 
     def _answer(self) -> str:
         hmm, tracks, n_missing = self.hmm, self.tracks, self.tracks.n_missing()

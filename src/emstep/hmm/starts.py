@@ -62,7 +62,7 @@ class HmmStarter:
         while True:
             kinds = np.array(list(islice(order, min(at_once, self._most_at_once))))
             labels = np.empty((len(kinds), len(self.series)), np.intp)
-            if n_by_value := np.count_nonzero(by_value := (kinds != BY_WINDOW) & (kinds != IN_ORDER)):
+            if n_by_value := int((by_value := (kinds != BY_WINDOW) & (kinds != IN_ORDER)).sum()):
                 labels[by_value] = partitioner.divide(k, list(islice(recipes, n_by_value))).take(self.codes, axis=1)
             for place in np.flatnonzero(kinds == BY_WINDOW):
                 labels[place] = self._window_labels(next(self._widths), k)

@@ -156,10 +156,10 @@ class HmmView(View):
         caption = (
             "The segments." if tracks.timeline.times else "The segments, from 0 and without their ends, as in BED."
         )
-        return [PageTable(caption, names, rows)]
+        return [PageTable(names, rows, caption)]
 
     def _stays(self) -> PageTable:
-        profile = chain_profile(self.hmm) | base_profile(self.hmm, self.tracks and self.tracks.letters)
+        profile = chain_profile(self.hmm) | base_profile(self.hmm, self.tracks.letters if self.tracks else None)
         titles = {
             "dwell_times": "mean stay",
             "stationary": "long-run share",
@@ -170,7 +170,7 @@ class HmmView(View):
             [title, *map(number, profile[key][:MOST_COMPONENTS])] for key, title in titles.items() if key in profile
         ]
         caption = "How many positions a stay in each state lasts on average, and its share of a very long sequence."
-        return PageTable(caption, ["state", *self.components.names[:MOST_COMPONENTS]], rows)
+        return PageTable(["state", *self.components.names[:MOST_COMPONENTS]], rows, caption)
 
     def _sample(self) -> Sample | None:
         if self.tracks is None:

@@ -20,6 +20,8 @@ PART_BINS = 5000  # in each part of a split file but the last, unless the files 
 MOST_KEYED_MARKS = 39  # 3 to this power fits in 63 bits
 STATES = np.array([0, 1, np.nan], np.float32)  # absent, present, missing
 
+Places = tuple[list[str], list[str], Array]
+
 
 class Binarised(NamedTuple):
     marks: list[str]
@@ -55,7 +57,7 @@ def read_binarised(paths: Sequence[str], wanted: Sequence[str] | None = None) ->
         marks = [own[position] for position in positions]
     if len(set(marks)) < len(marks):
         raise InputError(f"{paths[0]}: a mark is named twice in {listing(marks, 30)}")
-    order, firsts, *places = _joined(list(homes), list(map(len, parts)))
+    order, firsts, places = _joined(list(homes), list(map(len, parts)))
     parts = [parts[i] for i in order]
     offsets = np.cumsum([0, *map(len, parts)])[[*firsts, len(parts)]]
     if len(marks) > MOST_KEYED_MARKS:
@@ -66,7 +68,7 @@ def read_binarised(paths: Sequence[str], wanted: Sequence[str] | None = None) ->
     return Binarised(marks, *places, Series(STATES[keys[examples(codes), None] // powers % 3], offsets, codes))
 
 
-def _joined(homes: list[tuple[str, str]], sizes: list[int]) -> tuple[list[int], list[int], list[str], list[str], Array]:
+def _joined(homes: list[tuple[str, str]], sizes: list[int]) -> tuple[list[int], list[int], Places]:
     """The files in order, those among them that begin a sequence, and each sequence's cell, chromosome and first bin.
 
     With -splitrows, ChromHMM cuts chr1 into chr1.0, chr1.1 and so on. An accession's version looks the same, as in
@@ -74,10 +76,11 @@ def _joined(homes: list[tuple[str, str]], sizes: list[int]) -> tuple[list[int], 
     """
     by_chromosome: dict[tuple[str, str], list[tuple[int, int]]] = {}
     for file, (cell, name) in enumerate(homes):
-        stem, _, number = name.rpartition(".")
-        is_part = stem and number.isdecimal() and ((cell, f"{stem}.0") in homes or USUAL_NAME.fullmatch(stem))
-        by_chromosome.setdefault((cell, stem if is_part else name), []).append((int(number) if is_part else -1, file))
-    order, firsts, cells, chromosomes, origins = [], [], [], [], []
+        stem, _, suffix = name.rpartition(".")
+        is_part = stem and suffix.isdecimal() and ((cell, f"{stem}.0") in homes or USUAL_NAME.fullmatch(stem))
+        by_chromosome.setdefault((cell, stem if is_part else name), []).append((int(suffix) if is_part else -1, file))
+    order: list[int] = []
+    firsts, cells, chromosomes, origins = [], [], [], []
     for (cell, name), parts in by_chromosome.items():
         parts.sort()
         full = {sizes[file] for _, file in parts[:-1]} or {max(PART_BINS, sizes[parts[0][1]])}
@@ -92,7 +95,7 @@ def _joined(homes: list[tuple[str, str]], sizes: list[int]) -> tuple[list[int], 
                 chromosomes.append(name)
                 origins.append(max(number, 0) * max(full))
             order.append(file)
-    return order, firsts, cells, chromosomes, np.array(origins)
+    return order, firsts, (cells, chromosomes, np.array(origins))
 
 
 def _read(path: str) -> tuple[tuple[str, str], list[str], Array]:

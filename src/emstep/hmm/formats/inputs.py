@@ -76,7 +76,7 @@ class SeriesInput:
     def rows(self, table: Table, family: Family, variables: Variables, left_out: Mapping[str, str]) -> Tracks:
         with variables.placed(table):
             values = variables.read(table)
-        empty = np.isnan(values[:, : len(variables.columns) - len(variables.lags)]).all(1)
+        empty: Any = np.isnan(values[:, : len(variables.columns) - len(variables.lags)]).all(1)
         fill = not (self.covariates or any(part.n_predictors for part, _, _ in family.parts()))
         used = [*variables.inputs, *map(table.find, self.key_columns(table))]
         line = timeline_of(table, empty, used, self.sequence, self.time, self.lengths, fill)

@@ -33,7 +33,7 @@ class MissingSteps(Reading):
     """Gaps in regular time were taken for missing steps."""
 
 
-class UnclearOrder(Doubt):
+class UnclearOrder(Reading, Doubt):
     """A column looks like time, but does not put the rows in one order."""
 
 
@@ -144,7 +144,7 @@ def _joint_codes(table: Table, names: Sequence[str]) -> Array:
 def _in_runs(codes: Array) -> bool:
     """Whether the rows of each code stand together, or all the codes take turns."""
     n = codes.max() + 1
-    return np.count_nonzero(np.diff(codes)) < 0.5 * len(codes) or (codes[n:] == codes[:-n]).mean() > 0.5
+    return bool(np.count_nonzero(np.diff(codes)) < 0.5 * len(codes) or (codes[n:] == codes[:-n]).mean() > 0.5)
 
 
 def _tie_share(table: Table, clocks: Sequence[str], codes: Array) -> float:
@@ -185,7 +185,7 @@ def _intervals(times: Array, order: Array, codes: Array) -> Array:
 def _clock(table: Table, clocks: Sequence[str], order: Array, codes: Array) -> str:
     """Of several, such as year and month: one that never turns back, then one of dates, then the finest."""
 
-    def rank(name: str) -> tuple[bool, bool, int]:
+    def rank(name: str) -> tuple[Any, ...]:
         times, are_dates = table.times(name)
         intervals = _intervals(times, order, codes)
         return (intervals >= 0).all() or (intervals <= 0).all(), are_dates, np.count_nonzero(intervals)
@@ -282,7 +282,7 @@ def _with_gaps(table: Table, line: Timeline, gaps: Array | None, fill: bool) -> 
             advice = "if they are several series, name the column that tells them apart with --sequence COL"
             table.notes.append(UnclearOrder(f"{table.source}: many rows share their {line.time!r}; {advice}"))
         return line._replace(rows=_unless_identity(line.rows))
-    found = f"{table.source}: column {line.time!r} has {count_of(np.count_nonzero(gaps), 'gap')}"
+    found = f"{table.source}: column {line.time!r} has {count_of((gaps > 0).sum(), 'gap')}"
     if not fill:
         offsets = np.sort(np.concatenate([line.offsets, np.flatnonzero(gaps)]))
         owners = line.offsets.searchsorted(offsets[:-1], "right") - 1

@@ -10,7 +10,7 @@ from emstep.data.names import count_of
 from emstep.data.sequences import Sequences
 from emstep.data.tables import Table
 from emstep.data.variables import Variables
-from emstep.diagnostics import Diagnostic
+from emstep.diagnostics import Diagnostic, Reading
 from emstep.engine.values import Array
 from emstep.hmm.formats.spikes import Limits, are_spikes
 from emstep.hmm.formats.timeline import Timeline
@@ -19,6 +19,10 @@ from emstep.hmm.series import Series
 from emstep.latent.outliers import Outliers
 
 NO_TABLE = Timeline(np.zeros(1, int), ())
+
+
+class Spikes(Reading, Outliers):
+    """Wild cells were read as missing."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,8 @@ def table_tracks(table: Table, variables: Variables, values: Array, line: Timeli
 
 def without_spikes(tracks: Tracks, limits: Limits) -> Tracks:
     """With the cells beyond the `limits` missing, and named in a note."""
-    values, columns, found = tracks.series.values, tracks.variables.columns, []
+    values, columns = tracks.series.values, tracks.variables.columns
+    found: list[tuple[int, str, float]] = []
     for name, own in limits.items():
         if len(rows := np.flatnonzero(are_spikes(values[:, columns.index(name)], own))):
             values = values if found else values.copy()
@@ -113,7 +118,7 @@ def without_spikes(tracks: Tracks, limits: Limits) -> Tracks:
     if found and tracks.table is not None:
         shown = "; ".join(f"{value:.10g} at {tracks.place(row, name)}" for row, name, value in sorted(found)[:3])
         tracks.table.notes.append(
-            Outliers(
+            Spikes(
                 f"{count_of(len(found), 'spike')} far from all other values, read as missing: {shown}"
                 f"{'; ...' * (len(found) > 3)}. A fit with --family gaussian keeps every value."
             )
