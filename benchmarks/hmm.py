@@ -179,6 +179,43 @@ def sampling():
         yield Row(f"sample 5,000 rows: 8 states, {shape.family}", seconds, {"hmmlearn": peer}, "random")
 
 
+def small_problem(seed):
+    """100 to 1,000 rows from 2 to 5 states. Returns the class's name, its arguments and the rows."""
+    rng = np.random.default_rng(5000 + seed)
+    n, k, stay = int(10 ** rng.uniform(2, 3)), int(rng.choice([2, 2, 3, 3, 4, 5])), rng.uniform(0.5, 0.95)
+    states = rng.integers(k, size=n).repeat(rng.geometric(1 - stay, n))[:n]
+    name, options = ("GaussianHMM", "PoissonHMM", "GaussianHMM", "CategoricalHMM")[seed % 4], {"n_components": k}
+    if name == "GaussianHMM":
+        shape, options["covariance_type"] = (k, rng.choice([1, 2, 4])), str(rng.choice(["diag", "full"]))
+        return name, options, rng.normal(rng.normal(0, 2, shape)[states], rng.uniform(0.5, 1.5, shape)[states])
+    if name == "PoissonHMM":
+        return name, options, rng.poisson(rng.gamma(2, 6, (k, 1))[states])
+    chances = rng.dirichlet(np.full(6, 0.6), k).cumsum(1)
+    return name, options, (chances[states] < rng.random((n, 1))).sum(1, keepdims=True)
+
+
+def small(n_problems=80):
+    """Default fits, each a race of starts, against one start of hmmlearn."""
+    results = {}
+    for seed in range(-4, n_problems):  # the first four load the kernels
+        name, options, X = small_problem(seed)
+        models = getattr(ours, name)(n_jobs=1, **options), getattr(hmmlearn, name)(n_iter=1000, **options)
+        seconds = [best_time(lambda m=m, X=X: m.set_params(random_state=0).fit(X), 1)[0] for m in models]
+        for key in (name, "all classes") * (seed >= 0):
+            results.setdefault(key, []).append([*np.log(seconds), models[0].score(X) - models[1].score(X)])
+    for key, rows in sorted(results.items()):
+        own, peer, leads = np.transpose(rows)
+        answer = f"log-likelihood higher by over 0.5 in {(leads > 0.5).sum()}, lower in {(leads < -0.5).sum()}"
+        job = f"Default fit of 100 to 1,000 rows, {key} (geometric mean of {len(rows)})"
+        yield Row(job, np.exp(own.mean()), {"hmmlearn n_iter=1000": np.exp(peer.mean())}, answer, leads.mean() >= 0)
+
+
+def search():
+    if (path := SHARED_DATA / "hmm/lambda.fasta").exists():
+        seconds, _, printed = min(run_emstep("fit", path, "--threads", 1, "--json") for _ in range(2))
+        yield Row("Command line: choose the states of phage lambda", seconds, {}, f"{json.loads(printed)['k']} states")
+
+
 def phage():
     if not (path := SHARED_DATA / "hmm/lambda.fasta").exists():
         return
@@ -255,6 +292,8 @@ def chromosome():
 
 
 JOBS = {
+    "small": small,
+    "search": search,
     "phage": phage,
     "chromatin": chromatin,
     "chromosome": chromosome,
