@@ -124,7 +124,9 @@ def test_cumulative_probabilities_are_those_of_the_sampler(name):
     assert np.isnan(both[:, -1]).all()
     for c in range(2):
         drawn = family.sample(params, np.full(8000, c), np.random.default_rng(2))[:, None]
-        np.testing.assert_allclose(both[:, :-1, c], [(drawn < rows[:60]).mean(0), (drawn <= rows[:60]).mean(0)], atol=0.035)
+        np.testing.assert_allclose(
+            both[:, :-1, c], [(drawn < rows[:60]).mean(0), (drawn <= rows[:60]).mean(0)], atol=0.035
+        )
 
 
 def test_a_users_family_reaches_the_direct_optimum_and_its_errors():

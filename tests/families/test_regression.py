@@ -320,3 +320,17 @@ def test_a_product_regresses_the_parts_that_have_a_link_and_holds_what_is_fixed(
     assert fitted.gaussian_covariances_.item() == pytest.approx(np.mean((table.z - means[:, 1]) ** 2))
     np.testing.assert_allclose((table.y - means[:, 0]) @ np.vander(table.year - 2000, 2), 0, atol=1e-3)
     assert fitted.result_.n_parameters == 2 + 1 + 1
+
+
+@pytest.mark.parametrize(("name", "noise"), [("gaussian", 1.0), ("gaussian", 0.0), ("log-normal", 1.0)])
+def test_a_few_rows_that_lie_near_a_plane_are_not_a_cluster(name, noise):
+    x = (rng := np.random.default_rng(0)).normal(size=(6, 60))
+    y, predictors = x.sum(0) + noise * rng.normal(size=60), dict(zip("abcdef", x, strict=True))
+    table = {"y": y if name == "gaussian" else np.exp(y), **predictors}
+    assert emstep.cluster(table, range(1, 5), family=name, predictors=list(predictors)).k == 1
+
+
+def test_a_small_group_far_from_the_line_is_a_cluster():
+    x, group = (rng := np.random.default_rng(0)).normal(size=200), np.arange(200) < 8
+    found = emstep.cluster({"y": x + 9 * group + rng.normal(size=200), "x": x}, predictors=["x"])
+    np.testing.assert_array_equal(found.labels, group)

@@ -17,7 +17,7 @@ from emstep.errors import BadCell, BadColumn, InputError, InvalidParameters
 from emstep.families.catalogue import register
 from emstep.families.columns import Labels, Marginal, NamedColumns, Trend, standardized
 from emstep.families.declared import DeclaredParameters
-from emstep.families.links import CollectScores, Link
+from emstep.families.links import IDENTITY, CollectScores, Link
 from emstep.families.support import REAL, Support, refuse_cells, refuse_partial_rows
 from emstep.kernels.tiles import from_tiles, to_tiles
 
@@ -405,6 +405,10 @@ class TiledFamily(Family, register_name=False):
     def observed(self, values: Array) -> tuple[Array, str]:
         """The responses on the scale of the first parameter, and what to call them, with {} for the column's name."""
         return values, "{}"
+
+    def predictor_spreads(self, params: Any) -> Any:
+        """(k, columns): the responses' sd on the scale of the linear predictor, or None if it cannot shrink to 0."""
+        return self.units(params)[0] if self.link is IDENTITY else None
 
     def maximize_rest(self, params: Any, stats: Any) -> Any:
         """The M-step of the other parameters, from `Scores.rest`. The first is held where the predictor is zero."""

@@ -77,6 +77,9 @@ class Gamma(ZeroMassFamily):
 
         return log_densities, scores
 
+    def predictor_spreads(self, params: Any) -> Any:
+        return params.shapes**-0.5
+
     def slack(self, params: Any) -> float:
         return 1e-14 * float((10 + params.shapes * (10 + np.abs(np.log(params.means)))).max(0).sum())
 

@@ -13,6 +13,7 @@ from emstep.engine.values import Array
 from emstep.errors import BadColumn, BadData, InputError
 from emstep.families import regression_steps
 from emstep.families.catalogue import family_fields, family_from
+from emstep.families.chance import fits_by_chance
 from emstep.families.columns import (
     COEFFICIENT,
     Labels,
@@ -52,7 +53,7 @@ class Regression(TiledFamily):
         if family.link is None or not predictors:
             raise InputError(f"a regression needs predictors, and a family with a link, which {family.name} is not")
         self.family, self.design, self.lags = family, Design(predictors, labels), int(lags)
-        self.n_predictors = len(predictors)
+        self.n_predictors, self.pooled_spreads = len(predictors), None
         self.inner_link: Link = family.link
         self.steps = regression_steps.NORMAL if family.covariance_widths(1) else regression_steps.GENERALISED
 
@@ -125,6 +126,7 @@ class Regression(TiledFamily):
         rows = slice(None, None, -(-len(values) // SURVEY_ROWS))
         alone = bound.grouped(1)._from_pooled(bound.encode(values[rows]), to_tiles(counts[rows, None], padding=0), 8)
         bound.overall, bound.fixed = alone.coefficients, frozenset(fixed)
+        bound.pooled_spreads = bound.family.predictor_spreads(alone.rest)
         return bound
 
     def _neutral(self, k: int) -> Array:
@@ -205,12 +207,18 @@ class Regression(TiledFamily):
         return self.collapses(params, counts)[0]
 
     def collapses(self, params: Any, counts: Array) -> list[Collapse]:
-        typical = self.inner_link.invert(self._bounded(self.centres(params)))
+        if self.steps.exact and (self.k or len(counts)) == 1:
+            return [None] * len(counts)  # rows that all lie on one line are a finding, and no reason to fit two
+        typical = self.inner_link.invert(self._bounded(centres := self.centres(params)))
         rest = self.family.replace(params.rest, {self.family.parameter_names[0]: typical})
         k, found = self.k or len(counts), self.family.collapses(rest, counts)
         needed = len(self.design.terms) + (len(self.parameter_names) > 1) + 0.5  # fewer rows are fitted exactly
-        for c in np.flatnonzero(counts < needed).tolist() if k > 1 and COEFFICIENTS not in self.fixed else ():
-            found[c // k] = c % k, f"has too few rows ({counts[c]:.1f}) to estimate its coefficients"
+        flawed = (counts < needed) & (k > 1) & (COEFFICIENTS not in self.fixed)
+        if self.pooled_spreads is not None and not self.fixed:
+            sds, by_climb = self.family.predictor_spreads(params.rest), counts.reshape(-1, k)
+            flawed |= fits_by_chance(by_climb, len(self.design.terms), sds / self.pooled_spreads, centres, sds)
+        for c in np.flatnonzero(flawed).tolist():
+            found[c // k] = c % k, f"has too few rows ({counts[c]:.1f}) for a line of its own"
         return found
 
     # The parameters

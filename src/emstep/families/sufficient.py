@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emstep.engine.values import Array
+from emstep.families.chance import fits_by_chance
+from emstep.families.columns import ratio
 from emstep.families.counts import LOG_ZERO
 from emstep.families.family import Collapse, Collect, TiledFamily
 from emstep.families.parameters import NEGLIGIBLE_COUNT
@@ -14,7 +16,6 @@ from emstep.kernels.tiles import add_products, empty_tiles, to_tiles, weighted_s
 
 FEWEST_ROWS = 2.5  # two rows always fit a location and a spread, and tell nothing
 NARROWEST = 0.4  # sd, in steps of rounding, below which the densities on the steps add up to well over 1
-SLIVER_ROWS, SLIVER_WIDTH = 10, 0.01  # a component with fewer rows and less of the pooled spread arises by chance
 
 
 class Features(NamedTuple):
@@ -93,11 +94,12 @@ class ContinuousFamily(SufficientFamily, register_name=False):
         if name in self.fixed:
             return found
         (spreads, sds), rows = self.spreads(params), self.continuous_rows(params, counts)
-        slivers = (rows < SLIVER_ROWS) & (spreads < SLIVER_WIDTH * self.spreads(self.overall)[0])
+        narrowing = ratio(spreads, self.spreads(self.overall)[0], np.ones(spreads.shape))
+        slivers = fits_by_chance(counts.reshape(-1, k), 1, narrowing, self.moments(params)[0], sds)
         flaws = {
             "has too few rows to estimate its spread": (rows < FEWEST_ROWS) & (k > 1),
             "has collapsed onto tied values": (spreads == 0) | ((sds < NARROWEST * self.steps) & (k > 1)),
-            "is a thin sliver through a few rows": slivers & (k > 1),
+            "is a thin sliver through a few rows": slivers[:, None],
         }
         for flaw, marks in flaws.items():
             for c in np.flatnonzero((marks & (rows > NEGLIGIBLE_COUNT)).any(1)).tolist():
