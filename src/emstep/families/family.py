@@ -61,7 +61,7 @@ class Family(DeclaredParameters, ABC):
     """Whether every cell is the code of a label."""
     plain_normal: ClassVar[bool] = False
     """Whether the components are multivariate normals and nothing more."""
-    link: ClassVar[Link | None] = None
+    link: Link | None = None
     """If the first parameter can depend on predictors: how. See `TiledFamily.at_predictors`."""
     n_predictors = 0
     """How many of the last columns are predictors."""

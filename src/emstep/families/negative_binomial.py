@@ -54,7 +54,7 @@ class NegativeBinomial(TiledFamily):
         "means": MeanCount("mean"),
         "sizes": Positive("size", SMALLEST_SIZE, LARGEST_SIZE),
     }
-    link: ClassVar[Link | None] = LOG
+    link: Link | None = LOG
 
     def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
         means, others = column_moments(sample, sample_weights)[0][None], len(self.parameters) - 1
