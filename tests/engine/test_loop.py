@@ -215,3 +215,22 @@ def test_singular_information_gives_no_numbers():
     result = emstep.standard_errors(TwoPoissons(), COUNTS, (np.array([0.5, 0.5]), np.array([mean, mean])))
     assert not result.identified
     assert np.isnan(result.errors).all()
+
+
+class Undeclared(TwoPoissons):
+    def __getattribute__(self, name):
+        if name == "free_parameters":
+            raise AttributeError(name)
+        return super().__getattribute__(name)
+
+
+def test_weights_that_sum_to_one_are_recognised():
+    params = emstep.fit(TwoPoissons(), COUNTS, start=SLOW_START, tol=1e-11).params
+    declared, guessed = (emstep.standard_errors(model, COUNTS, params) for model in (TwoPoissons(), Undeclared()))
+    np.testing.assert_allclose(guessed.errors, declared.errors, rtol=1e-3)
+
+
+def test_a_point_that_is_no_maximum_gets_no_errors():
+    result = emstep.standard_errors(MissingNormal(), PARTLY_MISSING, 7.0)
+    assert np.isnan(result.errors)
+    assert "free_parameters" in result.note

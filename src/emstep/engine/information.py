@@ -2,7 +2,8 @@
 
 Two optional methods of a model serve here:
 
-- `free_parameters(params) -> Chart` gives its constraints. Without it every number in `params` is free.
+- `free_parameters(params) -> Chart` gives its constraints. Without it every number in `params` is free, unless the
+  likelihood still rises along some: probabilities that sum to 1 are then recognised, and anything else is refused.
 - `gradient(params, stats)` gives the derivative of the log-likelihood, shaped like `params`. By Fisher's identity that
   is the derivative of the expected complete-data log-likelihood. It cuts the E-steps for p parameters from p^2 to 2p.
 """
@@ -14,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from emstep.engine.charts import Chart, free
+from emstep.engine.charts import Chart, combine, free, simplex
 from emstep.engine.problem import Problem
-from emstep.engine.values import Array, flatten, unflatten
+from emstep.engine.values import Array, flatten, map_leaves, unflatten
 from emstep.engine.workers import Workers, single_threaded_blas
 from emstep.errors import InputError, InvalidParameters
 
@@ -24,7 +25,13 @@ MOST_FREE_PARAMETERS = 5000  # the information matrix is then 200 MB
 FIRST_DIFFERENCE = 1e-5  # steps in a chart's units, where rounding and truncation errors about balance
 SECOND_DIFFERENCE = 1e-3
 SINGULAR = 1e-6  # smallest eigenvalue of the information once it is scaled to a unit diagonal
+OFF_TOP = 0.3  # standard errors; a converged fit is far nearer, and a constraint that binds is far further
+NEGLIGIBLE = 1e-6  # a probability below this is on the boundary
 
+NOT_A_FREE_MAXIMUM = (
+    "No standard errors: the likelihood still rises from these parameters. Either the fit has not converged, or they "
+    "are constrained, and the model must say how in `free_parameters`."
+)
 ON_BOUNDARY = "Estimates on the boundary have no standard error; the other errors treat them as known."
 NOT_IDENTIFIED = "No standard errors: the information matrix is singular, so the data do not identify the parameters."
 NEXT_TO_INVALID = "No standard errors: the estimate lies on the boundary of the valid parameters."
@@ -49,14 +56,20 @@ def standard_errors(model: Any, data: Any, params: Any, n_jobs: int | None = Non
     >>> round(standard_errors(Mean(), [1, 2, 3, 6], 3.0).errors, 4)
     0.5
     """
-    chart = model.free_parameters(params) if hasattr(model, "free_parameters") else _all_free(params)
+    declared = hasattr(model, "free_parameters")
+    chart = model.free_parameters(params) if declared else _guessed(params)
     if chart.size > MOST_FREE_PARAMETERS:
         raise InputError(f"standard errors are limited to {MOST_FREE_PARAMETERS} free parameters, not {chart.size}")
     unknown = unflatten(np.full(chart.boundary.size, np.nan), params)
-    jacobian = _derivatives(lambda step: flatten(chart.move(step)), chart.size, chart.boundary.size)
     with Workers(n_jobs) as workers, single_threaded_blas():
+        problem = Problem(model, data, workers)
         try:
-            information = -_hessian(Problem(model, data, workers), chart, jacobian)
+            if not declared and (rising := _rising(problem, chart)).any():
+                chart = _guessed(params, rising)
+                if _rising(problem, chart).any():
+                    return StandardErrors(unknown, NOT_A_FREE_MAXIMUM)
+            jacobian = _derivatives(lambda step: flatten(chart.move(step)), chart.size, chart.boundary.size)
+            information = -_hessian(problem, chart, jacobian)
         except InvalidParameters:
             return StandardErrors(unknown, NEXT_TO_INVALID)
     diagonal = information.diagonal()
@@ -71,10 +84,30 @@ def standard_errors(model: Any, data: Any, params: Any, n_jobs: int | None = Non
     return StandardErrors(unflatten(errors, params), ON_BOUNDARY if chart.boundary.any() else None, root=root)
 
 
-def _all_free(params: Any) -> Chart:
-    vector = flatten(params)
-    chart = free(vector, np.where(np.abs(vector) > 1e-2, np.abs(vector), 1e-2))
-    return chart._replace(move=lambda step: unflatten(chart.move(step), params))
+def _guessed(params: Any, rising: Array | None = None) -> Chart:
+    """Every number is free, except that an array which is `rising` and sums to 1 keeps doing so."""
+    parts: list[Chart] = []
+
+    def describe(leaf: Any, rises: Any) -> None:
+        values = np.atleast_1d(np.asarray(leaf, float))
+        if np.any(rises) and values.min() >= 0 and np.allclose(values.sum(-1), 1, rtol=0, atol=1e-9):
+            parts.append(simplex(values, NEGLIGIBLE))
+        else:
+            parts.append(free(values, np.maximum(np.abs(values), 1e-2)))
+
+    map_leaves(describe, params, unflatten(np.zeros(flatten(params).size) if rising is None else rising, params))
+    return combine(lambda *leaves: unflatten(flatten(leaves), params), *parts)
+
+
+def _rising(problem: Problem, chart: Chart) -> Array:
+    """Along each of the chart's directions, whether the top is still a good part of a standard error away."""
+
+    def objective(step: Array) -> float:
+        return problem.evaluate(chart.move(SECOND_DIFFERENCE * step)).objective
+
+    centre = objective(np.zeros(chart.size))
+    up, down = np.array([(objective(step), objective(-step)) for step in np.eye(chart.size)]).reshape(-1, 2).T - centre
+    return np.abs(up - down) / 2 > OFF_TOP * np.sqrt(np.abs(up + down)) + 1e-12 * abs(centre)
 
 
 def _hessian(problem: Problem, chart: Chart, jacobian: Array) -> Array:
