@@ -256,7 +256,7 @@ def as_torch(values):
 @pytest.mark.parametrize("convert", [np.asarray, array_api_strict.asarray, as_torch])
 @pytest.mark.parametrize("name", ["full", "tied", "diag", "spherical", "one column"])
 def test_the_gpu_code_on_cpu_arrays(name, convert, monkeypatch):
-    monkeypatch.setattr(device, "BLOCK_NUMBERS", 1)
+    monkeypatch.setattr(device, "BLOCK_NUMBERS", 30_000)
     rng = np.random.default_rng(6)
     family, values, truth = simulate(name, 2500, rng)
     weights, options = (
@@ -283,3 +283,36 @@ def test_the_gpu_code_refuses_what_it_cannot_do():
     values[1500, 1] = np.nan
     with pytest.raises(ValueError, match=r"row 1500, column 1: .*missing cells need the CPU"):
         fit_mixture(families.Gaussian(), 2, on_device(Dataset(values), 2))
+
+
+def test_the_gpu_code_keeps_to_its_memory_budget(monkeypatch):
+    monkeypatch.setattr(device, "BLOCK_NUMBERS", 500_000)
+    rng = np.random.default_rng(8)
+    means = 1e4 * rng.standard_normal((30, 8))
+    family = families.Gaussian().with_columns(8)
+    (block,) = device.device_blocks(family, Dataset(means.repeat(400, 0) + rng.standard_normal((12_000, 8))), 30)
+    prepared = family.prepare(family.Params(means, np.eye(8)[None].repeat(30, 0)))
+    tracemalloc.start()
+    counts, *_ = block.expect(np.zeros(30), prepared)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(counts, 400)
+    assert peak < 1.1 * 8 * device.BLOCK_NUMBERS
+
+
+@pytest.mark.parametrize("kind", ["requires_grad", "bfloat16"])
+def test_the_gpu_code_takes_ordinary_tensors(kind):
+    rng = np.random.default_rng(9)
+    tensor, weights = as_torch(rng.integers(100, size=(500, 2)).astype(float)), rng.random(500)[::-1]
+    given = tensor.bfloat16() if kind == "bfloat16" else tensor.clone().requires_grad_()
+    there = fit_mixture(families.Gaussian(), 1, on_device(Dataset(given, weights), 1))
+    np.testing.assert_allclose(there.params.components.means[0], np.average(tensor.numpy(), 0, weights))
+
+
+def test_running_out_of_gpu_memory_is_explained(monkeypatch):
+    def exhaust(*_):
+        raise type("OutOfMemoryError", (RuntimeError,), {})
+
+    monkeypatch.setattr(device.Group, "features", exhaust)
+    with pytest.raises(ValueError, match="run out of memory"):
+        fit_mixture(families.Gaussian(), 1, on_device(Dataset(np.arange(50.0)[:, None]), 1))

@@ -1,5 +1,7 @@
 """Arrays on a GPU, from CuPy or PyTorch, handled through the array API."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -29,13 +31,33 @@ def move_to(values: Array, device: str) -> Any:
         raise InputError(f"the device must be cpu, cuda or cuda:N, not {device!r}")
     if int(number) >= torch.cuda.device_count():
         raise InputError(f"there is no GPU {device!r}: PyTorch sees {torch.cuda.device_count()} CUDA devices here")
+    with explaining_memory():
+        return torch.asarray(np.ascontiguousarray(values), device=device, copy=True)
+
+
+@contextmanager
+def explaining_memory() -> Iterator[None]:
+    """PyTorch and CuPy each have an error of this name."""
     try:
-        return torch.asarray(values, device=device, copy=True)
-    except torch.OutOfMemoryError as error:
-        raise InputError(f"the data do not fit in the memory of {device!r}") from error
+        yield
+    except Exception as error:
+        if type(error).__name__ != "OutOfMemoryError":
+            raise
+        raise InputError(
+            "the GPU has run out of memory: a fit needs room for the data and 1 GiB more. "
+            "Free some, give the data as float32, or fit on the CPU"
+        ) from error
+
+
+def plain_tensor(array: Any) -> Any:
+    """Without PyTorch's record of gradients, which would grow with every step."""
+    return array.detach() if getattr(array, "requires_grad", False) else array
 
 
 def to_host(array: Any) -> Array:
+    array = plain_tensor(array)
+    if "bfloat16" in str(array.dtype):  # NumPy has no such type
+        array = array.float()
     return np.asarray(array_api().to_device(array, "cpu") if is_on_gpu(array) else array)
 
 
@@ -47,9 +69,10 @@ def array_api() -> Any:
     return array_api_compat
 
 
+@explaining_memory()
 def on_device(data: Dataset, k: int) -> Dataset:
     """For a dataset whose response is a GPU array. A sample of it comes to the host."""
-    values, weights = data.response, data.weights
+    values, weights = plain_tensor(data.response), data.weights
     xp, where = array_api().array_namespace(values), array_api().device(values)
     if values.ndim != 2 or not values.shape[0] or not values.shape[1]:
         raise InputError(f"expected a table with rows and columns, not shape {tuple(values.shape)}")
@@ -60,6 +83,6 @@ def on_device(data: Dataset, k: int) -> Dataset:
         check_weights(weights, n)
     drawn, drawn_weights = draw_rows((), n, weights, pool_share(n, d, k), False, seed=0)
     sample = to_host(xp.take(values, xp.asarray(drawn, device=where), axis=0)).astype(float)
-    whole = OnDevice(values, None if weights is None else xp.asarray(weights, device=where))
+    whole = OnDevice(values, None if weights is None else xp.asarray(np.array(weights, order="C"), device=where))
     elsewhere = Elsewhere(n, lambda encode: encode(whole), drawn)
     return Dataset(sample, scaled(drawn_weights, n if weights is None else weights.sum()), elsewhere=elsewhere)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from emstep.data.dataset import Dataset
-from emstep.data.device import array_api, to_host
+from emstep.data.device import array_api, explaining_memory, to_host
 from emstep.engine.values import Array
 from emstep.errors import BadCell, InputError
 from emstep.families.ellipsoids import AlignedEllipsoids, Moments
@@ -20,6 +20,7 @@ from emstep.families.support import LARGEST_VALUE
 
 NEAR = 1e4  # the sum of the terms that cancel in a squared distance: about 12 digits survive
 BLOCK_NUMBERS = 1 << 27  # features and responsibilities held at once: 1 GiB
+FEWEST_ROWS = 16  # in a block, whatever that takes
 
 
 def device_blocks(family: Any, data: Dataset, k: int) -> list["DeviceBlock"]:
@@ -28,48 +29,52 @@ def device_blocks(family: Any, data: Dataset, k: int) -> list["DeviceBlock"]:
         raise InputError("only Gaussian mixtures run on a GPU")
     values, xp = data.response, array_api().array_namespace(data.response)
     n, d = values.shape
-    size = max(1024, BLOCK_NUMBERS // (3 * k + 2 * (d + 1) * (1 if family.form.diagonal else d + 1)))
+    size = max(FEWEST_ROWS, BLOCK_NUMBERS // (3 * d))
     for first in range(0, n, size):
-        usable = xp.abs(xp.astype(values[first : min(first + size, n), :], xp.float64)) <= LARGEST_VALUE
+        with explaining_memory():
+            usable = xp.abs(xp.astype(values[first : min(first + size, n), :], xp.float64)) <= LARGEST_VALUE
         if not xp.all(usable):
             row, column = np.argwhere(~to_host(usable))[0]
             raise BadCell(first + row, column, "is missing, infinite or too large; missing cells need the CPU")
-    return [DeviceBlock(values, data.weights, size)]
+    return [DeviceBlock(values, data.weights)]
 
 
 @dataclass(frozen=True)
 class DeviceBlock:
     values: Any
     weights: Any
-    size: int
 
+    @explaining_memory()
     def expect(self, log_weights: Array, shapes: Any) -> tuple[Array, Moments, float]:
         """The components' counts and moments, and the log-likelihood."""
-        xp, where, n = array_api().array_namespace(self.values), array_api().device(self.values), self.values.shape[0]
+        xp, where, (n, d) = array_api().array_namespace(self.values), array_api().device(self.values), self.values.shape
         groups = [Group(members, log_weights, shapes, xp, where) for members in _nearby_groups(shapes)]
-        log_likelihood = xp.zeros((), dtype=xp.float64, device=where)
-        for first in range(0, n, self.size):
-            last = min(first + self.size, n)
-            columns = xp.astype(self.values[first:last, :], xp.float64, copy=False).T
-            features = [group.features(columns) for group in groups]
-            parts = [group.coefficients @ own for group, own in zip(groups, features, strict=True)]
-            joint = parts[0] if len(parts) == 1 else xp.concat(parts, axis=0)
-            largest = xp.max(joint, axis=0)
-            joint -= largest
-            shares = xp.exp(joint)
-            whole = xp.sum(shares, axis=0)
-            weights = 1.0 if self.weights is None else self.weights[first:last]
-            log_likelihood += xp.sum(weights * (largest + xp.log(whole)))
-            shares *= weights / whole
-            end = 0
-            for group, own in zip(groups, features, strict=True):
-                end += len(group.members)
-                group.sums += shares[end - len(group.members) : end, :] @ own.T
+        n_features = sum(group.coefficients.shape[1] for group in groups)  # every group's are held at once
+        size = max(FEWEST_ROWS, BLOCK_NUMBERS // (n_features + 3 * len(log_weights) + 2 * d + 8))
+        log_likelihood = sum(self._add(groups, slice(first, min(first + size, n)), xp) for first in range(0, n, size))
         order = np.argsort(np.concatenate([group.members for group in groups]))
         masses, sums = (
             np.concatenate(part)[order] for part in zip(*(group.moments() for group in groups), strict=True)
         )
         return masses, Moments(masses, sums.reshape(-1, sums.shape[2])), float(log_likelihood)
+
+    def _add(self, groups: list["Group"], rows: slice, xp: Any) -> Any:
+        """Add some rows to the groups' sums, and return their log-likelihood, still on the device."""
+        columns = xp.astype(self.values[rows, :], xp.float64, copy=False).T
+        features = [group.features(columns) for group in groups]
+        parts = [group.coefficients @ own for group, own in zip(groups, features, strict=True)]
+        joint = parts[0] if len(parts) == 1 else xp.concat(parts, axis=0)
+        largest = xp.max(joint, axis=0)
+        joint -= largest
+        shares = xp.exp(joint)
+        whole = xp.sum(shares, axis=0)
+        weights = 1.0 if self.weights is None else self.weights[rows]
+        shares *= weights / whole
+        end = 0
+        for group, own in zip(groups, features, strict=True):
+            end += len(group.members)
+            group.sums += shares[end - len(group.members) : end, :] @ own.T
+        return xp.sum(weights * (largest + xp.log(whole)))
 
 
 class Group:
