@@ -65,12 +65,12 @@ class Run:
         ticks: list[int] = []
         state["move"][self.rows] = ARRIVE
         while True:
-            needs = climbs.judge(state, self.rows, totals, climbs.traces, tick, limits)
+            needs = climbs.judge(state, self.rows, totals, climbs.history, tick, limits)
             if needs & SLACK:
                 for place in np.flatnonzero(~state["judged"][self.rows]).tolist():
                     slack = self.problem.hooks.slack(pick(batch.params, batch.size, place))
                     state["slack"][self.rows[place]] = slack if slack >= 0 else 0.0
-                needs |= climbs.judge(state, self.rows, totals, climbs.traces, tick, limits)
+                needs |= climbs.judge(state, self.rows, totals, climbs.history, tick, limits)
             if needs & MOVED:
                 ticks = climbs.keep(tick, batch, ticks)
                 if climbs.report(tick, batch):

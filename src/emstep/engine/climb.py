@@ -11,7 +11,7 @@ import numpy as np
 from emstep.engine import acceleration, stepping
 from emstep.engine.batch import Batch, Run, SingleRun
 from emstep.engine.problem import REFUSALS, Point, Problem, impossible
-from emstep.engine.results import Fit, Step
+from emstep.engine.results import Fit, Starts, Step
 from emstep.engine.settings import Settings
 from emstep.engine.state import ARRIVE, FELL, GOING, INITIAL, INVALID, PAIRS, REST
 from emstep.engine.values import Array, flatten, from_rows_like, join, pick, select
@@ -47,7 +47,8 @@ class Climbs:
             raise InvalidParameters("the model gave no start")
         self.problem, self.settings = problem, settings
         self.state = INITIAL.repeat(len(starts))
-        self.traces = np.empty((len(starts), FIRST_TRACE + 1))
+        self.history = np.empty((len(starts), FIRST_TRACE + 1, 2))
+        """The log-likelihood and the objective after each update."""
         self.errors: dict[int, Exception] = {}
         self.unseen: list[list[Step]] = [[] for _ in starts] if settings.callback else []
         """Each climb's steps, which the callback will be shown if it wins its race."""
@@ -81,7 +82,8 @@ class Climbs:
         self._step_seconds = min(self._step_seconds, perf_counter() - began)
         own, objectives = self.state[rows[0] : rows[-1] + 1], log_likelihoods + log_priors
         own["tick"], own["place"], own["objective"] = tick, rows - rows[0], objectives
-        own["log_likelihood"] = self.traces[rows, 0] = log_likelihoods
+        own["log_likelihood"] = self.history[rows, 0, 0] = log_likelihoods
+        self.history[rows, 0, 1] = objectives
         for row in rows[~np.isfinite(objectives)].tolist():
             self.state["failure"][row], self.errors[row] = INVALID, run.refusal or impossible()
         self.report(tick, self._batches[tick])
@@ -95,6 +97,10 @@ class Climbs:
         return climb
 
     @property
+    def traces(self) -> Array:
+        return self.history[:, :, 0]
+
+    @property
     def objectives(self) -> Array:
         """-inf for a climb that has failed."""
         return np.where(self.state["failure"], -inf, self.state["objective"])
@@ -106,14 +112,14 @@ class Climbs:
     def advance(self, tol: float, n_expect: float = inf, rows: Rows | None = None, goal: Goal = NO_GOAL) -> None:
         """Climb until finished, or until each has taken `n_expect` E-steps in all."""
         rows, moves = np.arange(len(self)) if rows is None else np.asarray(rows, np.intp), self.state["move"]
-        room = self.traces.shape[1] - 1
+        room = self.history.shape[1] - 1
         limits = np.array([tol, n_expect, min(self.settings.max_iter, room), self.settings.accelerate, *goal])
         moves[rows] = ARRIVE
-        if not self.judge(self.state, rows, np.zeros((2, len(rows))), self.traces, 0, limits) & GOING:
+        if not self.judge(self.state, rows, np.zeros((2, len(rows))), self.history, 0, limits) & GOING:
             return
         self._advance(rows[moves.take(rows) != REST], limits)
         if n_expect >= room and room in self.state["n_iter"]:
-            self.traces = np.concatenate([self.traces, np.empty((len(self), 3 * room))], axis=1)
+            self.history = np.concatenate([self.history, np.empty((len(self), 3 * room, 2))], axis=1)
             if not self._paused:
                 self.advance(tol, n_expect, rows, goal)
 
@@ -220,7 +226,7 @@ class Climb:
     @property
     def trace(self) -> Array:
         """The log-likelihood after 0, 1, 2, ... updates."""
-        return self.climbs.traces[self.row, : self.state["n_iter"] + 1]
+        return self.climbs.history[self.row, : self.state["n_iter"] + 1, 0]
 
     @property
     def point(self) -> Point:
@@ -246,10 +252,16 @@ class Climb:
 
     def continue_trace(self, trace: Array, n_expect: int, remaining: float) -> None:
         """Make a new single climb the continuation of an earlier one."""
-        self.climbs.traces = np.concatenate([trace, np.empty(FIRST_TRACE)])[None]
+        self.climbs.history = np.full((1, len(trace) + FIRST_TRACE, 2), np.nan)
+        self.climbs.history[0, : len(trace), 0], self.climbs.history[0, len(trace) - 1, 1] = trace, self.objective
         self.state["n_iter"], self.state["n_expect"], self.state["remaining"] = len(trace) - 1, n_expect, remaining
 
     def result(self) -> Fit:
         params, _, log_likelihood, objective = self.point
-        converged, trace = self.converged(self.climbs.settings.tol), self.trace.copy()
-        return Fit(params, log_likelihood, objective, converged, trace, self.n_expect, collapsed=self.collapsed())
+        settings, trace = self.climbs.settings, self.trace.copy()
+        # A fit that is taken one update at a time never sees a rate, so that update's gain has to do.
+        converged = self.converged(settings.tol) or bool(settings.max_iter == 1 and self.state["latest"] < settings.tol)
+        objectives = self.climbs.history[self.row, : len(trace), 1].copy()
+        return Fit(
+            params, log_likelihood, objective, converged, trace, self.n_expect, Starts(), self.collapsed(), objectives
+        )

@@ -216,7 +216,7 @@ class Race:
     def _may_pass(self, climbs: Climbs, objective: float, reach: int = 20, span: int = 4) -> Array:
         """Whether each unfinished climb would get to `objective` with `reach` times its last `span` updates' gain."""
         state = climbs.state
-        earlier = climbs.traces[np.arange(len(climbs)), np.maximum(state["n_iter"] - span, 0)]
+        earlier = climbs.history[np.arange(len(climbs)), np.maximum(state["n_iter"] - span, 0), 1]
         with np.errstate(invalid="ignore"):
-            reachable = state["objective"] + reach * np.abs(state["log_likelihood"] - earlier)
+            reachable = state["objective"] + reach * np.abs(state["objective"] - earlier)
         return ~climbs.finished(self.tol) & (reachable >= objective)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from emstep.engine.values import Array
 
 
@@ -60,6 +62,8 @@ class Fit:
     starts: Starts = field(default_factory=Starts)
     collapsed: str | None = None
     """What is degenerate about the fit. After a race it is set only if every start collapsed."""
+    objectives: Array = field(default_factory=lambda: np.empty(0), repr=False)
+    """`trace` with the log prior."""
 
     @property
     def n_iter(self) -> int:

@@ -32,7 +32,7 @@ SHORTEST_STRIDE = 1.5  # below this a SQUAREM update gains less than the plain s
 STRIDE_GROWTH = 4.0  # Varadhan & Roland's factor for the longest stride allowed
 
 
-def judge(state: Array, rows: Array, totals: Array, traces: Array, tick: int, limits: Array) -> int:
+def judge(state: Array, rows: Array, totals: Array, history: Array, tick: int, limits: Array) -> int:
     """Take in one E-step of each of `rows`, and return the bits of what they need next.
 
     `totals` is (2, rows): the log-likelihoods and log priors. `limits` is tol, the most E-steps, the most updates,
@@ -68,7 +68,8 @@ def judge(state: Array, rows: Array, totals: Array, traces: Array, tick: int, li
             climb["log_likelihood"], climb["objective"] = totals[0, place], objective
             climb["tick"], climb["place"] = tick, place
             climb["n_iter"] += 1
-            traces[rows[place], climb["n_iter"]] = totals[0, place]
+            history[rows[place], climb["n_iter"], 0] = totals[0, place]
+            history[rows[place], climb["n_iter"], 1] = objective
             needs |= MOVED
         if climb["failure"]:
             climb["move"] = REST
