@@ -2,7 +2,6 @@
 
 import inspect
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 import emstep
 from emstep import hmm as ours
 from emstep.hmm.hmmlearn.classes import ConvergenceMonitor
-from emstep.shell.estimator import FitWarning
 
 theirs = pytest.importorskip("hmmlearn.hmm")
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -247,10 +245,11 @@ def test_filtered_probabilities_use_only_the_past():
 
 
 @pytest.mark.parametrize("kind", [ours.GaussianHMM, ours.GMMHMM])
-def test_min_covar_is_a_floor(kind):
-    with pytest.warns(FitWarning, match="min_covar=0.1 holds up"):
-        model = kind(2, min_covar=0.1, random_state=0).fit(column(np.ones(30), np.linspace(4, 6, 30)))
-    np.testing.assert_allclose(model.covars_.ravel(), [0.1, np.linspace(4, 6, 30).var()], rtol=1e-6)
+def test_min_covar_is_no_floor(kind):
+    calm = np.arange(600) // 100 % 2 == 0
+    returns = np.random.default_rng(0).normal(0, np.where(calm, 0.004, 0.02))[:, None]
+    states = kind(2, min_covar=1e-3, random_state=0).fit(returns).predict(returns)
+    assert max((states == calm).mean(), (states != calm).mean()) > 0.95
 
 
 def test_states_come_in_one_order_and_units_change_nothing():
@@ -278,14 +277,12 @@ def test_symbols_given_to_the_multinomial_model():
     assert (log_probability, path.tolist()) == (pytest.approx(-4.240527, abs=1e-6), [1, 1, 1])
 
 
-def test_overwriting_a_value_set_by_hand_is_announced():
+def test_overwriting_a_value_set_by_hand_is_announced(caplog):
     model = toy(init_params="t", params="", random_state=0)
-    with pytest.warns(UserWarning, match="transmat_ was set"):
+    for _ in range(2):
         model.fit(column([0, 0, 1, 1]))
     np.testing.assert_array_equal(model.emissionprob_, toy().emissionprob_)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        model.fit(column([0, 0, 1, 1]))
+    assert [record.args[0] for record in caplog.records] == ["transmat_"]
 
 
 def test_impossible_observation_scores_minus_infinity_and_is_placed():

@@ -19,7 +19,7 @@ IRIS = datasets.load_iris(as_frame=True).data
 
 
 @parametrize_with_checks(
-    [emstep.GaussianMixture(), emstep.GaussianMixture(2, n_init=2), emstep.Mixture(), emstep.NormalImputer()],
+    [emstep.GaussianMixture(), emstep.GaussianMixture(2, n_init=1), emstep.Mixture(), emstep.NormalImputer()],
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -109,6 +109,10 @@ class Categorical(TiledFamily):
     def with_pseudocounts(self, params: Any, stats: Array, amount: Any) -> Array:
         return stats + amount * (params.probabilities > 0)
 
+    def from_responsibilities(self, cells: Any, weights: Array, rng: np.random.Generator) -> Any:
+        """A category that no row has starts above zero, where a pseudocount can raise it."""
+        return self.soften(super().from_responsibilities(cells, weights, rng))
+
     def log_pseudocounts(self, params: Any, amount: Any) -> Array:
         return log_dirichlet(amount, params.probabilities)
 

@@ -157,7 +157,7 @@ class HMM(HmmEstimator):
         self._kept, self.variables_, hmm = stored, stored.variables, stored.hmm
         self.n_components_, self.candidates_ = hmm.k, list(hmm.candidates)
         self.dwell_times_, self.stationary_ = chain_profile(hmm).values()
-        self._set_parameters(hmm.by_name(), stored.variables)
+        self._set_attributes(hmm.by_name(), stored.variables)
         self._set_roles(hmm)
 
     def _restore(self, stored: StoredHmm) -> Self:

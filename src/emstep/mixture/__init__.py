@@ -1,4 +1,4 @@
-"""Clustering with finite mixtures."""
+"""Clustering with finite mixtures. `from emstep import mixture` stands in for `from sklearn import mixture`."""
 
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,7 @@ JOB = Job(
     __name__,
     names={
         "cluster": "clustering.cluster",
+        "BayesianGaussianMixture": "bayesian.BayesianGaussianMixture",
         "GaussianMixture": "scikit_learn.GaussianMixture",
         "Mixture": "estimator.Mixture",
         "select_mixture": "select_estimator.select_mixture",
@@ -16,9 +17,11 @@ JOB = Job(
     predictors={"mixture": "result.predictor"},
     loaders={"mixture": "loading.load_mixture"},
 )
+__all__ = ["BayesianGaussianMixture", "GaussianMixture", "Mixture", "cluster", "select_mixture"]
 __getattr__ = JOB.attribute
 
 if TYPE_CHECKING:
+    from emstep.mixture.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
     from emstep.mixture.clustering import cluster as cluster
     from emstep.mixture.estimator import Mixture as Mixture
     from emstep.mixture.scikit_learn import GaussianMixture as GaussianMixture

@@ -83,7 +83,7 @@ class MixtureEstimator(DensityMixin, Estimator):
     def _adopt(self, mixture: FittedMixture, variables: Variables) -> None:
         self.weights_: Array
         self._set_result(mixture)
-        self._set_parameters(mixture.by_name(), variables)
+        self._set_attributes(mixture.by_name(), variables)
         self.variables_, self.identified_ = variables, mixture.identified
         self._set_roles(mixture)
 
@@ -165,7 +165,7 @@ class MixtureEstimator(DensityMixin, Estimator):
         """(n_samples, d) random rows, and the component of each. Label columns come back as labels."""
         mixture, variables = self._fitted()
         if n_samples < 1:
-            raise ValueError(f"n_samples must be 1 or more, not {n_samples}")
+            raise ValueError(f"Invalid value for 'n_samples': it must be 1 or more, not {n_samples}")
         rng = np.random.Generator(np.random.SFC64(as_seed(self.random_state)))  # a fifth quicker than the default
         values, components = mixture.sample(n_samples, rng)
         return variables.decode(values), components

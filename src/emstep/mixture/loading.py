@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from emstep.mixture.bayesian import load_bayesian
 from emstep.mixture.estimator import Mixture, MixtureEstimator
 from emstep.mixture.model_file import StoredMixture, mixture_from
 from emstep.mixture.scikit_learn import GaussianMixture
 
 
 def load_mixture(document: dict[str, Any]) -> MixtureEstimator:
+    if "variational" in document:
+        return load_bayesian(mixture_from(document), document["variational"])
     return mixture_estimator(mixture_from(document))
 
 

@@ -25,8 +25,8 @@ class StoredMixture(NamedTuple):
     """False if the data had no column names, so that columns are matched by position."""
 
 
-def mixture_text(stored: StoredMixture, kind: str = KIND) -> str:
-    return model_text(kind, {**stored.variables.fields(), "named": stored.named, **stored.mixture.fields()})
+def mixture_text(stored: StoredMixture, kind: str = KIND, **more: Any) -> str:
+    return model_text(kind, {**stored.variables.fields(), "named": stored.named, **stored.mixture.fields(), **more})
 
 
 def mixture_from(document: dict[str, Any]) -> StoredMixture:

@@ -1,25 +1,21 @@
 """scikit-learn's GaussianMixture, on emstep's engine. docs/from-scikit-learn.md lists the differences."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
+from sklearn.mixture import GaussianMixture as Peer
 
-from emstep.data.variables import Variables
-from emstep.engine import Settings, Step
-from emstep.engine.values import Array
+from emstep.engine import Settings
 from emstep.errors import InputError
-from emstep.families import Gaussian
-from emstep.families.gaussian import GaussianParams
 from emstep.families.parameters import read_probabilities
-from emstep.mixture.estimator import MixtureEstimator
 from emstep.mixture.fitted import FittedMixture
-from emstep.mixture.model import MixtureParams
+from emstep.mixture.fitting import fit_mixture
+from emstep.mixture.stand_in import StandIn, inverse
+from emstep.shell.estimator_data import open_rows
 
 
-class GaussianMixture(MixtureEstimator):
+class GaussianMixture(StandIn, Peer):
     """A Gaussian mixture with scikit-learn's interface, which also takes row weights and NaN for missing cells.
 
     Parameters
@@ -35,7 +31,7 @@ class GaussianMixture(MixtureEstimator):
     max_iter : int
         The most updates.
     n_init : int, optional
-        The starts to race. By default a few dozen, and more while they disagree.
+        The fewest starts to race; 1 is a single one. By default, more are added while they disagree.
     init_params : str
         "mixed" takes starts of several kinds; "kmeans", "k-means++", "random" and "random_from_data" take one.
     weights_init, means_init, precisions_init, covariances_init : array, optional
@@ -113,81 +109,55 @@ class GaussianMixture(MixtureEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to the (n, d) `X`, whose rows count `sample_weight` times each. `y` is ignored."""
-        family = Gaussian(self.covariance_type, ridge=self.reg_covar)
-        options = {"start": self._start(family), "fixed": self.fixed, "start_kind": self.init_params}
-        return self._fit(X, sample_weight, family, self.n_components, **options)
+        self._check_before_fit(X, sample_weight)
+        family, variables, source, data = open_rows(self, self._family(), X, sample_weight, self.n_components)
+        start = self._start(data.response.shape[1])
+        options: Any = {"start": start, "fixed": self.fixed, "start_kind": self.init_params, "tol": self.tol}
+        with variables.placed(source):
+            fitted = self._best(
+                lambda settings: fit_mixture(family, self.n_components, data, settings=settings, **options)
+            )
+        self._adopt(fitted, variables)
+        self._warn(self.max_iter > 0 and self.tol != 0)
+        return self
 
-    def _start(self, family: Gaussian) -> dict[str, Any]:
+    def _start(self, n_columns: int) -> dict[str, Any]:
         if self.warm_start and hasattr(self, "converged_"):
-            return {"weights": self.weights_, "means": self.means_, "covariances": self.covariances_}
+            return {
+                "weights": self._fitted()[0].params.weights,
+                "means": self.means_,
+                "covariances": self._covariances(),
+            }
         start = {"weights": self.weights_init, "means": self.means_init, "covariances": self.covariances_init}
-        if self.precisions_init is not None:
-            if self.covariances_init is not None:
-                raise InputError("give precisions_init or covariances_init, not both")
-            start["covariances"] = _inverse(np.asarray(self.precisions_init, float), family)
-        return {name: value for name, value in start.items() if value is not None}
+        if self.precisions_init is not None and self.covariances_init is not None:
+            raise InputError("give precisions_init or covariances_init, not both")
+        try:
+            family, k = self._family().with_columns(n_columns), self.n_components
+            if self.precisions_init is not None:
+                start["covariances"] = inverse(np.asarray(self.precisions_init, float), family)
+            start = {name: value for name, value in start.items() if value is not None}
+            for name in start.keys() - {"weights"}:
+                family.read(name, start[name], k)
+            if "weights" in start:
+                read_probabilities("weights", start["weights"], (k,))
+        except InputError as error:
+            self._refuse_as_peer(n_columns, error)
+            raise
+        return start
 
-    def _settings(self) -> Settings:
-        def show(step: Step) -> None:
-            if step.iteration % self.verbose_interval == 0:
-                print(f"  Iteration {step.iteration}\t log-likelihood {step.log_likelihood:.5f}")
+    def _refuse_as_peer(self, n_columns: int, own: InputError) -> None:
+        """Starting values that scikit-learn refuses get its message as well, which programs may look for."""
+        if self.covariance_type in ("full", "tied", "diag", "spherical") and self.covariances_init is None:
+            given = {name: getattr(self, name) for name in ("weights_init", "means_init", "precisions_init")}
+            other = Peer(
+                self.n_components, covariance_type=self.covariance_type, max_iter=0, init_params="random", **given
+            )
+            try:
+                other.fit(np.eye(self.n_components + 1, n_columns))
+            except ValueError as error:
+                raise InputError(f"{own}. {error}") from None
 
-        return replace(super()._settings(), callback=show if self.verbose else None)
-
-    def _adopt(self, mixture: FittedMixture, variables: Variables) -> None:
-        super()._adopt(mixture, variables)
-        family: Any = mixture.family
-        self.means_: Array
-        self.covariances_: Array
-        shapes = family.prepare(mixture.params.components)
-        if family.form.diagonal:
-            precisions, roots = shapes.precisions, np.sqrt(shapes.precisions)
-        else:
-            roots = np.ascontiguousarray(shapes.whiteners.transpose(0, 2, 1))
-            precisions = roots @ shapes.whiteners
-        self.precisions_, self.precisions_cholesky_ = family.compact(precisions), family.compact(roots)
+    def _adopt_own(self, mixture: FittedMixture) -> None:
         self.lower_bound_ = mixture.log_likelihood / mixture.n_rows
         if mixture.fit is not None:
             self.lower_bounds_ = (mixture.fit.trace[:-1] / mixture.n_rows).tolist()
-
-    def _fitted(self) -> tuple[FittedMixture, Variables]:
-        """From the attributes as they stand, because scikit-learn's users set and reorder them by hand."""
-        if hasattr(self, "result_") and self._is_as_fitted():
-            return self.result_, self.variables_
-        check_is_fitted(self, ["weights_", "means_"])
-        family, (k, d) = Gaussian(self.covariance_type, ridge=self.reg_covar), np.shape(self.means_)
-        family.n_columns = d
-        if hasattr(self, "covariances_"):
-            covariances = self.covariances_
-        else:
-            roots = np.asarray(self.precisions_cholesky_, float)
-            covariances = _inverse(roots**2 if family.requested.diagonal else roots @ roots.swapaxes(-1, -2), family)
-        components = GaussianParams(family.read("means", self.means_, k), family.read("covariances", covariances, k))
-        params = MixtureParams(read_probabilities("weights", self.weights_, (k,)), components)
-        if hasattr(self, "result_"):
-            known, variables = self.result_, self.variables_
-        else:
-            known, variables = (
-                FittedMixture(family, params, 0.0, False, 1.0),
-                Variables([f"V{j + 1}" for j in range(d)]),
-            )
-        n_parameters = family.n_parameters(k, known.fixed) + (0 if "weights" in known.fixed else k - 1)
-        return replace(known, family=family, params=params, n_parameters=n_parameters), variables
-
-    def _is_as_fitted(self) -> bool:
-        family = self.result_.family
-        fitted = self.result_.by_name()
-        same = (_identical(getattr(self, f"{name}_", None), value) for name, value in fitted.items())
-        return all(same) and family.options()["covariance"] == self.covariance_type
-
-
-def _identical(first: Any, second: Array) -> bool:
-    return np.shape(first) == second.shape and np.asarray(first).tobytes() == second.tobytes()
-
-
-def _inverse(precisions: Array, family: Gaussian) -> Array:
-    if not family.requested.diagonal and precisions.ndim > 1:
-        return np.linalg.inv(precisions)
-    if not (precisions > 0).all():
-        raise InputError("precisions must be positive")
-    return 1 / precisions

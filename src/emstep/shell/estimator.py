@@ -22,13 +22,15 @@ class FitWarning(UserWarning):
 
 
 class Estimator(BaseEstimator):
+    UNCONVERGED = "No convergence in {n_iter} updates; allow more."
+
     def _set_result(self, result: Any) -> None:
         """`result` is a fitted mixture or HMM."""
         self.result_, self.log_likelihood_, self.converged_ = result, result.log_likelihood, result.converged
         if result.fit is not None:
             self.n_iter_, self.starts_ = result.fit.n_iter, result.fit.starts
 
-    def _set_parameters(self, by_name: Mapping[str, Any], variables: Variables) -> None:
+    def _set_attributes(self, by_name: Mapping[str, Any], variables: Variables) -> None:
         for name, value in by_name.items():
             setattr(self, name.replace(".", "_").replace("-", "_") + "_", deepcopy(value))
         if labels := variables.labels:
@@ -46,7 +48,7 @@ class Estimator(BaseEstimator):
         for note in self.result_.notes:
             warnings.warn(note, FitWarning, stacklevel=stacklevel)
         if meant_to_converge and not self.converged_:
-            message = f"No convergence in {self.n_iter_} updates; allow more."
+            message = self.UNCONVERGED.format(n_iter=self.n_iter_)
             warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
 
     def _view(self) -> "View":

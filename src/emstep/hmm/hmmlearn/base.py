@@ -1,12 +1,13 @@
 """hmmlearn's conventions: parameters as attributes, letters that name them, priors as concentrations, a monitor."""
 
+import logging
 import sys
-import warnings
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from emstep.data.frames import ArraySource, as_seed
 from emstep.data.variables import Variables
 from emstep.engine import Settings, Step
 from emstep.engine.values import Array
-from emstep.errors import InputError
+from emstep.errors import BadCell, BadRow, InputError
 from emstep.families import Family
 from emstep.families.catalogue import family_fields, family_from
 from emstep.families.given import name_set
@@ -27,9 +28,19 @@ from emstep.hmm.fitting import check_states, fit_series, restore_params
 from emstep.hmm.formats.model_file import StoredHmm
 from emstep.hmm.model import HmmPriors
 from emstep.hmm.series import Series, offsets_of
+from emstep.shell.hooks import refuse_overrides
 
 N_ITER = Settings.max_iter
-DEFINING = ("n_components", "covariance_type", "min_covar", "n_mix", "n_trials")  # arguments that shape the model
+LOOSEST_TOL = 0.01  # hmmlearn's default, and the most that `tol=None` comes to
+MOST_REORDERED = 100_000  # cells; on more, the order of the sequences seldom decides between optima, and a copy costs
+HOOKS = frozenset(
+    """_accumulate_sufficient_statistics _accumulate_sufficient_statistics_log _accumulate_sufficient_statistics_scaling
+    _check _compute_likelihood _compute_log_likelihood _compute_log_weighted_gaussian_densities _compute_lower_bound
+    _compute_posteriors_log _compute_posteriors_scaling _decode_map _decode_viterbi _do_estep _do_mstep _estep_begin
+    _fit_log _fit_scaling _generate_sample_from_state _get_n_fit_scalars_per_param _init
+    _initialize_sufficient_statistics _needs_init""".split()  # noqa: SIM905
+)
+DEFINING = ("n_components", "covariance_type", "n_mix", "n_trials")  # arguments that shape the model
 SHARED_ARGUMENTS = """n_components: The number of states, k.
         startprob_prior, transmat_prior: Dirichlet concentrations of 1 or more: numbers, or of shape (k,) and (k, k).
         algorithm: How `predict` and `decode` choose states: "viterbi" or "map".
@@ -49,7 +60,8 @@ SHARED_ARGUMENTS = """n_components: The number of states, k.
 class ConvergenceMonitor:
     """The progress of a fit, as a model's `monitor_`. A subclass that overrides `converged` can stop a fit.
 
-    `tol`, `n_iter` and `verbose` are the model's. `history` has the log-likelihood before each update.
+    `tol`, `n_iter` and `verbose` are the model's, unless you set them or assign a monitor of your own: the fit then
+    obeys them. `history` has the log-likelihood before each update.
 
     >>> from emstep import hmm
     >>> hmm.PoissonHMM(1).fit([[2], [4]]).monitor_.converged
@@ -127,21 +139,46 @@ class HmmlearnBase(HmmEstimator):
 
     @property
     def monitor_(self) -> Any:
-        return self.__dict__.setdefault("_monitor", ConvergenceMonitor(self.tol, self.n_iter, self.verbose))
+        if "_monitor" not in vars(self):
+            self._monitor = ConvergenceMonitor(None, 0, False)
+            self._copied: dict[str, Any] = {name: getattr(self._monitor, name) for name in ("tol", "n_iter", "verbose")}
+        for name, copied in list(self._copied.items()):
+            if getattr(self._monitor, name) != copied:  # the user has set it
+                del self._copied[name]
+                continue
+            self._copied[name] = LOOSEST_TOL if name == "tol" and self.tol is None else getattr(self, name)
+            setattr(self._monitor, name, self._copied[name])
+        return self._monitor
 
     @monitor_.setter
     def monitor_(self, monitor: Any) -> None:
-        self._monitor = monitor
+        self._monitor, self._copied = monitor, {}
+
+    def _tol(self) -> float | None:
+        monitor = self.monitor_
+        return self.tol if "tol" in self._copied else monitor.tol
+
+    def _check(self) -> None:
+        """Raise unless the attributes make a model. Like `_init`, it is private in hmmlearn, but widely called."""
+        self._stored()
+
+    def _init(self, X: Any, lengths: Any = None) -> None:
+        """Set the attributes in `init_params` to starting values."""
+        self._fit(X, lengths, replace(self._settings(), max_iter=0, n_init=1))
 
     def fit(self, X: Any, lengths: Any = None) -> Self:
         """Fit to the (n, d) rows of all sequences, one after another. `lengths` says how many rows each has."""
+        return self._fit(X, lengths, self._settings())
+
+    def _fit(self, X: Any, lengths: Any, settings: Settings) -> Self:
+        refuse_overrides(self, HOOKS, "hmmlearn")
         check_states(self.n_components)
         if self.implementation not in ("log", "scaling"):
             raise InputError(f"implementation must be 'log' or 'scaling' (they are alike), not {self.implementation!r}")
         source = ArraySource(X)
         series, variables = self._series(X, source, lengths), Variables(source.names)
         start, fixed = self._start_and_fixed()
-        family, k, settings = self._family(series), self.n_components, self._settings()
+        family, k = self._family(series), self.n_components
         chain = self._pseudocounts("startprob_prior", (k,)), self._pseudocounts("transmat_prior", (k, k))
         priors = HmmPriors(*chain, self._prior(family, series.values.shape[1]))
         with variables.placed(source):
@@ -149,8 +186,14 @@ class HmmlearnBase(HmmEstimator):
                 first = fit_series(family, k, series, start=start, settings=replace(settings, max_iter=0, n_init=1))
                 start |= {n: v for n, v in first.by_name().items() if n in unset}
             settings = replace(settings, callback=self._listener())
-            per_row = None if self.tol is None else settings.tol / len(series)
-            hmm = fit_series(family, k, series, start=start, fixed=fixed, priors=priors, tol=per_row, settings=settings)
+            per_row = None if self._tol() is None else settings.tol / len(series)
+            fit = partial(
+                fit_series, family, k, start=start, fixed=fixed, priors=priors, tol=per_row, settings=settings
+            )
+            try:
+                hmm = fit(_in_canonical_order(series))
+            except (BadCell, BadRow):
+                hmm = fit(series)  # fails alike, and names the row as the user counts them
         self._finish_monitor(hmm, heard=settings.callback is not None)
         self._keep(StoredHmm(hmm, variables, source.named))
         self._adopt_fit(hmm, settings)
@@ -169,16 +212,19 @@ class HmmlearnBase(HmmEstimator):
             if (value := self._get(attribute)) is None:
                 continue
             if letter not in self.init_params or name in fixed:
-                start[name] = value
+                has_prior = letter in "ew" and np.any(np.greater(getattr(self, f"{attribute}prior", 1), 1))
+                is_raised = has_prior and letter in self.params and name not in fixed  # a zero would stay zero
+                start[name] = np.where(np.equal(value, 0), 1e-300, value) if is_raised else value
             elif value is not getattr(self, "_learned", {}).get(attribute):
-                message = f"{attribute} was set, but fit overwrites it because init_params has {letter!r} in it"
-                warnings.warn(message, stacklevel=3)
+                message = "%s was set, but will be overwritten because init_params has %r in it"
+                logging.getLogger("emstep").warning(message, attribute, letter)
         return start, fixed | {name for letter, (_, name) in self.LETTERS.items() if letter not in self.params}
 
     def _settings(self) -> Settings:
-        tol = Settings.tol if self.tol is None else max(self.tol, 0)
+        tol = Settings.tol if (given := self._tol()) is None else max(given, 0)
+        n_iter = self.n_iter if "n_iter" in self._copied else min(self.n_iter, self.monitor_.n_iter)
         seed = as_seed(self.random_state)
-        return Settings(tol, self.n_iter, self.accelerate, self.n_init, seed=seed, n_jobs=self.n_jobs)
+        return Settings(tol, n_iter, self.accelerate, self.n_init, seed=seed, n_jobs=self.n_jobs)
 
     def _pseudocounts(self, name: str, shape: tuple[int, ...]) -> Array:
         concentrations = self._spread(name, shape)
@@ -200,8 +246,6 @@ class HmmlearnBase(HmmEstimator):
 
     def _listener(self) -> Callable[[Step], bool] | None:
         monitor, before = self.monitor_, []
-        if type(monitor) is ConvergenceMonitor:
-            monitor.tol, monitor.n_iter, monitor.verbose = self.tol, self.n_iter, self.verbose
         monitor._reset()
 
         def listen(step: Step) -> bool:
@@ -210,13 +254,18 @@ class HmmlearnBase(HmmEstimator):
                 monitor.report(before[-2])
             return bool(step.iteration and monitor.converged)
 
-        return listen if self.verbose or type(monitor) is not ConvergenceMonitor else None
+        return listen if monitor.verbose or type(monitor) is not ConvergenceMonitor else None
 
     def _finish_monitor(self, hmm: FittedHmm, heard: bool) -> None:
         assert hmm.fit is not None
+        monitor = self.monitor_
+        judges = type(monitor).converged is not ConvergenceMonitor.converged
         for log_likelihood in () if heard else hmm.fit.trace[:-1].tolist():
-            self.monitor_.report(log_likelihood)
-        self.monitor_._tolerance_met = hmm.converged
+            monitor.report(log_likelihood)
+        for _ in range(2):  # a monitor of the user's judges by its last two values, and the top is where EM stays
+            if hmm.converged and judges and not (monitor.history and monitor.converged):
+                monitor.report(hmm.log_likelihood)
+        monitor._tolerance_met = hmm.converged
 
     def _keep(self, stored: StoredHmm) -> None:
         values = stored.hmm.by_name()
@@ -249,6 +298,7 @@ class HmmlearnBase(HmmEstimator):
         return cached[1]
 
     def _assemble(self, as_fitted: bool) -> StoredHmm:
+        refuse_overrides(self, HOOKS, "hmmlearn")
         values = {name: self._get(attribute) for attribute, name in self.LETTERS.values()}
         if unset := [attribute for attribute, name in self.LETTERS.values() if values[name] is None]:
             raise NotFittedError(f"This {type(self).__name__} has no {unset[0]}: call fit, or set it")
@@ -263,9 +313,25 @@ class HmmlearnBase(HmmEstimator):
 
     def _read(self, stored: StoredHmm, X: Any, lengths: Any) -> tuple[Series, AbstractContextManager[None]]:
         source = ArraySource(X)
-        if source.named and stored.named and source.names != stored.variables.columns:
-            raise InputError(f"X has the columns {source.names}, but the model's are {stored.variables.columns}")
+        own = stored.variables.columns
+        if source.named and stored.named and source.names != own and sorted(source.names) == sorted(own):
+            raise InputError(f"columns are matched by position, so put those of X in the model's order: {own}")
         return self._series(X, source, lengths), Variables(source.names).placed(source)
 
     def _series(self, X: Any, source: ArraySource, lengths: Any) -> Series:
         return Series(source.numbers(source.names), offsets_of(lengths, source.n_rows))
+
+
+def _in_canonical_order(series: Series) -> Series:
+    """Random starts depend on the order of the sequences, and the fit should not."""
+    lengths = np.diff(series.offsets)
+    if len(lengths) < 2 or len(series) * series.values.shape[1] > MOST_REORDERED or not lengths.all():
+        return series
+    sums = np.nansum(series.values, axis=1) if series.codes is None else series.codes.astype(float)
+    within = np.arange(len(series)) - series.offsets[:-1].repeat(lengths)
+    order = np.lexsort((np.add.reduceat(sums * np.sqrt(within + 2), series.offsets[:-1]), lengths))
+    offsets = np.append(0, lengths[order].cumsum())
+    rows = np.arange(len(series)) + (series.offsets[order] - offsets[:-1]).repeat(lengths[order])
+    if series.codes is None:
+        return Series(series.values[rows], offsets)
+    return Series(series.values, offsets, series.codes[rows])

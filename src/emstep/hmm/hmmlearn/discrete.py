@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from copy import copy
-from typing import Any
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
 
 from emstep.data.frames import ArraySource
+from emstep.engine import Settings
 from emstep.errors import InputError
 from emstep.families import Categorical, Family, Poisson
 from emstep.families.categorical import MOST_CATEGORIES
@@ -22,7 +24,21 @@ def _width(matrix: Any) -> int:
     return np.shape(matrix)[-1] if np.ndim(matrix) > 1 else 1
 
 
-class CategoricalHMM(HmmlearnBase):
+class DiscreteBase(HmmlearnBase):
+    """After a fit, these classes of hmmlearn keep a generator, so that each call of `sample` gives a new sequence."""
+
+    def _fit(self, X: Any, lengths: Any, settings: Settings) -> Self:
+        self._stream = self.random_state, np.random.default_rng([settings.seed or 0, 1])
+        return super()._fit(X, lengths, settings)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None, currstate: int | None = None) -> tuple[Any, Any]:
+        """One sequence and its states, beginning in `currstate` if that is given."""
+        seed, stream = getattr(self, "_stream", (None, None))
+        goes_on = random_state is None and isinstance(seed, Integral) and seed == self.random_state
+        return super().sample(n_samples, stream if goes_on else random_state, currstate)
+
+
+class CategoricalHMM(DiscreteBase):
     """States that emit symbols 0, 1, 2, ... from a single column. NaN is a missing symbol.
 
     Besides `startprob_` (k,) and `transmat_` (k, k), it has `emissionprob_` (k, n_features), whose letter is e.
@@ -103,7 +119,7 @@ class CategoricalHMM(HmmlearnBase):
         self.n_features = given if given == _width(self.emissionprob_) else _width(self.emissionprob_)
 
 
-class PoissonHMM(HmmlearnBase):
+class PoissonHMM(DiscreteBase):
     """States that emit an independent Poisson count in each column.
 
     Besides `startprob_` (k,) and `transmat_` (k, k), it has the rates `lambdas_` (k, d), whose letter is l.
@@ -154,7 +170,7 @@ class PoissonHMM(HmmlearnBase):
         return max(1, np.size(self.lambdas_) // self.n_components)
 
 
-class MultinomialHMM(HmmlearnBase):
+class MultinomialHMM(DiscreteBase):
     """States that divide each row's trials among the columns.
 
     Besides `startprob_` (k,) and `transmat_` (k, k), it has `emissionprob_` (k, d), whose letter is e.
@@ -218,7 +234,7 @@ class MultinomialHMM(HmmlearnBase):
         sampler = copy(self)
         if self.n_trials is None or np.ndim(self.n_trials):
             sampler.n_trials = getattr(self, "_usual_trials", None)
-        return HmmlearnBase.sample(sampler, n_samples, random_state, currstate)
+        return DiscreteBase.sample(sampler, n_samples, random_state, currstate)
 
     def _prior(self, family: Any, n_columns: int) -> Prior:
         return Prior()

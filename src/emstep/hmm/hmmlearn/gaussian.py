@@ -1,6 +1,5 @@
 """hmmlearn's classes for real numbers."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,10 +12,8 @@ from emstep.families.catalogue import family_from
 from emstep.families.gaussian import full_matrices
 from emstep.families.gaussian_mixtures import GaussianMixtures, MixedPrior
 from emstep.families.priors import NormalWishart, Prior
-from emstep.hmm.formats.model_file import StoredHmm
 from emstep.hmm.hmmlearn.base import N_ITER, HmmlearnBase
 from emstep.hmm.series import Series
-from emstep.shell.estimator import FitWarning
 
 COVARIANCE_TYPES = ("spherical", "diag", "full", "tied")
 
@@ -24,30 +21,18 @@ COVARIANCE_TYPES = ("spherical", "diag", "full", "tied")
 class NormalBase(HmmlearnBase):
     LETTERS = HmmlearnBase.LETTERS | {"m": ("means_", "means"), "c": ("covars_", "covariances")}
     covariance_type: str
-    min_covar: float
     means_weight: Any
     means_: Any
 
     def _normal_options(self) -> dict[str, Any]:
         if self.covariance_type not in COVARIANCE_TYPES:
             raise InputError(f"covariance_type must be one of {', '.join(COVARIANCE_TYPES)}")
-        return {"covariance": self.covariance_type, "min_variance": self.min_covar}
+        return {"covariance": self.covariance_type}
 
     def _options_of(self, family: Family) -> dict[str, Any]:
         options = family.options()
-        own = {"covariance_type": options["covariance"], "min_covar": options.get("min_variance", 0.0)}
+        own = {"covariance_type": options["covariance"]}
         return own | ({"n_mix": options["n_mix"]} if "n_mix" in options else {})
-
-    def _keep(self, stored: StoredHmm) -> None:
-        super()._keep(stored)
-        hmm = stored.hmm
-        if self.min_covar and hmm.fit is not None and "covariances" not in hmm.fixed:
-            least = (
-                np.linalg.eigvalsh(hmm.family.describe(hmm.params.emissions)["covariances"]).reshape(hmm.k, -1).min(1)
-            )
-            if len(floored := np.flatnonzero(least <= self.min_covar * (1 + 1e-6))):
-                message = f"min_covar={self.min_covar:g} holds up a variance of the states numbered {floored.tolist()}"
-                warnings.warn(message, FitWarning, stacklevel=3)
 
     def _normal_prior(self, means: Array, weights: Array, scatter: Array, degrees: Array, in_turn: bool) -> Prior:
         """For components that may share one covariance, and so one `scatter` and its `degrees`."""
@@ -68,7 +53,7 @@ class GaussianHMM(NormalBase):
 
     Args:
         covariance_type: "spherical" (k,), "diag" (k, d), "full" (k, d, d) or "tied" (d, d).
-        min_covar: A floor for the variances.
+        min_covar: Ignored. hmmlearn adds it to its starting variances only, and emstep's starts need nothing added.
         means_prior, means_weight: The centre of a normal prior on the means, (k, d), and how many rows it is worth.
         covars_prior, covars_weight: The scale and degrees of freedom of an inverse-Wishart prior on the covariances.
         {shared arguments}
@@ -154,7 +139,7 @@ class GMMHMM(NormalBase):
     Args:
         n_mix: The number of normals in each state, m.
         covariance_type: "spherical" (k, m), "diag" (k, m, d), "full" (k, m, d, d) or "tied" (k, d, d).
-        min_covar: A floor for the variances.
+        min_covar: Ignored. hmmlearn adds it to its starting variances only, and emstep's starts need nothing added.
         weights_prior: Dirichlet concentrations of 1 or more: a number, or (k, m).
         means_prior, means_weight: The centre of a normal prior on the means, (k, m, d), and how many rows it is worth.
         covars_prior, covars_weight: An inverse-Wishart or inverse-gamma prior, as in hmmlearn. None is no prior.
