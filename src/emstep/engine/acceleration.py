@@ -34,16 +34,16 @@ from emstep.engine.values import Array
 HISTORY_NUMBERS = 1_000_000  # pairs x parameters, which bounds its memory
 
 
-def n_vectors(n_parameters: int, has_gradient: bool) -> int:
+def n_vectors(n_parameters: int, has_gradient: bool, n_pairs: int | None) -> int:
     """How many vectors a climb keeps. More than `PAIRS` means that it can take quasi-Newton steps."""
-    n_pairs = min(MOST_PAIRS, HISTORY_NUMBERS // max(n_parameters, 1))
+    n_pairs = min(MOST_PAIRS, n_pairs or HISTORY_NUMBERS // max(n_parameters, 1))
     return PAIRS + 3 * n_pairs if has_gradient and n_pairs >= 3 else LAST
 
 
 def propose(state: Array, rows: Array, news: Array, vectors: Any, trials: Array, going: Array) -> int:
     """Put the climbs that go on in `going` and the parameters to try in `trials`, and return their number.
 
-    `news` is (rows, 2 to 4, P): the parameters just evaluated, their M-step, any gradient, and last any units.
+    `news` is (rows, 2 to 5, P): the parameters just evaluated, their M-step, and any gradient, target and units.
     """
     n_going = 0
     for place in range(len(rows)):
@@ -59,7 +59,7 @@ def propose(state: Array, rows: Array, news: Array, vectors: Any, trials: Array,
             if climb["move"] == EXTRAPOLATE:
                 _choose_stride(climb, own, news[place, -1])
             elif climb["move"] == NEWTON:
-                _choose_direction(climb, own, news[place, 2])
+                _choose_direction(climb, own, news[place, 2], news[place, 3 if climb["has_target"] else 1])
         if climb["move"] == EXTRAPOLATE:
             add_scaled(trial, own[PREVIOUS], 2 * climb["stride"], own[CHANGE])
             add_scaled(trial, trial, climb["stride"] * climb["stride"], own[BEND])
@@ -82,10 +82,10 @@ def _choose_stride(climb: Any, own: Array, units: Array) -> None:
         climb["move"] = PLAIN
 
 
-def _choose_direction(climb: Any, own: Array, gradient: Array) -> None:
+def _choose_direction(climb: Any, own: Array, gradient: Array, target: Array) -> None:
     """Remember the last move if the objective curved downwards along it, then run the two-loop recursion."""
     capacity, em_step, direction = (len(own) - PAIRS) // 3, own[EM_STEP], own[DIRECTION]
-    add_scaled(em_step, own[FOLLOWING], -1.0, own[POSITION])
+    add_scaled(em_step, target, -1.0, own[POSITION])
     if climb["has_last"]:
         move, fall, em_fall = own[LAST], own[SCRATCH], own[LAST + 2]
         add_scaled(move, own[POSITION], -1.0, move)

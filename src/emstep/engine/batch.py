@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from emstep.engine import acceleration
 from emstep.engine.problem import REFUSALS, Problem
 from emstep.engine.state import (
     ARRIVE,
@@ -19,7 +18,6 @@ from emstep.engine.state import (
     M_STEP,
     MOVED,
     NEWTON,
-    PAIRS,
     PLAIN,
     PROJECTION,
     SLACK,
@@ -102,6 +100,8 @@ class Run:
         parts = [following]
         if needs & GRADIENT:
             parts.append(self._call(self.problem.model.gradient, batch.size, *batch[:2]))
+            if hasattr(self.problem.model, "newton_target"):
+                parts.append(None if following is None else self.problem.hooks.newton_target(batch.params, following))
         if needs & UNITS:
             parts.append(self._call(self._units, batch.size, batch.params))
         return to_rows(
@@ -159,9 +159,7 @@ class SingleRun(Run):
                 return None
             self._plain = following
             if vectors[row] is None:
-                width = flatten(following).size
-                n_vectors = acceleration.n_vectors(width, self.problem.allows_newton(following))
-                vectors[row], climb["may_switch"] = np.empty((n_vectors, width)), n_vectors > PAIRS
+                vectors[row] = self.climbs.new_vectors(following, slice(row, row + 1))[0]
         trial = self._propose(batch, self._plain, needs, vectors[row].shape[1])[0]
         if climb["move"] == PLAIN:
             return self._plain

@@ -72,9 +72,15 @@ class Climbs:
         from emstep.engine import compiled
 
         self._run, self.judge, self.propose = Run, compiled.judge, compiled.propose
-        self.from_rows, width = from_rows_like(starts[0]), flatten(starts[0]).size
-        n_vectors = acceleration.n_vectors(width, self.settings.accelerate and self.problem.allows_newton(starts[0]))
-        self.vectors, self.state["may_switch"] = np.empty((len(starts), n_vectors, width)), n_vectors > PAIRS
+        self.from_rows, self.vectors = from_rows_like(starts[0]), self.new_vectors(starts[0], slice(None))
+
+    def new_vectors(self, params: Any, rows: slice) -> Array:
+        """Room for the vectors of climbs shaped like `params`, which settles whether they take quasi-Newton steps."""
+        hooks, width, own = self.problem.hooks, flatten(params).size, self.state[rows]
+        allowed = self.settings.accelerate and self.problem.allows_newton(params)
+        if (n_vectors := acceleration.n_vectors(width, allowed, hooks.n_pairs)) > PAIRS:
+            own["newton_after"], own["has_target"] = hooks.newton_after, hasattr(hooks.model, "newton_target")
+        return np.empty((len(own), n_vectors, width))
 
     def _begin(self, rows: Array, params: Any) -> None:
         run, began, tick = self._run(self, rows), perf_counter(), next(self.ticks)

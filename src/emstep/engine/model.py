@@ -29,6 +29,10 @@ class Hooks:
     reach = inf
     """A racing climb is dropped once it lags by this many times its latest gain. Lower is quicker, but loses climbs
     that cross a plateau."""
+    newton_after = 12
+    """E-steps; a climb that needs more repays the dearer quasi-Newton steps."""
+    n_pairs: int | None = None
+    """The moves that quasi-Newton steps remember, from 3 to 12. By default as many as fit in 24 MB."""
     first_round = 8
     """The E-steps after which half of a race's climbs are dropped. Fewer tell too little of where a climb will end."""
 
@@ -70,6 +74,10 @@ class Hooks:
         With this and `gradient` (see `information`), slow climbs take quasi-Newton steps. None means it is not offered.
         """
         return None
+
+    def newton_target(self, params: Any, following: Any) -> Any:
+        """Where the step leads that preconditions the gradient, if the model knows better than EM's `following`."""
+        return following
 
     def log_prior(self, params: Any) -> float:
         return 0.0

@@ -61,8 +61,9 @@ FIELDS: dict[str, Any] = {
     "stride": 0.0,
     "max_stride": 4.0,
     # Quasi-Newton
-    "may_switch": False,
+    "newton_after": inf,  # E-steps
     "newton": False,
+    "has_target": False,  # see `Hooks.newton_target`
     "has_last": False,
     "n_pairs": 0,
     "next_pair": 0,

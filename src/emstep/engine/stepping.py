@@ -27,7 +27,6 @@ from emstep.engine.values import Array
 RESOLUTION = 1e-15  # a relative change in the objective that float64 cannot tell from none
 ROUNDING = 1e-10  # the relative fall that long sums can explain
 FIRST_LEAP = 5  # E-steps; the first steps bend too much to extrapolate
-SLOW_CLIMB = 12  # E-steps; a climb that needs more repays the dearer quasi-Newton steps
 SHORTEST_STRIDE = 1.5  # below this a SQUAREM update gains less than the plain steps that it costs
 STRIDE_GROWTH = 4.0  # Varadhan & Roland's factor for the longest stride allowed
 
@@ -102,8 +101,8 @@ def _plan(climb: Any, limits: Array) -> int:
     plain_gain = climb["latest"] if climb["after_plain"] else 0.0
     if n_expect < FIRST_LEAP or (climb["leap_gain"] < tol and plain_gain * climb["slowness"] < tol):
         return needs
-    if climb["may_switch"] and n_expect >= SLOW_CLIMB:
-        climb["newton"], climb["may_switch"] = True, False
+    if n_expect >= climb["newton_after"]:
+        climb["newton"], climb["newton_after"] = True, inf
     if climb["newton"]:
         climb["move"] = NEWTON
         return needs | GRADIENT | PROJECTION
