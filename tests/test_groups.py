@@ -87,6 +87,12 @@ def test_what_fails_in_every_group_is_an_error(frame):
         emstep.cluster(frame, 2, trace=True, by="site")
 
 
+def test_many_groups_are_not_resampled(frame, monkeypatch):
+    monkeypatch.setattr(groups, "MOST_LISTED", 2)
+    found = emstep.cluster(frame, 2, family="gaussian", by="site")
+    assert np.isnan([own["stability"] for own in found.to_dict()["groups"].values()]).all()
+
+
 def test_many_groups_get_a_short_summary():
     rng = np.random.default_rng(1)
     found = emstep.cluster({"gene": np.arange(400) % 40, "n": rng.poisson(9, 400)}, 1, family="poisson", by="gene")

@@ -160,7 +160,9 @@ class Clustering(Memberships):
         is_free = self.k > 1 and not mixture.fixed and not self.steps and mixture.roles == NO_ROLES
         return Trust(
             rows=counted[1:],
-            stability=stability(mixture, data, self.seed) if is_free else np.full(self.k, np.nan),
+            stability=stability(mixture, data, self.seed)
+            if is_free and not self.one_of_many
+            else np.full(self.k, np.nan),
             outliers=np.flatnonzero(self.labels < 0) if counted[0] else np.zeros(0, int),
             runner_up=runner_up(self.selection),
             at_edge=bool(edge_doubts(self.selection, self.k)),

@@ -13,7 +13,7 @@ from emstep.mixture.fitted import FittedMixture
 from emstep.shell.report.components import MOST_COMPONENTS, Components
 from emstep.shell.report.marks import dots
 from emstep.shell.report.sample import Sample, some_of
-from emstep.shell.report.style import INK, MOST_OUTLINED, colour, label, marker
+from emstep.shell.report.style import GREY, INK, MOST_OUTLINED, colour, label, marker
 from emstep.shell.report.view import Panel
 
 MOST_POINTS = 5000  # more would hide each other and swell the page
@@ -59,7 +59,7 @@ def best_plane(weights: Array, means: Array, covariances: Array) -> tuple[Array,
 
 
 def scatter_panel(shapes: Ellipsoids, components: Components, sample: Sample | None, labels: Any) -> Panel:
-    """`labels()` gives the cluster of each row of the sample."""
+    """`labels()` gives the cluster of each row of the sample, or -1 for noise, which is drawn in grey."""
     marginals, k = shapes.marginals, len(components.weights)
     projected, positions = len(marginals) > 2, np.array([marginal.position for marginal in marginals])
 
@@ -75,9 +75,9 @@ def scatter_panel(shapes: Ellipsoids, components: Components, sample: Sample | N
             drawn = some_of(len(sample.rows), MOST_POINTS)
             values, own = sample.values[np.ix_(drawn, positions)], labels()[drawn]
             for c in np.unique(own):
-                rows = _filled(values[own == c], shapes, c) if projected else values[own == c]
+                rows = _filled(values[own == c], shapes, max(c, 0)) if projected else values[own == c]
                 x, y = ((rows - origin) @ plane).T
-                dots(ax, x, y, len(drawn), color=colour(c), marker=marker(c))
+                dots(ax, x, y, len(drawn), color=colour(c) if c >= 0 else GREY, marker=marker(max(c, 0)))
         turn = np.linspace(0, 2 * np.pi, 90)
         for c in range(min(k, MOST_OUTLINED)):
             centre = (shapes.means[c] - origin) @ plane

@@ -18,6 +18,7 @@ from emstep.families.columns import Lines, Marginal, most_telling, ratio
 from emstep.mixture.findings import Trust, model_sentence, verdicts
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.model import MixtureParams
+from emstep.mixture.noise import NOISE
 from emstep.mixture.outcomes import OUTCOMES_CAPTION, Outcome, outcome_cells
 from emstep.mixture.scatter import ellipsoids_of, scatter_panel
 from emstep.mixture.selection import Selection
@@ -94,9 +95,9 @@ class ClusterView(View):
         panels, mixture = [], self.mixture
         if self.sample is not None:
             trends = mixture.family.trends(mixture.params.components, self.variables.columns, self.sample.values)
-            panels += regression_panels(trends, components, self.sample, lambda: self.probabilities.argmax(1))
+            panels += regression_panels(trends, components, self.sample, self._labels)
         if shapes := ellipsoids_of(self.mixture, marginals):
-            panels.append(scatter_panel(shapes, components, self.sample, lambda: self.probabilities.argmax(1)))
+            panels.append(scatter_panel(shapes, components, self.sample, self._labels))
         if (len(marginals) > 2 and self.mixture.k > 1) or any(marginal.density is None for marginal in marginals):
             panels.append(components.profile("profile", marginals))
         if self.sample and self.data and (covariates := self.mixture.roles.covariates):
@@ -121,6 +122,9 @@ class ClusterView(View):
         if self.mixture.roles and self.data is not None:
             return self.mixture.probabilities(self.data, n_jobs=1)[self.sample.rows]
         return self.mixture.probabilities(self.sample.values, n_jobs=1)
+
+    def _labels(self) -> Array:
+        return np.where(1 - self.probabilities.sum(1) > self.probabilities.max(1), NOISE, self.probabilities.argmax(1))
 
     def _lines(self, params: MixtureParams) -> Lines:
         return self.mixture.lines(params, self.variables.columns)
@@ -187,7 +191,7 @@ class ClusterView(View):
         sample, title = self.sample, "The least certain rows"
         if sample is None or self.source is None or self.mixture.k == 1:
             return Section(title)
-        certainty = self.probabilities.max(1)
+        certainty = np.where(self._labels() == NOISE, 1.0, self.probabilities.max(1))
         distinct = np.unique(certainty, return_index=True)[1]
         doubtful = [i for i in distinct[:MOST_DOUBTFUL] if certainty[i] < 0.995]
         if not doubtful:

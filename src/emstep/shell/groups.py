@@ -79,6 +79,7 @@ class GroupedRows(Result):
             """Results are lazy, and a row that a model cannot take must fail its own group only."""
             try:
                 result = job(name, division.tables[name], **options | ({"n_jobs": 1} if threaded else {}))
+                result.one_of_many = len(names) > MOST_LISTED
                 return name, result, result.by_row()
             except (InputError, *FAILURES) as error:
                 return name, None, error
@@ -127,10 +128,15 @@ class GroupedRows(Result):
             for note in self._notes_of(name):
                 kinds.setdefault(type(note), {}).setdefault(name, note)
         for kind, texts in kinds.items():
-            what = "No result for" if kind is FailedGroups else "In"
-            such = "The first" if len(texts) > 1 else "It"
-            groups = f"{count_of(len(texts), 'group')} ({listing(list(texts), 5)})"
-            notes.append(kind(f"{what} {groups}. {such} says: {next(iter(texts.values()))}"))
+            (name, text), *others = texts.items()
+            more = (
+                f" Likewise in {count_of(len(others), 'more group')}: {listing(list(texts)[1:], 5)}." if others else ""
+            )
+            notes.append(
+                kind(
+                    f"{'No result for group' if kind is FailedGroups else 'Group'} {name!r}: {text.rstrip('.')}.{more}"
+                )
+            )
         return notes
 
     def _notes_of(self, name: str) -> list[Diagnostic]:

@@ -43,6 +43,9 @@ class Result:
     fills_cells = False
     """Whether `by_row` has the table's own columns with their gaps filled, and not new ones."""
 
+    one_of_many = False
+    """Set by `by` on each of many groups' results, which then skip checks that take longer than their fit."""
+
     def summary(self) -> Iterable[str | TextTable | Listing]:
         """What the command prints."""
         raise NotImplementedError
