@@ -79,6 +79,19 @@ def test_holidays_and_irregular_times_are_no_gaps():
         assert scored(table).log_likelihood == expected(X)
 
 
+@pytest.mark.parametrize("first", [60, 1000])
+def test_a_clock_written_as_a_number(first):
+    minutes = (first + 10 * np.arange(N)) % 1440
+    assert scored({"time": minutes // 60 * 100 + minutes % 60, "x": X}).log_likelihood == expected(X)
+
+
+def test_a_panel_with_numbered_units():
+    table = pd.DataFrame({"Chick": np.arange(N) // 30 + 1, "year": 1950 + np.arange(N) % 30, "x": X})
+    assert scored(table).log_likelihood == expected(X, [30] * 4)
+    shuffled = table.astype({"Chick": str}).replace({"Chick": {"1": "a", "2": "b", "3": "c", "4": "d"}})
+    assert scored(shuffled.sample(frac=1, random_state=0)).log_likelihood == expected(X, [30] * 4)
+
+
 def test_years_and_months_in_two_columns():
     table = pd.DataFrame({"year": 2000 + np.arange(N) // 12, "month": 1 + np.arange(N) % 12, "x": X})
     for own in table, table[::-1], table[["month", "x"]]:

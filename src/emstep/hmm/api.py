@@ -20,6 +20,7 @@ from emstep.hmm.fitting import fit_series
 from emstep.hmm.formats.inputs import FASTA, TABLE, SeriesInput
 from emstep.hmm.formats.model_file import KIND, StoredHmm, hmm_from
 from emstep.hmm.formats.spikes import spike_limits
+from emstep.hmm.formats.timeline import name_of_runs
 from emstep.hmm.formats.tracks import Tracks, without_spikes
 from emstep.hmm.model import HmmPriors
 from emstep.hmm.result import HmmResult
@@ -169,6 +170,8 @@ def _read(
         given.refuse(order=order, alphabet=alphabet)
     if given.kind == TABLE:
         table, family = given.table(), family or (Gaussian.name if mix else ())
+        if not (given.sequence or columns or given.lengths is not None or any(regression.values())):
+            given.sequence = name_of_runs(table)
         roles = given.key_columns(table)
         chosen, variables, left_out = choose_with_predictors(
             table, columns, family=family, covariance=covariance, trials=trials, exclude=roles, **regression

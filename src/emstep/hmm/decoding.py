@@ -123,7 +123,10 @@ class Decoding(Result):
 
     @property
     def shares(self) -> Array:
-        return self.lengths_by_state[1] / len(self.path)
+        """(k,): how much of the data each state holds. Steps in a table's gaps do not count."""
+        if self.tracks.timeline.rows is None:
+            return self.lengths_by_state[1] / len(self.path)
+        return np.bincount(self.states - 1, minlength=self.hmm.k) / len(self.states)
 
     @cached_property
     def segments(self) -> list[dict[str, Any]]:

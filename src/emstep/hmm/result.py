@@ -14,6 +14,7 @@ from emstep.diagnostics import NoErrors
 from emstep.engine import StandardErrors, Step
 from emstep.engine.values import Array
 from emstep.hmm.decoding import VITERBI, Decoding
+from emstep.hmm.domains import SHORTEST_STAY
 from emstep.hmm.formats.model_file import StoredHmm, hmm_text, letter_fields
 from emstep.hmm.formats.timeline import NONE
 from emstep.hmm.profiles import base_profile, chain_profile, residual_checks
@@ -98,7 +99,10 @@ class HmmResult(Result):
         if not tracks.letters:
             yield from column_lines(hmm.family, tracks.variables, tracks.left_out)
         yield from role_lines(hmm.roles)
-        keys = {"Sequences by": tracks.timeline.sequence, "Time": tracks.timeline.time}
+        keys = {
+            "Sequences by": tracks.timeline.sequence,
+            "Time": tracks.timeline.time and ", ".join([tracks.timeline.time, *tracks.timeline.finer]),
+        }
         yield from (f"{role}: {name}" for role, name in keys.items() if name not in (None, NONE))
         if hmm.k > 1:
             yield from ("", self._state_table())
@@ -136,6 +140,8 @@ class HmmResult(Result):
     def _answer(self) -> str:
         hmm, tracks, n_missing = self.hmm, self.tracks, self.tracks.n_missing()
         unit = f"{tracks.letters.alphabet.name} letter" if tracks.letters else tracks.unit
+        if tracks.letters and tracks.letters.order and n_missing <= len(tracks.names):
+            n_missing = 0  # only first letters, which follow none
         missing = f", {count_of(n_missing, 'letter' if tracks.letters else 'cell')} missing" if n_missing else ""
         data = f"{tracks.n_rows} {unit}s in {count_of(len(tracks.names), 'sequence')}{missing}"
         text = f"{count_of(hmm.k, 'state')} in {tracks.source} ({data})."
@@ -151,11 +157,14 @@ class HmmResult(Result):
         n_segments, n_rows = self.decoding.lengths_by_state
         unit, profile = f"{self.tracks.unit}s", self.profile
         columns = {
-            unit: [f"{share:.1%}" for share in n_rows / n_rows.sum()],
+            unit: [f"{share:.1%}" for share in self.decoding.shares],
             "segments": n_segments.tolist(),
             f"mean stay ({unit})": [f"{own:.1f}" if own < np.inf else "for ever" for own in profile["dwell_times"]],
             "long run": [f"{share:.1%}" for share in profile["stationary"]],
         }
+        if self.tracks.letters and np.isclose(profile["dwell_times"], SHORTEST_STAY).any():  # the limit, not the data
+            lengths = (n_rows / np.maximum(n_segments, 1)).round().astype(int).tolist()
+            columns = {unit: columns[unit], "segments": columns["segments"], "mean length": lengths}
         columns |= {"G+C": [f"{share:.1%}" for share in profile["gc"]]} if "gc" in profile else {}
         columns |= {"CpG/expected": [f"{own:.2f}" for own in profile["cpg_ratio"]]} if "cpg_ratio" in profile else {}
         return TextTable(["state", *columns], list(zip(range(1, self.k + 1), *columns.values(), strict=True)))

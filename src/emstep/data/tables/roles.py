@@ -143,7 +143,9 @@ def _numbers_are_times(column: Column) -> bool:
     if column.words == "time" and any(EVENT_NAME.fullmatch(name) for name in column.names):
         return _is_evenly_spaced(column.sample)  # a log may have a status too; survival times are often sorted
     # A duration or a model year has such a name too, but is in no order.
-    is_shuffled_range = column.n_values == len(column.sample) == high - low + 1 >= 10
+    is_shuffled_range = column.n_values == high - low + 1 >= 10 and not np.ptp(
+        np.unique(column.sample, return_counts=True)[1]
+    )
     return is_ordered(column.sample) or is_shuffled_range
 
 

@@ -82,7 +82,7 @@ class SeriesInput:
         line = timeline_of(table, empty, used, self.sequence, self.time, self.lengths, fill)
         tracks = table_tracks(table, variables, values, line)
         variables.fill_lags(tracks.series.values, line.offsets)
-        keys = [*named_columns(table, line.sequence), line.time]
+        keys = [*named_columns(table, line.sequence), line.time, *line.finer]
         return replace(tracks, left_out={name: why for name, why in left_out.items() if name not in keys})
 
     def letters(self, alphabet: Alphabet | str | None, order: int) -> Tracks:

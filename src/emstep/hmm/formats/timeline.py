@@ -51,6 +51,8 @@ class Timeline(NamedTuple):
     """Of the table's rows."""
     origins: Array | None = None
     """The position at which each sequence begins, if one was cut at its gaps."""
+    finer: Sequence[str] = ()
+    """Columns such as the month, if `time` is only the year."""
 
 
 def timeline_of(
@@ -79,6 +81,8 @@ def timeline_of(
     if not clock or in_time is None:
         return Timeline(offsets, names, _unless_identity(order), sequence, NONE if _is_none(table, time) else None)
     line = Timeline(offsets, names, in_time, sequence, clock, table.times(clock))
+    if len(clocks) > 1 and _tie_share(table, [clock], codes) > FEW_TIES:
+        line = line._replace(finer=[name for name in clocks if name != clock])
     return _with_gaps(table, line, _gaps(line), fill)
 
 
@@ -193,6 +197,18 @@ def _clock(table: Table, clocks: Sequence[str], order: Array, codes: Array) -> s
     return max(clocks, key=rank) if len(clocks) > 1 else clocks[0]
 
 
+def name_of_runs(table: Table) -> str | None:
+    """A column of numbers that changes just where time starts again, and so numbers the sequences."""
+    clocks = _by_role(table, "time")
+    if len(clocks) != 1 or (runs := _restarts(table, clocks[0])) is None or _by_role(table, "sequence"):
+        return None
+    for name in filter(table.holds_numbers, _by_role(table, "measurement")):
+        values = table.numbers([name])[:, 0]
+        if ((np.diff(values) != 0) == np.diff(runs)).all() and np.ptp(values) == runs[-1] == len(set(values)) - 1:
+            return name
+    return None
+
+
 def _restarts(table: Table, clock: str) -> Array | None:
     """Each row's run, if time goes back to its beginning again and again, as in recordings pasted together."""
     times, are_dates = table.times(clock)
@@ -223,6 +239,11 @@ def _in_time(table: Table, clock: str, order: Array, codes: Array, empty: Array,
             text = f"a few neighbours are swapped by column {clock!r}, and were left so; --time {clock} sorts them"
             table.notes.append(Reading(f"{table.source}: {text}"))
             return order
+        # So does a clock such as 2350, 0, 10: it falls back nearly all the way, and sorted it would have a gap.
+        turns = np.abs(intervals[intervals > 0 if is_reversed else intervals < 0])
+        wraps = wraps or (
+            not are_dates and turns.min() > 0.8 * np.ptp(times[known]) and np.ptp(ordered) > ordered.min()
+        )
         if not asked and wraps and (np.diff(np.sign(intervals[intervals != 0])) != 0).mean() < 0.5:
             return order[::-1][np.argsort(codes[order[::-1]], kind="stable")] if is_reversed else None
         if not asked and ties > FEW_TIES:
@@ -254,6 +275,10 @@ def _gaps(line: Timeline) -> Array | None:
     if (np.abs(steps - 1) < 0.1).mean() < REGULAR or (np.abs(steps - steps.round()) < 0.25).mean() < 0.95:
         return None
     missing = np.minimum(steps.round(), 1e9).astype(np.int64) - np.diff(known)[within]
+    for base in () if line.times.are_dates else (10, 100):  # 1250 is followed by 1300, and 20234 by 20241
+        carries = np.diff(counted // base)[within] == 1
+        if carries.sum() >= 3 and missing[carries].min() > 0:
+            missing[carries] -= missing[carries].min()
     gaps = np.zeros(len(times), np.int64)
     gaps[known[1:][within]] = np.where(missing > closure, missing, 0)
     return gaps

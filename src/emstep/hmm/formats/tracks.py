@@ -82,7 +82,11 @@ class Tracks:
         assert line.times is not None
         rows = np.arange(first, stop) if line.rows is None else line.rows[first:stop]
         rows = rows[(rows >= 0) & ~np.isnan(line.times.values[rows])]
-        return (table.cell(int(rows[0]), line.time), table.cell(int(rows[-1]), line.time)) if len(rows) else ("", "")
+        ends = [
+            " ".join(table.cell(row, name) for name in (line.time, *line.finer))
+            for row in rows[:1].tolist() + rows[-1:].tolist()
+        ]
+        return (ends[0], ends[1]) if ends else ("", "")
 
     def n_missing(self) -> int:
         """Cells; or, for FASTA, letters."""
