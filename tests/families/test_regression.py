@@ -143,6 +143,11 @@ def test_a_mixture_of_regressions_reaches_the_maximum(name, tmp_path):
         return mixture_of(LINKED[name][0](y, design @ p[1:7].reshape(2, 3).T, *p[7:].reshape(-1, 2)), p[0])
 
     assert fitted.result_.n_parameters == len(estimates)
+    if name == "poisson":
+        listed = [(row.estimate, row.standard_error) for row in fitted.coefficient_table(table)]
+        np.testing.assert_allclose(
+            np.transpose(listed), [fitted.coefficients_.ravel(), result.errors["coefficients"].ravel()]
+        )
     assert_is_the_maximum(log_likelihood, estimates, errors, fitted.log_likelihood_)
     family, params = fitted.result_.family, fitted.result_.params.components
     below, upto = family.cumulative(params, values := fitted.variables_.read(ArraySource(seen)))
@@ -286,6 +291,16 @@ def test_the_cluster_command_leads_with_the_coefficients(tmp_path):
     assert "fitted mean of y along year" in (tmp_path / "out/report.html").read_text()
     expected = Mixture("poisson", 2, predictors=["year", "site"], random_state=0).fit(table).predict_proba(table)
     np.testing.assert_allclose(emstep.predict(tmp_path / "out/model.json", path).probabilities, expected, atol=1e-3)
+
+
+def test_a_mixture_lags_within_subjects_when_it_is_loaded_too(tmp_path):
+    table = regression_table("gaussian", np.random.default_rng(6), 120).assign(who=list("abcdef") * 20)
+    found = emstep.cluster(table, 1, columns=["y"], lags=1, sequence="who")
+    slope = stats.linregress(table.y[:-6], table.y[6:]).slope
+    assert found.model.coefficients_[0, 0, 1] == pytest.approx(slope)
+    found.save(tmp_path / "model.json")
+    scores = emstep.load(tmp_path / "model.json").score_samples(table[["y", "who"]])
+    assert scores.sum() == pytest.approx(found.model.log_likelihood_)
 
 
 def test_an_autoregression_draws_rows_that_follow_it():

@@ -24,6 +24,7 @@ from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.model_file import StoredMixture, mixture_text
 from emstep.mixture.noise import NOISE, Noise
 from emstep.mixture.sampling_weights import rescaled, sandwich_errors
+from emstep.shell.coefficients import Coefficient, coefficient_table
 from emstep.shell.estimator import Estimator, as_family
 from emstep.shell.estimator_data import by_row, open_rows, weighted_total
 from emstep.shell.estimator_roles import SideColumns
@@ -148,6 +149,10 @@ class MixtureEstimator(DensityMixin, Estimator):
         self, X: Any, sample_weight: Any = None, *, sampling_weights: Any = None, **beside: Any
     ) -> StandardErrors:
         """Given what `fit` was given. `.errors` maps each parameter's name to an array shaped like its attribute."""
+        result = self._errors(X, sample_weight, sampling_weights, **beside)
+        return replace(result, errors=result.errors.by_name(self.result_.family.export))
+
+    def _errors(self, X: Any, sample_weight: Any, sampling_weights: Any = None, **beside: Any) -> StandardErrors:
         mixture, variables = self._fitted()
         side = SideColumns.for_model(X, mixture.roles, with_labels=True, **beside)
         weights = _weights(side, sample_weight, sampling_weights)
@@ -158,8 +163,8 @@ class MixtureEstimator(DensityMixin, Estimator):
             if sampling_weights is not None:
                 if is_dask(X):
                     raise InputError("errors under sampling weights need the rows at hand, or memory-mapped")
-                result = sandwich_errors(mixture, side.dataset(variables.read(source), weights), result)
-        return replace(result, errors=result.errors.by_name(mixture.family.export))
+                result = sandwich_errors(mixture, side.dataset(variables, variables.read(source), weights), result)
+        return result
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """(n_samples, d) random rows, and the component of each. Label columns come back as labels."""
@@ -208,7 +213,7 @@ class Mixture(MixtureEstimator):
     Parameters
     ----------
     family : Family or str
-        The distribution of each component. docs/families.md lists them.
+        The distribution of each component. docs/clustering.md lists them.
     n_components : int
         The number of components, k.
     predictors : sequence of str or int, optional
@@ -274,6 +279,11 @@ class Mixture(MixtureEstimator):
         self.accelerate = accelerate
         self.n_jobs = n_jobs
         self.random_state = random_state
+
+    def coefficient_table(self, X: Any, sample_weight: Any = None, **beside: Any) -> list[Coefficient]:
+        """Given what `fit` was given: each coefficient of each component, with its error, 95% interval and p-value."""
+        (mixture, variables), errors = self._fitted(), self._errors(X, sample_weight, **beside).errors
+        return coefficient_table(*(mixture.lines(own, variables.columns) for own in (mixture.params, errors)), first=0)
 
     def predict_means(self, X: Any) -> Array:
         """(n, k, responses): each component's regression at the predictors of `X`, whose responses may be missing."""

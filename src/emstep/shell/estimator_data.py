@@ -42,11 +42,13 @@ def open_rows(
         adapted, variables, source = columns_of(pool)
         data = parts.dataset(variables, Dataset(variables.read(source), weights), positions)
     elif is_on_gpu(X):
-        data = on_device(side.dataset(X, as_weights(at_hand(sample_weight))), k)
+        data = on_device(side.dataset(None, X, as_weights(at_hand(sample_weight))), k)
         adapted, variables, source = columns_of(data.response)
     else:
         adapted, variables, source = columns_of(X)
-        data = streamed_if_mapped(side.dataset(variables.read(source), as_weights(sample_weight)), adapted, k)
+        data = streamed_if_mapped(
+            side.dataset(variables, variables.read(source), as_weights(sample_weight)), adapted, k
+        )
     return Opened(adapted, variables, source, data)
 
 
@@ -63,11 +65,13 @@ def by_row(estimator: Any, variables: Variables, function: Callable[[Any], Any],
     """`function` of the rows' matrix, or of their dataset if `X` is `SideColumns`. Dask data give a lazy Dask array."""
     side = X if isinstance(X, SideColumns) else SideColumns(X)
     parts = _on_dask(side) if is_dask(side.X) else None
+    if parts and variables.lags:
+        raise InputError("a mixture with lags needs its rows at hand, or memory-mapped")
     source = known_columns(estimator, variables, parts.head() if parts else at_hand(side.X))
     with variables.placed(source):
         values = variables.read(source)
         if not parts:
-            return function(side.dataset(values) if side.roles else values)
+            return function(side.dataset(variables, values) if side.roles else values)
         first: dict[str, Any] = {name: array[:1] for name, array in parts.beside.items()}
         return parts.by_row(function, variables, like=function(Dataset(values, **first) if first else values))
 

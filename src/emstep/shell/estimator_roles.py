@@ -8,6 +8,7 @@ import numpy as np
 from emstep.data.dask.workers import is_dask
 from emstep.data.dataset import Dataset
 from emstep.data.frames import ArraySource
+from emstep.data.variables import Variables
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.latent.roles import NO_ROLES, Roles
@@ -88,9 +89,13 @@ class SideColumns:
             self._columns[name], self.n_rows = ArraySource(column, [name]), len(column)
         return list(names or columns)
 
-    def dataset(self, values: Array, weights: Array | None = None) -> Dataset:
+    def dataset(self, variables: Variables | None, values: Array, weights: Array | None = None) -> Dataset:
+        """Any lags among the `values` look back within each subject."""
         self.check_length(len(values))
-        return self.roles.dataset(self, values, weights)
+        data = self.roles.dataset(self, values, weights)
+        if variables and data.offsets is not None:
+            variables.fill_lags(data.response, data.offsets)
+        return data
 
     def check_length(self, n_rows: int) -> None:
         for name, column in self._columns.items():
