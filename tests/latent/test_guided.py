@@ -288,3 +288,14 @@ def test_lags_look_back_within_each_subject():
     np.testing.assert_allclose(
         found["coefficients"].ravel(), np.polyfit(paths[:-1].ravel(), paths[1:].ravel(), 1)[::-1]
     )
+
+
+@pytest.mark.parametrize("job", [emstep.cluster, emstep.fit_hmm])
+def test_log_odds_can_be_held_at_those_of_a_saved_model(job, tmp_path):
+    first, second = (chain(np.random.default_rng(seed)) for seed in (12, 13))
+    (before := job(first, 2, columns=["x"], covariates=["heat"], **EXACT)).save(path := tmp_path / "model.json")
+    before, after = before.to_dict(), job(second, start=path, fixed=["log_odds"], errors=True).to_dict()
+    np.testing.assert_array_equal(after["log_odds"], before["log_odds"])
+    assert after["n_parameters"] == before["n_parameters"] - np.count_nonzero(before["log_odds"])
+    assert not after["standard_errors"]["log_odds"].any()
+    assert (after["means"] != before["means"]).all()

@@ -14,6 +14,7 @@ from emstep.engine.values import Array
 from emstep.families import Family
 from emstep.families.given import name_set, set_apart
 from emstep.latent.fitting import DEFAULT_SETTINGS, fit_model
+from emstep.latent.logit import LOG_ODDS
 from emstep.latent.roles import NO_ROLES, Roles
 from emstep.latent.subsample import race_size
 from emstep.mixture.fitted import FittedMixture
@@ -46,7 +47,7 @@ def fit_mixture(
     fixed = name_set(fixed)
     data = usable_rows(family, Dataset.of(values, weights), k)
     family = set_apart(family, ["weights"], data.response.shape[1])
-    family = family.bind(data.response, data.weights, fixed - {"weights"})
+    family = family.bind(data.response, data.weights, fixed - {"weights", LOG_ODDS})
     model = mixture_model(family, k, data.total_weight, start, fixed, start_kind, roles=roles, noise=noise)
     rows = model.encode(data)
     fitted = fit_rows(model, rows, tol, settings)
