@@ -150,7 +150,7 @@ class Fill:
     @cached_property
     def decimals(self) -> int | None:
         """As many as each of the column's numbers has, if they agree; else 0 if some have none, for 3 beside 2.5."""
-        bare = (split_unit(cell)[0].strip() for cell in self.first_cells)
+        bare = ((split_unit(cell)[0] if self.unit else cell).strip() for cell in self.first_cells)
         found = {len(match[1] or "") for match in map(DECIMALS.fullmatch, bare) if match}
         return found.pop() if len(found) == 1 else 0 if 0 in found or not found else None
 
