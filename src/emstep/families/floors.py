@@ -91,7 +91,7 @@ class Floors:
             return (covariances <= 1.01 * self.floors).sum(1)
         n_floored = (low := self.binds(covariances)).astype(int)
         if low.any():
-            n_floored[low] = (eigen(covariances[low] / _scales(covariances[low], self.floors))[0] <= 2).sum(1)
+            n_floored[low] = (np.linalg.eigvalsh(covariances[low] / _scales(covariances[low], self.floors)) <= 2).sum(1)
         return n_floored
 
 
@@ -124,7 +124,7 @@ def _within(rounding: Array, whole: Array, least: Array) -> Array:
     if not not_above(whole[None], rounding / MOST_ROUNDING)[0]:
         return rounding
     scales = _scales(whole[None], least)[0]
-    lengths, axes = (part[0] for part in eigen((whole / scales)[None]))
+    lengths, axes = np.linalg.eigh(whole / scales)
     # A column's variance given the others. An exact dependence floors all components alike, and so does no harm.
     left_over = scales.diagonal() / ((axes**2 / np.where(lengths > 2, lengths, np.inf)).sum(1) + 1e-300)
     return np.minimum(rounding, MOST_ROUNDING / 2 * left_over)

@@ -9,7 +9,7 @@ import numpy as np
 
 from emstep.engine.values import Array
 from emstep.families.floors import Floors, not_above, variances_of
-from emstep.families.matrices import eigen, whiten
+from emstep.families.matrices import whiten
 
 THIN = 1e-4  # of the columns' whole variance; the usual mark of a degenerate solution
 THINNER_THAN_OTHERS = 0.05  # of the variance within components; a higher share suspects real tight groups
@@ -74,7 +74,7 @@ def slivers(floors: Floors, means: Array, covariances: Array, counts: Array) -> 
 def _thinness(floors: Floors, covariances: Array) -> Array:
     if covariances.ndim == 2:
         return np.where(floors.constant, 1, covariances / floors.variances).min(1)
-    lengths = eigen(covariances / np.outer(*[np.sqrt(floors.variances)] * 2))[0]
+    lengths = np.linalg.eigvalsh(covariances / np.outer(*[np.sqrt(floors.variances)] * 2))
     return lengths[:, min(floors.n_flat, lengths.shape[1] - 1)]
 
 
