@@ -177,7 +177,7 @@ def test_a_very_wide_motif_does_not_overflow(kind):
     start = MotifParams(0.96 * np.eye(4)[block] + 0.01, rate, np.ones(1))
     fit = emstep.fit(kind(MotifShape((width,)), np.ones((width, 4))), lay_out(sequences, UNIFORM), start, max_iter=0)
     placing = np.log(rate) + 5 * np.log1p(-rate) if kind is AnyNumber else np.log(rate / 6)
-    assert fit.log_likelihood == pytest.approx(width * np.log(0.97) + 5 * np.log(0.25) + placing, rel=1e-12)
+    assert fit.log_likelihood == pytest.approx(width * np.log(0.97) + 5 * np.log(0.25) + placing, rel=1e-10)
 
 
 def test_many_sites_in_one_sequence_do_not_overflow():

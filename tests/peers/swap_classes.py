@@ -13,10 +13,12 @@ from emstep import hmm, mixture
 DIFFERENCES = {
     "test_regularisation": "Collapsed components",
     "test_invariant_translation": "Rounding",
+    "test_chunked": "Nearly equal optima",
     "test_fit_with_priors": "`n_iter=0`",
     "test_underflow_from_scaling[scaling]": "`implementation`",
 }
 """The tests that fail, and their rows in the manual's tables of differences."""
+BY_CHANCE = ("Rounding", "Nearly equal optima")  # such tests may pass, depending on the processor
 PRIVATE = re.compile(r"\b(h|g|gm|b?gmm|model)\._[a-z]|\b_(estimate|compute|calculate|log)_|array_api")
 
 
@@ -34,7 +36,7 @@ def pytest_collection_modifyitems(items):
         difference = DIFFERENCES.get(item.name) or DIFFERENCES.get(item.originalname)
         is_repeat = "scaling" in item.name.partition("[")[2]
         if difference and not (is_repeat and item.name not in DIFFERENCES):
-            item.add_marker(pytest.mark.xfail(reason=difference, strict=difference != "Rounding"))
+            item.add_marker(pytest.mark.xfail(reason=difference, strict=difference not in BY_CHANCE))
             kept.append(item)
         elif not (is_repeat or item.get_closest_marker("xfail") or PRIVATE.search(inspect.getsource(item.function))):
             kept.append(item)

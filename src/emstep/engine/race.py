@@ -15,7 +15,7 @@ from emstep.engine.values import Array, flatten
 from emstep.errors import InvalidParameters
 
 FIRST_GOAL = 3  # E-steps, after which the best of the first heat is something for the others to beat
-PROMPT = 5  # E-steps; a climb that converges in so few had nearly no label in doubt
+PROMPT = 9  # E-steps; a climb that converges in so few had few labels in doubt
 BRIEF = 8  # how much less reach is allowed against an obvious optimum
 FINALISTS = 3  # climbs that go on for as long as they might win
 LONGEST_FINAL = 1000  # E-steps; only the winner goes further

@@ -128,8 +128,8 @@ class MixtureModel(LatentModel):
         return 1 if self.k == 1 or self.is_located else min(N_STARTS, round(self.most_starts(rows) / 2.5))
 
     def n_opening(self, rows: Encoded) -> int:
-        """One start of each kind if they can share a batch, and otherwise the most careful kinds."""
-        return min(self.n_starts(rows), N_KINDS if self.batch_size(rows) >= 2 * N_KINDS else N_CAREFUL)
+        """One start of each kind if their arithmetic is next to free, and otherwise the most careful kinds."""
+        return min(self.n_starts(rows), N_KINDS if self.batch_size(rows) >= 7 * N_KINDS else N_CAREFUL)
 
     def most_starts(self, rows: Encoded) -> int:
         """Local optima multiply with k."""

@@ -32,7 +32,9 @@ from emstep.shell.hooks import refuse_overrides
 
 N_ITER = Settings.max_iter
 LOOSEST_TOL = 0.01  # hmmlearn's default, and the most that `tol=None` comes to
-MOST_REORDERED = 100_000  # cells; on more, the order of the sequences seldom decides between optima, and a copy costs
+# Cells. On so few, chance decides between optima that differ much. On more it matters less, and the pieces of one
+# series are better left in order, so that they get the same starts as the whole.
+MOST_REORDERED = 1000
 HOOKS = frozenset(
     """_accumulate_sufficient_statistics _accumulate_sufficient_statistics_log _accumulate_sufficient_statistics_scaling
     _check _compute_likelihood _compute_log_likelihood _compute_log_weighted_gaussian_densities _compute_lower_bound
