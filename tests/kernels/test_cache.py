@@ -3,9 +3,9 @@
 import ast
 import dis
 import importlib.util
-import pkgutil
 import sys
 from importlib import import_module
+from pathlib import Path
 from types import CodeType
 
 import pytest
@@ -13,6 +13,8 @@ from numba.core.dispatcher import Dispatcher
 
 import emstep
 from emstep.kernels import jit
+
+SOURCE = Path(emstep.__file__).parent
 
 
 @pytest.fixture
@@ -74,15 +76,15 @@ def global_names(code):
 
 def test_kernels_use_nothing_that_the_cache_cannot_see():
     unseen = []
-    for found in pkgutil.walk_packages(emstep.__path__, "emstep."):
-        source = importlib.util.find_spec(found.name).loader.get_source(found.name)
+    for path in sorted(SOURCE.rglob("*.py")):
+        source, home = path.read_text(), ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts)
         if "@kernel" not in source and "@helper" not in source:
             continue
-        module, imported = import_module(found.name), imported_names(source)
+        module, imported = import_module(home), imported_names(source)
         for compiled in vars(module).values():
-            if isinstance(compiled, Dispatcher) and compiled.py_func.__module__ == found.name:
+            if isinstance(compiled, Dispatcher) and compiled.py_func.__module__ == home:
                 used = set(global_names(compiled.py_func.__code__)) & imported
-                unseen += [f"{found.name}.{compiled.py_func.__name__} uses {name}" for name in sorted(used)]
+                unseen += [f"{home}.{compiled.py_func.__name__} uses {name}" for name in sorted(used)]
     assert not unseen
 
 
