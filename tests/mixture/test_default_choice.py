@@ -1,5 +1,6 @@
 """With no family named, `cluster` finds the groups that made the data, whatever else is in them."""
 
+import contextlib
 import json
 
 import numpy as np
@@ -250,3 +251,25 @@ def test_latent_classes_show_their_fit_and_the_pair_that_breaks_it(tmp_path):
     observed = stats.contingency.crosstab(answers[:, 3], answers[:, 4]).count
     chi_squared = pytest.approx(((observed - expected) ** 2 / expected).sum())
     assert fit["bivariate_residuals"][0] == {"first": "d", "second": "e", "value": chi_squared}
+
+
+def test_what_the_sample_misses_stops_no_fit():
+    rng = np.random.default_rng(17)
+    groups = np.arange(60_000) % 2
+    values = np.column_stack([rng.poisson(np.array([[3, 30], [30, 3]])[groups]), np.full(len(groups), np.nan)])
+    values[5, 0], values[:12, 2] = 2.5, rng.integers(20, 90, 12)
+    assert adjusted_rand_score(groups, emstep.cluster(values).labels) > 0.99
+
+
+def test_awkward_tables_end_in_clusters_or_a_message():
+    rng = np.random.default_rng(18)
+    for _ in range(60):
+        n, d = rng.choice([1, 2, 3, 5, 9, 40]), rng.integers(1, 5)
+        values = rng.normal(size=(n, d)).round(rng.choice([0, 1, 9])) * rng.choice([1e-100, 1, 1, 1, 1e100], d)
+        values = values[rng.integers(n, size=n)] if rng.random() < 0.3 else values
+        values[:, -1] = 2 * values[:, 0] if rng.random() < 0.2 else values[:, -1]
+        values[0, 0] *= 10.0 ** rng.choice([0, 0, 3, 12])
+        values[rng.random((n, d)) < rng.choice([0, 0.3])] = np.nan
+        with contextlib.suppress(emstep.InputError):
+            found = emstep.cluster(values, [None, 1, 2, 3, range(1, 4)][rng.integers(5)])
+            assert np.isfinite(found.to_dict()["log_likelihood"]), values

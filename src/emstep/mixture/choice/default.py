@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emstep.data.dataset import Dataset
+from emstep.data.scratch import first_row
 from emstep.engine import Settings
 from emstep.engine.climb import FAILURES
 from emstep.engine.fitting import working
@@ -49,11 +50,13 @@ def choose_model(
     placed = usable_rows(family, placed, largest, min(counts or [1]))
     measured = next(columns for part, columns, _ in family.bind(placed.response).parts() if part.plain_normal)
     wild = wild_rows(whole.response, *fences(whole.response, measured))
-    sample = typical_rows(whole, max(SAMPLE_ROWS, ROWS_PER_GROUP * largest), rng, without=wild)
+    sample = _showing_every_column(
+        typical_rows(whole, max(SAMPLE_ROWS, ROWS_PER_GROUP * largest), rng, wild), whole, wild
+    )
     with working(settings) as (workers, bar):
         ensemble = Ensemble(family, sample, rng, workers, settings.n_init)
         best, candidates = count_groups(ensemble, counts, bar.show)
-        start = _simplest(ensemble, best).mixture
+        start = _simplest(ensemble, best, whole).mixture
         is_counts = not start.family.covariance_widths(sample.shape[1])
         by_likelihood = is_counts and len(measured) <= FEW_COUNTS and not len(wild)
         if not by_likelihood and len(sample) < len(whole):
@@ -64,13 +67,25 @@ def choose_model(
     return Choice(mixture, Selection(mixture, "score", candidates) if len(candidates) > 1 else None)
 
 
-def _simplest(ensemble: Ensemble, robust: Trial) -> Grouping:
+def _showing_every_column(sample: Array, whole: Dataset, wild: Array) -> Array:
+    """With two more rows for each column that is blank or constant in the sample, but not in the table."""
+    rows: list[int] = []
+    for j in np.flatnonzero(~(np.fmax.reduce(sample) > np.fmin.reduce(sample))) if len(sample) < len(whole) else ():
+        column = np.array(whole.response[:, j], float)
+        column[wild] = np.nan
+        column[slice(0) if whole.weights is None else whole.weights == 0] = np.nan
+        rows += [] if np.isnan(column).all() else [int(np.nanargmin(column)), int(np.nanargmax(column))]
+    return np.vstack([sample, whole.response[sorted(set(rows))]])
+
+
+def _simplest(ensemble: Ensemble, robust: Trial, whole: Dataset) -> Grouping:
     """The same groups as plain normals or as counts, if that fits as well."""
     values, groups = ensemble.data.response[:, ensemble.measured], robust.free.memberships
     fits = [(robust.free_cost, robust.free)]
     if normal := ensemble.best_normal(groups, log(len(values))):
         fits.append((normal.cost(PER_PARAMETER), normal))
-    for kind in () if Poisson.support.excludes(values).any() else (Poisson, NegativeBinomial):
+    not_counts = first_row(lambda rows: Poisson.support.excludes(rows[:, ensemble.measured]).any(1), whole.response)
+    for kind in (Poisson, NegativeBinomial) if not_counts is None else ():
         with suppress(*FAILURES):
             fit = ensemble.climb(kind().bind(values), [groups])
             fits.append((fit.cost(PER_PARAMETER) - COUNT_ALLOWANCE * values.size, fit))

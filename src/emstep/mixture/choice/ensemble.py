@@ -33,6 +33,7 @@ N_PARTITIONS = 6  # starts for each model; more find higher optima, which are no
 FIRST_ROUND = 5  # E-steps, after which only the leading start goes on
 TOL_PER_ROW = 3e-4  # finer moves next to no row
 LABEL_NOISE = 0.05  # added to the variance of a yes or no, so that one such column cannot part two groups by far
+PAIR_NUMBERS = 1 << 20  # of covariances compared at a time; more only take memory
 NORMAL_FORMS = "EII", "VII", "EEI", "VVI", "EEE", "VEE", "VVV"
 ROUGH = Settings(max_iter=40)
 
@@ -67,7 +68,7 @@ class Ensemble:
         self.shared = self.free.with_covariance(shared)
         self.smooth = Robust(free, SMOOTH, self.free.scales).bind(values)
         self.aligned = self.smooth.with_covariance("diag")
-        self.straight = Robust(free, FINE, [None] * d).bind(values) if any(self.free.scales or ()) else None
+        self.straight = Robust(free, FINE, [None] * d).bind(values) if any(self.free.scales) else None
         self.even = self.free.with_covariance("EEI")
         self._normal = Gaussian(free).bind(values)
         self.straight_floors = (self.straight or self.free).min_variance
@@ -111,9 +112,10 @@ class Ensemble:
         squares = np.zeros(len(first))
         for part, columns, own in mixture.family.parts(mixture.params.components):
             if columns == self.measured:
-                squares += _squared_gaps(
-                    own.means[first] - own.means[second], own.covariances[np.stack([first, second])]
-                )
+                n_batches = 1 + len(first) * own.covariances[0].size // PAIR_NUMBERS
+                for pairs in np.array_split(np.arange(len(first)), n_batches):
+                    sides = np.stack([first[pairs], second[pairs]])
+                    squares[pairs] += _squared_gaps(np.subtract(*own.means[sides]), own.covariances[sides])
                 continue
             for label in part.marginals(own, [""] * len(columns)):
                 spread = np.maximum(label.variances[first], label.variances[second]) + LABEL_NOISE
