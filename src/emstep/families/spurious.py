@@ -73,7 +73,7 @@ def slivers(floors: Floors, means: Array, covariances: Array, counts: Array) -> 
 
 def _thinness(floors: Floors, covariances: Array) -> Array:
     if covariances.ndim == 2:
-        return np.where(floors.constant, 1, covariances / floors.variances).min(1)
+        return np.where(floors.constant, 1, np.minimum(covariances, floors.variances) / floors.variances).min(1)
     lengths = np.linalg.eigvalsh(covariances / np.outer(*[np.sqrt(floors.variances)] * 2))
     return lengths[:, min(floors.n_flat, lengths.shape[1] - 1)]
 

@@ -108,34 +108,20 @@ def cluster(
     counts = None if k is None else [int(k)] if isinstance(k, Integral) else sorted(set(k))  # type: ignore[arg-type]
     covariance = EVERY_FORM if str(covariance).lower() == EVERY_FORM else covariance
     origins = model_files(start)
-    deciding: dict[str, Any] = {
-        "command": "cluster",
-        "k": counts,
-        "columns": columns,
-        "family": family,
-        "covariance": covariance,
-    }
-    deciding |= {"trials": trials, "weights": weights, "criterion": criterion, "start": start, "fixed": fixed}
-    deciding |= {"predictors": predictors, "lags": lags} if predictors or lags else {}
     outcomes = [outcomes] if isinstance(outcomes, str) else list(outcomes or ())
-    guides: dict[str, Any] = {
-        "covariates": covariates,
-        "labels": labels,
-        "sequence": sequence,
-        "noise": noise,
-        "outcomes": outcomes,
-    }
-    deciding |= {name: value for name, value in (guides | {"sampling_weights": sampling_weights}).items() if value}
+    model: dict[str, Any] = {"family": family, "trials": trials, "predictors": predictors, "lags": lags}
+    deciding = model | {"command": "cluster", "k": counts, "columns": columns, "covariance": covariance}
+    deciding |= {"criterion": criterion, "start": start, "fixed": fixed, "noise": noise, "outcomes": outcomes}
+    deciding |= {"covariates": covariates, "labels": labels, "sequence": sequence}
+    deciding |= {"weights": weights, "sampling_weights": sampling_weights}
     with effort.running([data, *origins], deciding | reading) as settings:
         table = open_table(data, **reading)
         stored = None
         if origins and not (family or covariance or columns or predictors or lags) and trials is None:
             stored = read_model(origins[-1], {KIND: mixture_from})
             known = stored.mixture.roles
-            covariates, sequence = (
-                covariates or (known.design.names if known.design else None),
-                sequence or known.subjects,
-            )
+            covariates = covariates or (known.design.names if known.design else None)
+            sequence = sequence or known.subjects
             noise = noise or stored.mixture.noise is not None
         roles = Roles.learn(table, covariates, labels, sequence)
         if test and roles:
@@ -149,16 +135,7 @@ def cluster(
         else:
             form = "full" if covariance == EVERY_FORM else covariance
             others = [name for name in (weights, sampling_weights, *roles.names, *outcomes) if name]
-            chosen = choose_with_predictors(
-                table,
-                columns,
-                predictors=predictors,
-                lags=lags,
-                family=family,
-                covariance=form,
-                trials=trials,
-                exclude=others,
-            )
+            chosen = choose_with_predictors(table, columns, covariance=form, exclude=others, **model)
         given = starting_values(start, lambda path: _values_in(path, chosen))
         if counts is None and "weights" in given:
             counts = [np.size(given["weights"])]
@@ -166,7 +143,7 @@ def cluster(
         with chosen.variables.placed(table):
             values, largest = chosen.variables.read(table), max(counts or USUAL_COUNTS)
             whole = dataset_of(table, chosen.variables, roles, values, row_weights)
-            guides = {
+            guides: dict[str, Any] = {
                 "roles": roles.bound(table, row_weights),
                 "noise": Noise.of(chosen.family, values) if noise else None,
             }
