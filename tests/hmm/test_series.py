@@ -185,6 +185,13 @@ def test_an_off_state():
         np.testing.assert_array_equal(emstep.fit_hmm({"power": values}, k).states, 1 + on)
 
 
+def test_differences_of_rounded_values_are_rounded_too():
+    changes = np.diff((250 + np.random.default_rng(0).normal(0, 0.4, 600).cumsum()).round(1))
+    assert len(np.unique(changes)) > len(np.unique(changes.round(1)))
+    found, clean = (emstep.fit_hmm({"change": own}, n_init=4) for own in (changes, changes.round(1)))
+    assert (found.k, found.log_likelihood) == (1, pytest.approx(clean.log_likelihood))
+
+
 def coding_genome():
     """Two long regions that differ in G + C, both made of codons whose three positions differ far more."""
     rng, parts = np.random.default_rng(0), []

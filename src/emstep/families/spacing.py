@@ -4,6 +4,8 @@ import numpy as np
 
 from emstep.engine.values import Array
 
+NOISE_RANGE, NOISE_RATIO = 1e3, 1e8  # the least gaps are noise if this alike, and this far below all the others
+FEWEST_STEPS = 4  # further gaps that show it; fewer could be those between tight groups
 WINDOWS = 10  # a column's distinct values are cut into this many runs; more would see finer groups, and more noise
 WINDOWS_TO_SD = 5.0  # for one normal, this times a run's usual width is 1.5 sd, so that only real groups lower it
 
@@ -14,6 +16,12 @@ def sorted_gaps(sample: Array) -> Array:
     gaps[:, :-1], gaps[:, -1] = gaps[:, 1:] - gaps[:, :-1], np.inf
     gaps[~(gaps > 0)] = np.inf
     gaps.sort()
+    # Differences of rounded values, such as 0.3 - 0.2 and 0.1, are equal but for a few units of float64's last place.
+    n_least = (gaps <= NOISE_RANGE * gaps[:, :1]).sum(1)
+    places = np.minimum(n_least[:, None] + [0, FEWEST_STEPS], gaps.shape[1] - 1)
+    following, later = np.take_along_axis(gaps, places, 1).T
+    for j in np.flatnonzero((following > NOISE_RATIO * gaps[:, 0]) & (later < np.inf)):
+        gaps[j] = np.append(gaps[j, n_least[j] :], np.full(n_least[j], np.inf))
     return gaps
 
 
