@@ -369,7 +369,8 @@ def test_merged_header_cells_complete_the_names(read, header, names):
 @pytest.mark.parametrize(
     ("content", "rows"),
     [
-        ("x,y\n,\n1,2\n,\n\n3,4\n,\n", [[NAN, NAN], [1, 2], [NAN, NAN], [3, 4]]),
+        ("x,y\n,\n1,2\n,\n\n3,4\n,\n", [[NAN, NAN], [1, 2], [NAN, NAN], [3, 4], [NAN, NAN]]),
+        ("x,y\n1,2\n3,4\n,\n,\n", [[1, 2], [3, 4]]),
         ("x\n1\n2\n\n\n3\n\n", [[1], [2], [NAN], [NAN], [3]]),
         ("x\n\n1\n\n2\n\n3\n\n", [[1], [2], [3]]),
     ],
