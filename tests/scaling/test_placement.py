@@ -137,6 +137,13 @@ def test_a_dask_frame_with_a_rare_label(client):
     assert there.log_likelihood_ == pytest.approx(here.log_likelihood_, abs=1e-3)
 
 
+@pytest.mark.parametrize("family", ["gamma", "log-normal"])
+def test_a_zero_that_the_sample_would_miss_gets_its_mass(family, tmp_path):
+    values = np.random.default_rng(0).gamma(2, size=(50_000, 1))
+    values[12_345] = 0
+    assert emstep.Mixture(family, 1).fit(mapped(values, tmp_path)).zero_masses_ == pytest.approx(1 / len(values))
+
+
 def test_imputation_anywhere(client, tmp_path):
     values = simulate("full", 3000, np.random.default_rng(3), missing=0.2)[1]
     imputer = emstep.NormalImputer(mean_init=[0, 0, 0], covariance_init=1, tol=0, max_iter=6)

@@ -24,7 +24,7 @@ def draw_rows(
     """The positions and weights of about `share` of one part's rows.
 
     With them come, at almost no weight, examples of what they miss: of the other values of a column that would look
-    constant and, if `every_value`, of each label and count.
+    constant and, if `every_value`, of each label and count, and of a zero among positive numbers.
     """
     counted = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
     n = len(counted)
@@ -39,6 +39,8 @@ def draw_rows(
             examples.append(np.unique(cells, return_index=True)[1])
         elif not np.fmax.reduce(seen) > np.fmin.reduce(seen) and not np.isnan(cells).all():
             examples.append(np.array([np.nanargmin(cells), np.nanargmax(cells)]))
+        elif every_value and np.fmin.reduce(cells) == 0:
+            examples.append(np.array([np.nanargmin(cells)]))
     rows = counted[np.concatenate([drawn, np.setdiff1d(np.concatenate(examples), drawn)])]
     factors = np.where(np.arange(len(rows)) < len(drawn), n / max(len(drawn), 1), EXAMPLE_WEIGHT)
     return rows, factors if weights is None else factors * weights[rows]
