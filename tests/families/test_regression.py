@@ -349,3 +349,11 @@ def test_a_small_group_far_from_the_line_is_a_cluster():
     x, group = (rng := np.random.default_rng(0)).normal(size=200), np.arange(200) < 8
     found = emstep.cluster({"y": x + 9 * group + rng.normal(size=200), "x": x}, predictors=["x"])
     np.testing.assert_array_equal(found.labels, group)
+
+
+def test_a_saved_model_draws_angles_in_the_range_of_its_data(tmp_path):
+    angles = np.random.default_rng(0).vonmises(4, 5, (100, 2))
+    angles[:, 1] %= 2 * np.pi
+    Mixture("von-mises", 1).fit(angles).save(tmp_path / "model.json")
+    drawn = emstep.load(tmp_path / "model.json").sample(200)[0]
+    assert np.median(drawn, axis=0) == pytest.approx([4 - 2 * np.pi, 4], abs=0.4)

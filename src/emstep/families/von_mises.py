@@ -21,7 +21,7 @@ class VonMises(ContinuousFamily):
     """Angles in radians, in columns that are independent within a component.
 
     The parameters are `means` and `concentrations`, (k, columns). The means lie between -pi and pi, or between 0 and
-    2 pi if the data do.
+    2 pi in the columns at the positions `from_zero`. A fit adds those whose angles do.
 
     >>> from emstep import Mixture
     >>> Mixture(VonMises()).fit([[3.0], [-3.0], [3.1]]).means_.round(2)
@@ -32,11 +32,20 @@ class VonMises(ContinuousFamily):
         "is not an angle in radians, from -2 pi to 2 pi: multiply degrees by pi / 180", -LARGEST_ANGLE, LARGEST_ANGLE
     )
     parameters = {"means": Parameter("direction"), "concentrations": Positive("concentration", LEAST, MOST)}
-    lowest: Any = -pi
-    """Where each column's circle is cut."""
+
+    def __init__(self, from_zero: Sequence[int] = ()) -> None:
+        self.from_zero = [int(column) for column in from_zero]
+
+    def options(self) -> dict[str, Any]:
+        return {"from_zero": self.from_zero} if self.from_zero else {}
+
+    def _wrapped(self, angles: Array) -> Array:
+        lowest = np.array([0.0 if column in self.from_zero else -pi for column in range(self.n_columns)])
+        return (angles - lowest) % (2 * pi) + lowest
 
     def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
-        self.lowest = np.where((np.fmin.reduce(sample) >= 0) & (np.fmax.reduce(sample) > 3.15), 0.0, -pi)
+        found = np.flatnonzero((np.fmin.reduce(sample) >= 0) & (np.fmax.reduce(sample) > 3.15))
+        self.from_zero = sorted({*self.from_zero, *found.tolist()})
         super().survey(values, sample, sample_weights)
 
     def features(self, cells: Array) -> tuple[Sequence[Array], Any]:
@@ -53,7 +62,7 @@ class VonMises(ContinuousFamily):
     def estimate(self, params: Any, stats: Array) -> Any:
         means, used = params.means, stats[:, 0] > 1e-100
         if "means" not in self.fixed:
-            means = np.where(used, (np.arctan2(stats[:, 2], stats[:, 1]) - self.lowest) % (2 * pi) + self.lowest, means)
+            means = np.where(used, self._wrapped(np.arctan2(stats[:, 2], stats[:, 1])), means)
         lengths = ratio(_along(means, stats), stats[:, 0], np.zeros(means.shape))
         lengths = np.clip(lengths, LEAST / 2, 1 - 0.5 / MOST)
         kappas = lengths * (2 - lengths**2) / (1 - lengths**2)  # Banerjee et al. (2005), then Newton's method
@@ -91,8 +100,7 @@ class VonMises(ContinuousFamily):
         return result
 
     def sample(self, params: Any, components: Array, rng: np.random.Generator) -> Array:
-        angles = rng.vonmises(params.means[components], params.concentrations[components])
-        return (angles - self.lowest) % (2 * pi) + self.lowest
+        return self._wrapped(rng.vonmises(params.means[components], params.concentrations[components]))
 
     def moments(self, params: Any) -> tuple[Array, Array]:
         """The mean directions, and the squares of the circular standard deviations, up to that of a uniform angle."""
