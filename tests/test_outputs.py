@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from emstep.diagnostics import Reading
 from emstep.errors import InputError
+from emstep.shell.checkpoint import Checkpoint
 from emstep.shell.result import Listing, Result
 from emstep.shell.runner import runs_job
 from emstep.shell.terminal import note
@@ -108,3 +109,9 @@ def test_names_stay_text_on_a_windows_code_page(tmp_path):
     with (path := tmp_path / "rows.csv").open("wb") as file:
         in_a_process(0, stdout=file)
     assert path.read_text("utf-8").splitlines()[1] == NAME
+
+
+def test_a_checkpoint_of_a_folder_of_data_passes_over_the_folders_in_it(tmp_path):
+    (tmp_path / "marks" / "results").mkdir(parents=True)
+    (tmp_path / "marks" / "chr1_binary.txt").write_text("cell\tchr1\nA\n0\n")
+    assert len(Checkpoint(tmp_path / "state.json", [tmp_path / "marks"], {}).identity["data"]) == 1

@@ -13,7 +13,7 @@ from genetics.writers import lines, saved, vcf
 from kit import shared_file
 from scipy import optimize, stats
 
-from emstep import allele_frequencies
+from emstep import InputError, allele_frequencies
 from emstep.data.genotypes import genotypes
 from emstep.genetics import site_result
 
@@ -222,3 +222,15 @@ def test_real_low_depth_likelihoods():
     case = next(case for case in json.loads(index.read_text()) if case["task"] == "site_frequencies")
     expected = pd.read_csv(index.with_name(case["frequencies_file"])).frequency
     np.testing.assert_allclose(allele_frequencies(index.with_name(case["file"]))["frequency"], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ({"rs1": [0, 1, 1, 2], "rs7": [0, 0, 1, 2]}, {"fixed": ["1"]}, "--fix"),
+        ({"blood": ["A", "B", "O", "O"]}, {"by": {"1": "north"}}, "must name a column"),
+    ],
+)
+def test_an_option_for_the_other_kind_of_data_is_refused(data, options, message):
+    with pytest.raises(InputError, match=message):
+        allele_frequencies(data, **options)

@@ -299,3 +299,9 @@ def test_log_odds_can_be_held_at_those_of_a_saved_model(job, tmp_path):
     assert after["n_parameters"] == before["n_parameters"] - np.count_nonzero(before["log_odds"])
     assert not after["standard_errors"]["log_odds"].any()
     assert (after["means"] != before["means"]).all()
+
+
+def test_an_empty_list_of_covariates_is_none():
+    rows = np.random.default_rng(0).normal(size=(40, 1))
+    with_none, with_empty = (emstep.Mixture("gaussian", 1).fit(rows, covariates=given) for given in (None, []))
+    assert with_empty.log_likelihood_ == with_none.log_likelihood_

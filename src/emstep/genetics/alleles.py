@@ -97,11 +97,13 @@ def allele_frequencies(
             raise InputError(
                 "--system, --dominance, --phenotype, --column and --counts are for phenotypes, not genotypes"
             )
-        return _from_genotypes(opened(), by, fit, effort, bool(start))
+        return _from_genotypes(opened(), by, fit, effort, bool(start or fixed))
     table = open_table(found)
     if not as_phenotypes and not shows_phenotypes(table, by):
         with suppress(UnknownLayout):
-            return _from_genotypes(opened(), by, fit, effort, bool(start))
+            return _from_genotypes(opened(), by, fit, effort, bool(start or fixed))
+    if not isinstance(by, str | None):
+        raise InputError("for phenotypes, `by` must name a column of the table")
     try:
         return fit(tally_table(table, choose, column, counts, by))
     except UnknownPhenotypes as error:

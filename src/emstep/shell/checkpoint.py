@@ -93,7 +93,7 @@ def _spelled(value: Any) -> list[str]:
 def _files_of(given: Any) -> list[Path]:
     if not isinstance(given, (str, os.PathLike)) or not (os.path.isfile(given) or os.path.isdir(given)):
         raise InputError("--checkpoint needs its data in a file, not on a pipe or in memory")
-    return sorted(Path(given).glob("[!.]*")) if os.path.isdir(given) else [Path(given)]
+    return sorted(filter(Path.is_file, Path(given).glob("[!.]*"))) if os.path.isdir(given) else [Path(given)]
 
 
 def _digest(name: Path) -> str:

@@ -66,7 +66,7 @@ class SideColumns:
 
     def add(self, noun: str, given: Any, names: Sequence[str] | None = None) -> list[str]:
         """Take in the `given` columns, and return their names. They must be `names`, if the model is fitted."""
-        if given is None:
+        if given is None or (isinstance(given, (list, tuple)) and not given and not names):
             return []
         listed, present = [given] if isinstance(given, str) else given, getattr(self.X, "columns", ())
         if isinstance(listed, (list, tuple)) and all(isinstance(name, str) and name in present for name in listed):
