@@ -9,16 +9,20 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import _compute as compute
 
 from emstep.engine.values import Array
+
+try:
+    from pyarrow._compute import CastOptions, MatchSubstringOptions, ReplaceSubstringOptions, TrimOptions, call_function
+except ImportError:  # that module is private, and the public one has the same names
+    from pyarrow.compute import CastOptions, MatchSubstringOptions, ReplaceSubstringOptions, TrimOptions, call_function
 
 Texts = Any
 """An Arrow array of strings."""
 
 
 def call(function: str, *arguments: Any, options: Any = None) -> Any:
-    return compute.call_function(function, list(arguments), options)
+    return call_function(function, list(arguments), options)
 
 
 def texts(cells: Sequence[str]) -> Texts:
@@ -64,7 +68,7 @@ def to_numpy(array: Any, dtype: Any) -> Array:
 
 
 def cast(array: Any, to: Any) -> Any:
-    return call("cast", array, options=compute.CastOptions.unsafe(to))
+    return call("cast", array, options=CastOptions.unsafe(to))
 
 
 def parse_floats(cells: Texts, chosen: Array) -> Array:
@@ -92,20 +96,20 @@ def distinct(cells: Texts) -> tuple[Texts, Array]:
 
 def matches(cells: Texts, pattern: str) -> Array:
     """Whether a regular expression is found in each cell."""
-    return to_numpy(call("match_substring_regex", cells, options=compute.MatchSubstringOptions(pattern)), bool)
+    return to_numpy(call("match_substring_regex", cells, options=MatchSubstringOptions(pattern)), bool)
 
 
 def count(cells: Texts, part: str) -> Array:
-    return to_numpy(call("count_substring", cells, options=compute.MatchSubstringOptions(part)), np.int32)
+    return to_numpy(call("count_substring", cells, options=MatchSubstringOptions(part)), np.int32)
 
 
 def replace(cells: Texts, old: str, new: str, regex: bool = False) -> Texts:
     function = "replace_substring_regex" if regex else "replace_substring"
-    return call(function, cells, options=compute.ReplaceSubstringOptions(old, new))
+    return call(function, cells, options=ReplaceSubstringOptions(old, new))
 
 
 def strip(cells: Texts, characters: str) -> Texts:
-    return call("utf8_trim", cells, options=compute.TrimOptions(characters))
+    return call("utf8_trim", cells, options=TrimOptions(characters))
 
 
 def join(parts: Sequence[Texts | str], separator: str = "") -> Texts:
