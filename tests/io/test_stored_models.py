@@ -33,9 +33,17 @@ def test_a_stored_checkpoint_goes_on_from_where_it_stood(job, tmp_path):
     saved = shutil.copy(folder / "checkpoints" / f"{job.split()[0]}.json", tmp_path)
     (before,) = json.loads(Path(saved).read_text())["fits"]
     words = [*job.split(), str(folder / "rows.csv"), "-k", "3", "--family", "gaussian", "--json", "--checkpoint", saved]
+    choose = fitting._choose_climb
+
+    def after_the_stored_fit(problem, settings, bar):
+        """The stored mixture ends on a sliver, so a search follows it. Only that may race."""
+        assert job == "cluster"
+        assert settings.checkpoint.fits[0]["remaining"] < 1e-6
+        return choose(problem, settings, bar)
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(fitting, "_choose_climb")
+        patch.setattr(fitting, "_choose_climb", after_the_stored_fit)
         assert json.loads(CliRunner().invoke(main, words, catch_exceptions=False).stdout)["converged"]
-    (after,) = json.loads(Path(saved).read_text())["fits"]
+    after = json.loads(Path(saved).read_text())["fits"][0]
     assert after["trace"][: len(before["trace"])] == before["trace"]
     assert len(after["trace"]) > len(before["trace"])

@@ -72,6 +72,12 @@ def test_no_row_is_more_than_certain():
     assert fit(values, 2).score_samples(values).max() == pytest.approx(np.log(0.5), abs=0.01)
 
 
+def test_a_start_narrower_than_the_rounding_is_widened():
+    values = np.r_[np.zeros(50), np.random.default_rng(0).poisson(20, 50)][:, None]
+    fitted = fit(values, 2, weights_init=[0.5, 0.5], means_init=[[0], [20]], precisions_init=[[[1e4]], [[0.05]]])
+    np.testing.assert_allclose(fitted.covariances_.ravel(), [0.4**2, values[50:].var()], rtol=1e-3)
+
+
 def test_the_users_floor_is_the_only_one():
     fitted = fit(np.array([[9999.0], [0]]), 2, covariance_type="spherical", reg_covar=0.1)
     np.testing.assert_allclose(fitted.covariances_, 0.1)

@@ -67,6 +67,8 @@ class Run:
             if needs & SLACK:
                 for place in np.flatnonzero(~state["judged"][self.rows]).tolist():
                     slack = self.problem.hooks.slack(pick(batch.params, batch.size, place))
+                    if not state["n_iter"][self.rows[place]]:  # a start may lie beyond a bound that the step restores
+                        slack = max(slack, self.problem.hooks.slack(climbs.gather(self.rows[place, None]).params))
                     state["slack"][self.rows[place]] = slack if slack >= 0 else 0.0
                 needs |= climbs.judge(state, self.rows, totals, climbs.history, tick, limits)
             if needs & MOVED:

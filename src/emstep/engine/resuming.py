@@ -45,7 +45,12 @@ def resumed(problem: Problem, state: State, template: Any, settings: Settings) -
     # Parameters of a looser model fall in the next step, and those of a stricter one are not at the top.
     rounding = ROUNDING * (1 + abs(objective))
     leeway, most = rounding + problem.hooks.slack(following), 10 * settings.tol if remaining < settings.tol else inf
-    if abs(log_likelihood - latest) > rounding or not -leeway <= gain <= most + leeway:
+    if abs(log_likelihood - latest) > rounding:
+        return None
+    if gain < -leeway and isinf(problem.hooks.slack(params)):  # they lie beyond a bound, which one step restores
+        climb = Climb(problem, following, settings)
+        trace, remaining = np.append(trace, climb.point.log_likelihood), inf
+    elif not -leeway <= gain <= most + leeway:
         return None
     climb.continue_trace(trace, n_expect, remaining)
     return climb, starts

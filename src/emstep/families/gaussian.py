@@ -15,7 +15,7 @@ from emstep.families import conditionals, ellipsoids, gaussian_kernels, spurious
 from emstep.families.columns import Lines, standardized, table_lines
 from emstep.families.ellipsoids import AlignedEllipsoids, Cells, Moments, RotatedEllipsoids
 from emstep.families.family import Collapse, Collect, TiledFamily
-from emstep.families.floors import CONDITION, FLOOR, Floors, variances_of
+from emstep.families.floors import CONDITION, FLOOR, Floors, not_above, variances_of
 from emstep.families.forms import Form, Forms, forms_of
 from emstep.families.links import IDENTITY
 from emstep.families.matrices import whiten
@@ -195,7 +195,7 @@ class Gaussian(TiledFamily):
         return params._replace(covariances=covariances)
 
     def slack(self, params: Any) -> float:
-        if self.ridge:
+        if self.ridge or not_above(params.covariances, 0.99 * self.floors.floors).any():  # as a given value may be
             return np.inf
         linear = self.forms.linear
         if self.floors.binds(params.covariances).any():
