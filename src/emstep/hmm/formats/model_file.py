@@ -1,6 +1,5 @@
 """Model files of hidden Markov models. docs/hmm.md gives the layout."""
 
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from emstep.data.sequences import alphabet_named
@@ -30,7 +29,7 @@ class StoredHmm(NamedTuple):
     """The column that told the sequences apart."""
     time: str | None = None
     """The column that put the rows in order."""
-    limits: Limits = MappingProxyType({})
+    limits: Limits = {}  # noqa: RUF012
     method: str | None = None
     """How to choose states, if not by the likeliest path."""
 
