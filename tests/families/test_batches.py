@@ -62,7 +62,7 @@ def test_each_climb_may_have_its_own_form(kind, codes):
     tiles = to_tiles(np.hstack(shares), padding=0)
     assert batch.from_responsibilities(batch.encode(rows), tiles, None)[1].shape == joined(starts)[1].shape
     counts = np.tile([2.2, 40, 40], len(codes))  # too few rows for some forms only
-    alone = [family.collapsed(params, counts[:K]) for family, params in zip(singles, starts, strict=True)]
+    alone = [family.collapses(params, counts[:K])[0] for family, params in zip(singles, starts, strict=True)]
     assert None in alone
     assert any(alone)
     assert batch.collapses(joined(starts), counts) == alone

@@ -222,7 +222,7 @@ class Family(DeclaredParameters, ABC):
         return None
 
     def collapses(self, params: Any, counts: Array) -> list[Collapse]:
-        """`collapsed` for each climb of a batch."""
+        """`collapsed` for each climb of a batch. The models call this one, so a family may write either."""
         k = self.k or len(counts)
         climbs = [slice(first, first + k) for first in range(0, len(counts), k)]
         if type(self).collapsed is Family.collapsed:
@@ -328,10 +328,6 @@ class Family(DeclaredParameters, ABC):
         """For elliptical components: their means and matrices on `columns`, and radii that hold `coverage` in 2-d."""
         return None
 
-    def in_words(self, columns: list[str]) -> str:
-        """The kind of component, for a sentence."""
-        return self.caption()
-
     def errors_as_shown(self, params: Any, errors: Any) -> Any:
         """Standard errors in the form that `describe` and `table` take, if those change a parameter's scale."""
         return errors
@@ -346,8 +342,12 @@ class Family(DeclaredParameters, ABC):
         return self.name
 
     def caption(self) -> str:
-        """For people to read."""
+        """A short name for people to read, such as "gaussian (full)" or "poisson + categorical"."""
         return f"{self.name} ({form})" if (form := self.options().get("covariance")) else self.name
+
+    def in_words(self, columns: list[str]) -> str:
+        """The `caption` with its terms explained, for the sentence that gives a newcomer the answer."""
+        return self.caption()
 
     def options(self) -> dict[str, Any]:
         """The constructor's arguments, for a model file. By default, the attributes of the same names."""

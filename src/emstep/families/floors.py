@@ -12,9 +12,8 @@ import numpy as np
 from emstep.engine.values import Array
 from emstep.families.columns import column_moments
 from emstep.families.matrices import eigen, whiten
-from emstep.families.spacing import sorted_gaps
+from emstep.families.spacing import ON_ONE_VALUE, sorted_gaps
 
-ON_ONE_VALUE = 0.4  # sd, in steps of rounding, at which a normal gives its own step a probability of 1
 MOST_ROUNDING = 0.25  # of the data's variance in any direction; more would blur a yes/no column's two values
 FLOOR = 1e-8  # of a column's local variance, for values that are not rounded
 CONDITION = 1e-12  # of a component's own variance in a column: below this, float64 has no digits left

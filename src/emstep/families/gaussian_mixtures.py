@@ -136,14 +136,9 @@ class GaussianMixtures(TiledFamily):
     def centres(self, params: Any) -> Array:
         return np.einsum("km,kmd->kd", params.weights, params.means)
 
-    def collapsed(self, params: Any, counts: Array) -> Collapse:
-        return self.collapses(params, counts)[0]
-
     def collapses(self, params: Any, counts: Array) -> list[Collapse]:
-        k, by_state = (
-            self.k or len(counts),
-            self.normal.collapses(params.flat(), (counts[:, None] * params.weights).ravel()),
-        )
+        k = self.k or len(counts)
+        by_state = self.normal.collapses(params.flat(), (counts[:, None] * params.weights).ravel())
         found = [own and (state % k, f"has a part that {own[1]}") for state, own in enumerate(by_state)]
         return [next(filter(None, found[first : first + k]), None) for first in range(0, len(found), k)]
 

@@ -165,9 +165,6 @@ class Product(TiledFamily):
     def centres(self, params: Any) -> Array:
         return np.hstack(self._each("centres", params))
 
-    def collapsed(self, params: Any, counts: Array) -> Collapse:
-        return next(filter(None, self._each("collapsed", params, shared=[counts])), None)
-
     def collapses(self, params: Any, counts: Array) -> list[Collapse]:
         by_climb = zip(*self._each("collapses", params, shared=[counts]), strict=True)
         return [next(filter(None, own), None) for own in by_climb]
@@ -208,6 +205,9 @@ class Product(TiledFamily):
 
     def describe(self, params: Any) -> dict[str, Any]:
         return self._merged(self._each("describe", params))
+
+    def caption(self) -> str:
+        return " + ".join(self._each("caption"))
 
     def options(self) -> dict[str, Any]:
         return {"parts": list(zip(self.families, self.columns, strict=True))}

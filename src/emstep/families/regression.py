@@ -203,9 +203,6 @@ class Regression(TiledFamily):
         sizes = np.abs(params.coefficients[:, :, :1]) / self._predictor_units(params)
         return self.family.regression_slack(params.rest) + 1e-11 + 1e-15 * float(sizes.max()) ** 1.5
 
-    def collapsed(self, params: Any, counts: Array) -> Collapse:
-        return self.collapses(params, counts)[0]
-
     def collapses(self, params: Any, counts: Array) -> list[Collapse]:
         if self.steps.exact and (self.k or len(counts)) == 1:
             return [None] * len(counts)  # rows that all lie on one line are a finding, and no reason to fit two

@@ -13,11 +13,11 @@ from emstep.errors import InputError
 from emstep.families.columns import Lines, standardized, table_lines
 from emstep.families.ellipsoids import Cells, Moments
 from emstep.families.family import Collapse, Collect
-from emstep.families.floors import ON_ONE_VALUE, variances_of
+from emstep.families.floors import variances_of
 from emstep.families.gaussian import full_matrices
 from emstep.families.log_scales import LogScale, fit_log_scale, on_scales
 from emstep.families.matrices import whiten
-from emstep.families.spacing import local_variances, rounding_steps
+from emstep.families.spacing import ON_ONE_VALUE, local_variances, rounding_steps
 from emstep.families.student import StudentT
 from emstep.kernels.tiles import to_tiles
 

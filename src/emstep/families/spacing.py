@@ -6,6 +6,7 @@ from emstep.engine.values import Array
 
 NOISE_RANGE, NOISE_RATIO = 1e3, 1e8  # the least gaps are noise if this alike, and this far below all the others
 FEWEST_STEPS = 4  # further gaps that show it; fewer could be those between tight groups
+ON_ONE_VALUE = 0.4  # sd, in steps of rounding, at which a normal gives its own step a probability of 1
 WINDOWS = 10  # a column's distinct values are cut into this many runs; more would see finer groups, and more noise
 WINDOWS_TO_SD = 5.0  # for one normal, this times a run's usual width is 1.5 sd, so that only real groups lower it
 

@@ -12,10 +12,10 @@ from emstep.families.columns import ratio
 from emstep.families.counts import LOG_ZERO
 from emstep.families.family import Collapse, Collect, TiledFamily
 from emstep.families.parameters import NEGLIGIBLE_COUNT
+from emstep.families.spacing import ON_ONE_VALUE, rounding_steps
 from emstep.kernels.tiles import add_products, empty_tiles, to_tiles, weighted_sums
 
 FEWEST_ROWS = 2.5  # two rows always fit a location and a spread, and tell nothing
-NARROWEST = 0.4  # sd, in steps of rounding, below which the densities on the steps add up to well over 1
 
 
 class Features(NamedTuple):
@@ -81,12 +81,8 @@ class ContinuousFamily(SufficientFamily, register_name=False):
         return counts[:, None]
 
     def survey(self, values: Array, sample: Array, sample_weights: Array) -> None:
-        gaps = np.diff(np.sort(sample, axis=0), axis=0)
-        self.steps = np.nan_to_num(np.fmin.reduce(np.where(gaps > 0, gaps, np.nan), initial=np.nan))
+        self.steps = rounding_steps(sample)
         super().survey(values, sample, sample_weights)
-
-    def collapsed(self, params: Any, counts: Array) -> Collapse:
-        return self.collapses(params, counts)[0]
 
     def collapses(self, params: Any, counts: Array) -> list[Collapse]:
         k, name = self.k or len(counts), self.parameter_names[1]
@@ -98,7 +94,7 @@ class ContinuousFamily(SufficientFamily, register_name=False):
         slivers = fits_by_chance(counts.reshape(-1, k), 1, narrowing, self.moments(params)[0], sds)
         flaws = {
             "has too few rows to estimate its spread": (rows < FEWEST_ROWS) & (k > 1),
-            "has collapsed onto tied values": (spreads == 0) | ((sds < NARROWEST * self.steps) & (k > 1)),
+            "has collapsed onto tied values": (spreads == 0) | ((sds < ON_ONE_VALUE * self.steps) & (k > 1)),
             "is a thin sliver through a few rows": slivers[:, None],
         }
         for flaw, marks in flaws.items():

@@ -21,11 +21,6 @@ from emstep.shell.result import TextTable
 MOST_LINES = 60  # of parameters in a summary: about one screen
 
 
-def family_text(family: Family) -> str:
-    """Such as "gaussian (full)" or "poisson + categorical"."""
-    return " + ".join(part.caption() for part, _, _ in family.parts())
-
-
 def count_missing(values: Array) -> Array:
     """By column."""
     return sum((np.isnan(values[rows]).sum(0) for rows in row_slices(values)), np.zeros(values.shape[1], int))
@@ -103,7 +98,7 @@ def model_summary(
         names = [f"{name} {column}".strip() + f" [{c + 1}]" for name, column, _ in lines for c in range(k)]
         yield ""
         yield trace_table(steps, names, lambda params: np.concatenate([values for *_, values in lines_of(params)]))
-    yield f"\n{count_of(k, noun)}, {family_text(fitted.family)}. BIC {fitted.bic:.2f}."
+    yield f"\n{count_of(k, noun)}, {fitted.family.caption()}. BIC {fitted.bic:.2f}."
     yield fit_line(fitted.fit) + "\n"
     error_lines = lines_of(errors.errors) if errors else []
     if coefficients := coefficient_table(lines, error_lines) if errors else []:
