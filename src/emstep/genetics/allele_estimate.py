@@ -14,9 +14,10 @@ from emstep.errors import InputError, InvalidParameters
 from emstep.genetics.allele_result import AlleleFrequencies
 from emstep.genetics.hardy_weinberg import HardyWeinberg, hardy_weinberg
 from emstep.genetics.model import GeneCounting, Pairs
-from emstep.genetics.result import Z_95, logit_intervals
+from emstep.genetics.result import logit_intervals
 from emstep.genetics.starts import on_boundary, starting_point
 from emstep.genetics.systems import System
+from emstep.shell.coefficients import Z_95
 
 TOL = 1e-13  # the frequencies are then right to about seven decimals
 NEAR_ZERO = 1e-3  # a frequency below this is tried at zero; a higher mark costs a climb for more rare alleles

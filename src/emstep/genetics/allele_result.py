@@ -9,11 +9,11 @@ from emstep.data.output import Content
 from emstep.data.tables import columns_writer
 from emstep.diagnostics import Diagnostic
 from emstep.genetics.hardy_weinberg import HardyWeinberg
-from emstep.genetics.result import Frequencies, SavedResult
+from emstep.genetics.result import Frequencies
 from emstep.genetics.systems import System
 from emstep.shell.effort import fit_line
 from emstep.shell.model_file import model_text
-from emstep.shell.result import MODEL_FILE, TextTable
+from emstep.shell.result import MODEL_FILE, SavedResult, TextTable
 
 if TYPE_CHECKING:
     from emstep.shell.report.view import View
@@ -78,8 +78,11 @@ class AlleleFrequencies(Frequencies):
         own = {"system": system.name, "phenotypes": phenotypes, "counts": self.observed, "fixed": self.fixed}
         return own | super().saved_fields()
 
+    def model_text(self) -> str:
+        return model_text("alleles", self.saved_fields())
+
     def files(self) -> dict[str, Content]:
-        return _files(model_text("alleles", self.saved_fields()), {None: self})
+        return _files(self.model_text(), {None: self})
 
     def view(self) -> "View":
         from emstep.genetics.allele_view import AlleleView
@@ -90,9 +93,10 @@ class AlleleFrequencies(Frequencies):
 class AllelesByPopulation(dict[str, AlleleFrequencies], SavedResult):
     """A dict of each population's `AlleleFrequencies`, and a result itself."""
 
-    def __init__(self, results: Mapping[str, AlleleFrequencies], by: str = "population", source: str | None = None):
+    def __init__(self, results: Mapping[str, AlleleFrequencies], by: str = "population") -> None:
         super().__init__(results)
-        self.by, self.source = by, source
+        self.by = by
+        self.source: str | None = None
         self.notes: list[Diagnostic] = [
             type(note)(f"{name}: {note}") for name, result in results.items() for note in result.notes
         ]
@@ -108,9 +112,12 @@ class AllelesByPopulation(dict[str, AlleleFrequencies], SavedResult):
             "populations": {name: result.to_dict() for name, result in self.items()},
         }
 
-    def files(self) -> dict[str, Content]:
+    def model_text(self) -> str:
         populations = {name: result.saved_fields() for name, result in self.items()}
-        return _files(model_text("alleles_by_population", {"populations": populations}), self)
+        return model_text("alleles_by_population", {"populations": populations})
+
+    def files(self) -> dict[str, Content]:
+        return _files(self.model_text(), self)
 
     def view(self) -> "View":
         from emstep.genetics.allele_view import AlleleView

@@ -119,11 +119,14 @@ class HaplotypeFrequencies(Frequencies):
             | {"intervals": self.intervals, "linkage": self.linkage, "pairs": self.pairs}
         )
 
+    def model_text(self) -> str:
+        return model_text("haplotypes", self.saved_fields())
+
     def files(self) -> dict[str, Content]:
         lower, upper = zip(*self.intervals.values(), strict=True)
         errors = {"standard_error": list(self.standard_errors.values()), "lower_95": lower, "upper_95": upper}
         return {
-            MODEL_FILE: model_text("haplotypes", self.saved_fields()),
+            MODEL_FILE: self.model_text(),
             "frequencies.csv": columns_writer(
                 {"haplotype": list(self.frequencies), "frequency": self.fit.params, **errors}
             ),

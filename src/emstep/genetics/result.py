@@ -3,26 +3,17 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from emstep.data.output import PathLike, write_files
 from emstep.diagnostics import Diagnostic
 from emstep.engine import Fit, Starts, Step
 from emstep.engine.values import Array
 from emstep.genetics.starts import ROUNDING
+from emstep.shell.coefficients import Z_95
 from emstep.shell.effort import fit_fields, trace_table
-from emstep.shell.result import MODEL_FILE, Result, TextTable
-
-Z_95 = 1.959963984540054
-
-
-class SavedResult(Result):
-    def save(self, path: PathLike) -> None:
-        """Write the model file, which `emstep.load` reads and `start` accepts."""
-        write_files({Path(path): self.files()[MODEL_FILE]})
+from emstep.shell.result import SavedResult, TextTable
 
 
 @dataclass(kw_only=True)

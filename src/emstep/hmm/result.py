@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from emstep.data.names import count_of
-from emstep.data.output import Content, PathLike, write_files
+from emstep.data.output import Content
 from emstep.diagnostics import NoErrors
 from emstep.engine import StandardErrors, Step
 from emstep.engine.values import Array
@@ -19,7 +18,7 @@ from emstep.hmm.formats.model_file import StoredHmm, hmm_text, letter_fields
 from emstep.hmm.formats.timeline import NONE
 from emstep.hmm.profiles import base_profile, chain_profile, residual_checks
 from emstep.shell.family_result import column_lines, estimates_of, model_fields, model_summary, role_lines
-from emstep.shell.result import MODEL_FILE, Result, TextTable
+from emstep.shell.result import MODEL_FILE, SavedResult, TextTable
 
 if TYPE_CHECKING:
     from emstep.shell.report.view import View
@@ -30,7 +29,7 @@ MOST_MOVES_SHOWN = 30  # states; above this the summary lists only the chance of
 
 
 @dataclass(repr=False)
-class HmmResult(Result):
+class HmmResult(SavedResult):
     """A fitted hidden Markov model with the states of its data, which count from 1 as in the command's files.
 
     `k`, `log_likelihood`, `bic` and `converged` describe the fit, and `parameters` holds it by name. `states` (n,) and
@@ -88,10 +87,6 @@ class HmmResult(Result):
 
     def model_text(self) -> str:
         return hmm_text(self.stored)
-
-    def save(self, path: PathLike) -> None:
-        """Write the model file, for `emstep.load`, `decode_hmm` and `emstep hmm decode`."""
-        write_files({Path(path): self.model_text()})
 
     def summary(self) -> Iterator[str | TextTable]:
         hmm, tracks = self.hmm, self.tracks

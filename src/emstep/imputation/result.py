@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-from emstep.data.output import Content, PathLike, write_files
+from emstep.data.output import Content
 from emstep.data.tables import columns_writer
 from emstep.engine.values import Array
 from emstep.imputation.cells import Cells
-from emstep.shell.result import MODEL_FILE, Listing, Result
+from emstep.shell.result import MODEL_FILE, Listing, Result, SavedResult
 
 IMPUTED_FILE = "imputed.csv"
 GAPS_FILE = "was_filled.csv"
@@ -18,7 +17,7 @@ WRITING_HINT = Listing("\nAdd -o DIR to write the filled table.\n")
 
 
 @dataclass
-class Imputation(Result):
+class Imputation(SavedResult):
     """What `emstep.impute` returns. Tables are filled when asked for, so that only one at a time is in memory."""
 
     cells: Cells
@@ -32,9 +31,6 @@ class Imputation(Result):
     def draw(self) -> Iterator[Array]:
         raise NotImplementedError
 
-    def model_text(self) -> str:
-        raise NotImplementedError
-
     @cached_property
     def filled(self) -> Any:
         """The table with each missing cell's best guess: a frame, an array, or for a file a dict of columns."""
@@ -44,10 +40,6 @@ class Imputation(Result):
     def draws(self) -> list[Any]:
         """The multiple imputations, each in the form of `filled`."""
         return list(map(self.cells.as_given, self.draw()))
-
-    def save(self, path: PathLike) -> None:
-        """Write the model file that `emstep.load` and `emstep.predict` read."""
-        write_files({Path(path): self.model_text()})
 
     def by_row(self) -> dict[str, dict[str, Array]]:
         tables = zip([IMPUTED_FILE, *draw_files(self.n_draws)], [self.fill(), *self.draw()], strict=True)

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from emstep.data.dataset import Dataset
-from emstep.data.output import Content, PathLike, write_files
+from emstep.data.output import Content
 from emstep.data.scratch import by_rows, first_row, row_slices, scratch_array
 from emstep.data.tables import Table, open_table
 from emstep.data.variables import Variables
@@ -37,7 +36,7 @@ from emstep.shell.family_result import (
     role_lines,
     size_line,
 )
-from emstep.shell.result import MODEL_FILE, Listing, Result, TextTable
+from emstep.shell.result import MODEL_FILE, Listing, Result, SavedResult, TextTable
 
 if TYPE_CHECKING:
     from emstep.shell.report.view import View
@@ -123,7 +122,7 @@ class Memberships(Result):
 
 
 @dataclass(repr=False)
-class Clustering(Memberships):
+class Clustering(Memberships, SavedResult):
     """A mixture, and the rows that it was fitted to. `labels` and `probabilities` have the rows' clusters."""
 
     left_out: Mapping[str, str] = field(default_factory=dict)
@@ -188,10 +187,6 @@ class Clustering(Memberships):
 
     def model_text(self) -> str:
         return mixture_text(self.stored)
-
-    def save(self, path: PathLike) -> None:
-        """Write the model file, which `emstep.load`, `emstep.predict` and `start` take."""
-        write_files({Path(path): self.model_text()})
 
     def summary(self) -> Iterator[str | TextTable]:
         mixture, variables, _ = self.stored

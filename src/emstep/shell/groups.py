@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 
 from emstep.data.names import count_of, listing
-from emstep.data.output import Content, PathLike, write_files
+from emstep.data.output import Content
 from emstep.data.tables import columns_writer, open_table, split_reading
 from emstep.diagnostics import Diagnostic, Doubt, Reading
 from emstep.engine.fitting import working
@@ -19,7 +19,7 @@ from emstep.errors import InputError
 from emstep.latent.search import FAILURES
 from emstep.shell.group_tables import Division
 from emstep.shell.model_file import model_text
-from emstep.shell.result import MODEL_FILE, Listing, Result, TextTable
+from emstep.shell.result import MODEL_FILE, Listing, Result, SavedResult, TextTable
 
 if TYPE_CHECKING:
     from emstep.shell.report.view import View
@@ -155,7 +155,7 @@ class GroupedRows(Result):
         return {name: writer(filled=own) if fills else writer(own) for name, own in self._columns_by_file.items()}
 
 
-class GroupedFits(GroupedRows):
+class GroupedFits(GroupedRows, SavedResult):
     """What a job returns with `by`. Beside `groups`, `failures` and `rows`, its `table` has a row for each group.
 
     >>> import emstep
@@ -218,10 +218,6 @@ class GroupedFits(GroupedRows):
     def model_text(self) -> str:
         models = {name: json.loads(result.model_text()) for name, result in self.groups.items()}
         return model_text(GROUPS_KIND, {"by": self.division.by, "models": models})
-
-    def save(self, path: PathLike) -> None:
-        """Write one model file for all the groups, which `emstep.predict` applies group by group."""
-        write_files({Path(path): self.model_text()})
 
     def files(self) -> dict[str, Content]:
         return {MODEL_FILE: self.model_text(), GROUPS_FILE: columns_writer(self.table), **super().files()}

@@ -1,9 +1,10 @@
 """What every job returns: the answer in each of the forms in which it is shown or kept."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from emstep.data.output import Content, PathLike
+from emstep.data.output import Content, PathLike, write_files
 from emstep.diagnostics import Diagnostic
 from emstep.errors import InputError
 from emstep.shell import output_folder
@@ -109,3 +110,14 @@ class Result:
     def _repr_html_(self) -> str | None:
         view = self.view()
         return view.html() if view else None
+
+
+class SavedResult(Result):
+    """The result of a job that fits a model."""
+
+    def model_text(self) -> str:
+        raise NotImplementedError
+
+    def save(self, path: PathLike) -> None:
+        """Write the model file, which `emstep.load`, `emstep.predict` and `start` take."""
+        write_files({Path(path): self.model_text()})
