@@ -199,8 +199,9 @@ def _has_only_decimal_points(cells: Sequence[str], joined: str) -> bool:
     return any(map(SURE_POINT.fullmatch, cells)) and not re.search(r"\.[0-9][0-9][0-9]\.", joined)
 
 
-def shorten(text: str, longest: int = 40) -> str:
-    return text if len(text) <= longest else text[: longest - 3] + "..."
+def shorten(text: str) -> str:
+    """For a message."""
+    return text if len(text) <= 40 else text[:37] + "..."
 
 
 def factorised(cells: Sequence[Any] | np.ndarray) -> tuple[list[Any], np.ndarray]:

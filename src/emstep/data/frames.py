@@ -16,6 +16,17 @@ from emstep.errors import InputError
 from emstep.families import Family
 
 
+def frame_or_array(data: Any) -> Any:
+    """A data frame as it is, and anything else as a checked (n, d) array with NaN or None for a missing cell."""
+    if np.ma.isMaskedArray(data):
+        data = np.ma.filled(data.astype(float), np.nan)
+    is_plain = type(data) is np.ndarray and data.ndim == 2 and data.size and data.dtype.kind in "biuf"
+    if is_plain or hasattr(data, "columns"):
+        return data
+    mixed = isinstance(data, list) and np.asarray(data).dtype.kind == "U"  # would turn None and NaN into words
+    return check_array(np.array(data, object) if mixed else data, dtype=None, ensure_all_finite=False)
+
+
 class ArraySource:
     """Columns go by a data frame's names if they are all text, and otherwise by V1, V2, ..."""
 
@@ -23,14 +34,7 @@ class ArraySource:
 
     def __init__(self, data: Any, names: Sequence[str] | None = None) -> None:
         self._is_frame = hasattr(data, "columns")
-        if np.ma.isMaskedArray(data):
-            data = np.ma.filled(data.astype(float), np.nan)
-        if not self._is_frame and not (
-            type(data) is np.ndarray and data.ndim == 2 and data.size and data.dtype.kind in "biuf"
-        ):
-            mixed = isinstance(data, list) and np.asarray(data).dtype.kind == "U"  # would turn None and NaN into words
-            data = check_array(np.array(data, object) if mixed else data, dtype=None, ensure_all_finite=False)
-        self._data = data
+        self._data = data = frame_or_array(data)
         self._refuse_dates()
         self.n_rows, width = data.shape
         self.named = self._is_frame and all(isinstance(name, str) for name in data.columns)

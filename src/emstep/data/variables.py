@@ -85,11 +85,11 @@ class Variables:
 
     def matched(self, table: "Table", named: bool) -> "Variables":
         """A stored model's columns in another table: by position only where one side has no names."""
-        found = self._renamed_for(table, named)
+        found = self._named_as(table, named)
         table.screen(found.inputs, found.labels)
         return found
 
-    def _renamed_for(self, table: "Table", named: bool) -> "Variables":
+    def _named_as(self, table: "Table", named: bool) -> "Variables":
         if named == table.has_header and (named or set(self.inputs) <= set(table.names)):
             return self
         if len(table.names) != len(self.inputs):
@@ -98,10 +98,13 @@ class Variables:
                 f"{nameless} has no column names to match, so {table.source} must have exactly the model's "
                 f"{len(self.inputs)} columns, in order; it has {len(table.names)}"
             )
-        renamed = dict(zip(self.inputs, table.names, strict=True))
-        labels = {renamed[name]: levels for name, levels in self.labels.items()}
-        lags = {name: (renamed[column], lag) for name, (column, lag) in self.lags.items()}
-        return Variables([renamed.get(name, name) for name in self.columns], labels, lags)
+        return self.renamed(dict(zip(self.inputs, table.names, strict=True)))
+
+    def renamed(self, names: Mapping[str, str]) -> "Variables":
+        """`names` has the new name of each of the `inputs`."""
+        labels = {names[name]: levels for name, levels in self.labels.items()}
+        lags = {name: (names[column], lag) for name, (column, lag) in self.lags.items()}
+        return Variables([names.get(name, name) for name in self.columns], labels, lags)
 
     def with_labels_of(self, source: Source) -> "Variables":
         """With the labels that only `source` has after the known ones."""

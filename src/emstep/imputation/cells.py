@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from emstep.data.scratch import by_rows, row_slices, scratch_array
+from emstep.data.scratch import by_rows, scratch_array
 from emstep.data.tables import Table, choose_columns
 from emstep.data.variables import Variables
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.imputation.copula.cases import Cases
 from emstep.imputation.frames import Fills, categorical_columns, with_fills
+from emstep.shell.family_result import count_missing
 
 PREDICTORS_ONLY = ("counter", "time", "sequence")
 """Roles that say which row this is: used if they are whole, and never filled."""
@@ -57,14 +58,11 @@ class Cells:
 
     @cached_property
     def n_missing(self) -> Array:
-        return self._count(np.isnan)
+        return count_missing(self.values)
 
     @cached_property
     def n_censored(self) -> Array:
-        return self._count(np.isinf)
-
-    def _count(self, test: Any) -> Array:
-        return np.sum([test(self.values[rows]).sum(0) for rows in row_slices(self.values)], 0)
+        return count_missing(self.values, np.isinf)
 
     @cached_property
     def gaps(self) -> Array:

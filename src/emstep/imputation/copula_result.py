@@ -26,6 +26,7 @@ from emstep.imputation.stored import StoredImputer
 from emstep.kernels.lanes import WIDTH
 from emstep.mixture.fitted import FittedMixture
 from emstep.shell.effort import Effort, fit_fields
+from emstep.shell.family_result import left_out_lines
 from emstep.shell.result import Listing, TextTable
 
 if TYPE_CHECKING:
@@ -134,8 +135,7 @@ class CopulaImputation(Imputation):
             )
         for own in self.model.copulas.sums[:5]:
             yield f"Kept exact: {own.text(self.columns)}"
-        for reason in dict.fromkeys(self.left_out.values()):
-            yield f"Left out ({reason}): {listing([name for name, why in self.left_out.items() if why == reason], 30)}"
+        yield from left_out_lines(self.left_out)
         yield WRITING_HINT
 
     def estimates(self) -> dict[str, Any]:

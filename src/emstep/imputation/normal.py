@@ -43,7 +43,6 @@ RIDGE_NOTE = Ridge(
 
 def fit_normal(
     values: Array | Dataset,
-    weights: Array | None = None,
     *,
     start: Mapping[str, Any] | None = None,
     fixed: Iterable[str] = (),
@@ -55,7 +54,7 @@ def fit_normal(
         raise InputError(f"this model has no parameter {unknown[0]!r}; it has mean and covariance")
     given = {NAMES.get(name, name): value for name, value in start.items()}
     held = [NAMES.get(name, name) for name in fixed]
-    table = streamed_if_mapped(Dataset.of(values, weights), Gaussian(), 1)
+    table = streamed_if_mapped(Dataset.of(values), Gaussian(), 1)
 
     def fit(family: Gaussian, settings: Settings) -> FittedMixture:
         normal = fit_mixture(family.unrounded(), 1, table, start=given, fixed=held, tol=settings.tol, settings=settings)

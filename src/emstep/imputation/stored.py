@@ -38,6 +38,4 @@ class StoredImputer(NamedTuple):
         """The columns by position in a table as wide as the fit's, if either table has no names."""
         if (self.named and has_header) or len(names) != len(self.table_columns):
             return None
-        renamed = dict(zip(self.table_columns, names, strict=True))
-        labels = {renamed[name]: levels for name, levels in self.variables.labels.items()}
-        return Variables([renamed[name] for name in self.variables.columns], labels)
+        return self.variables.renamed(dict(zip(self.table_columns, names, strict=True)))

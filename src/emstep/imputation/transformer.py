@@ -4,12 +4,10 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from emstep.data.frames import as_seed, remember_columns
+from emstep.data.frames import as_seed, frame_or_array, remember_columns
 from emstep.data.names import listing
 from emstep.data.output import PathLike, write_files
 from emstep.data.tables import Table, open_table
@@ -77,10 +75,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         write_files({Path(path): self.result_.text()})
 
     def _opened(self, X: Any, reset: bool) -> tuple[Any, Table]:
-        if not hasattr(X, "columns"):
-            X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
-            mixed = isinstance(X, list) and np.asarray(X).dtype.kind == "U"  # None and NaN would become words
-            X = check_array(np.array(X, object) if mixed else X, dtype=None, ensure_all_finite=False)
+        X = frame_or_array(X)
         validate_data(self, X, skip_check_array=True, reset=reset)
         return X, open_table(X)
 

@@ -21,9 +21,9 @@ from emstep.shell.result import TextTable
 MOST_LINES = 60  # of parameters in a summary: about one screen
 
 
-def count_missing(values: Array) -> Array:
+def count_missing(values: Array, is_missing: Callable[[Array], Array] = np.isnan) -> Array:
     """By column."""
-    return sum((np.isnan(values[rows]).sum(0) for rows in row_slices(values)), np.zeros(values.shape[1], int))
+    return sum((is_missing(values[rows]).sum(0) for rows in row_slices(values)), np.zeros(values.shape[1], int))
 
 
 def size_line(source: str, n_rows: int, n_missing: int) -> str:
@@ -36,6 +36,10 @@ def column_lines(family: Family, variables: Variables, left_out: Mapping[str, st
         names, n_own = [variables.columns[j] for j in positions], len(positions) - part.n_predictors
         predictors = f"; predictors: {listing(names[n_own:], 30)}" * bool(part.n_predictors)
         yield f"Columns used ({part.stem}): {listing(names[:n_own], 30)}{predictors}"
+    yield from left_out_lines(left_out)
+
+
+def left_out_lines(left_out: Mapping[str, str]) -> Iterator[str]:
     for reason in dict.fromkeys(left_out.values()):
         yield f"Left out ({reason}): {listing([name for name, why in left_out.items() if why == reason], 30)}"
 
