@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from emstep.registry import Job
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _FOLDERS = ["mixture", "imputation", "hmm", "motifs", "genetics", "demo"]
 _SHARED = Job(
