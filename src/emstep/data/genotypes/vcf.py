@@ -110,7 +110,7 @@ def _cyvcf2() -> Any:
     try:
         import cyvcf2
     except ImportError as error:
-        raise InputError("reading a VCF needs cyvcf2, which is not available on Windows; use a table") from error
+        raise InputError("reading a VCF needs `pip install cyvcf2`, which does not work on Windows") from error
     cyvcf2.cyvcf2.set_htslib_log_level(0)
     return cyvcf2
 
