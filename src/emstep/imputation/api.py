@@ -11,7 +11,7 @@ from emstep.data.variables import Variables
 from emstep.errors import InputError
 from emstep.families import Gaussian
 from emstep.imputation import normal
-from emstep.imputation.cells import Cells, usable_columns
+from emstep.imputation.cells import TableCells, usable_columns
 from emstep.imputation.copula_result import CopulaImputation
 from emstep.imputation.normal_result import NormalImputation
 from emstep.imputation.result import Imputation
@@ -67,12 +67,12 @@ def impute(
     table = open_table(data, **{"keep_empty": True} | reading)
     if family != "gaussian" and not for_normal:
         variables, left_out = usable_columns(data, table, columns)
-        return CopulaImputation.of(Cells.of(data, table, variables), left_out, draws, effort)
+        return CopulaImputation.of(TableCells.of(data, table, variables), left_out, draws, effort)
     names, left_out = choose_columns(table, columns, also=("counter",))
     variables = Variables(names)
     given = starting_values(start, partial(_values_in, variables))
     choices = {"command": "impute", "columns": columns, "start": start, "fixed": fixed, **reading}
-    cells = Cells.of_numbers(data, table, variables)
+    cells = TableCells.of_numbers(data, table, variables)
     with (
         effort.running([data, *model_files(start)], choices, normal.TOL_PER_ROW) as settings,
         variables.placed(table),

@@ -21,7 +21,7 @@ PREDICTORS_ONLY = ("counter", "time", "sequence")
 
 
 @dataclass
-class Cells:
+class TableCells:
     """The data as they were given, as a table, and as the (n, d) matrix of the columns in use, with labels as codes."""
 
     data: Any
@@ -30,18 +30,18 @@ class Cells:
     cases: Cases
 
     @staticmethod
-    def of_numbers(data: Any, table: Table, variables: Variables) -> "Cells":
+    def of_numbers(data: Any, table: Table, variables: Variables) -> "TableCells":
         with variables.placed(table):
-            return Cells(data, table, variables, Cases.of(variables.read(table)))
+            return TableCells(data, table, variables, Cases.of(variables.read(table)))
 
     @staticmethod
-    def of(data: Any, table: Table, variables: Variables) -> "Cells":
+    def of(data: Any, table: Table, variables: Variables) -> "TableCells":
         """With censored cells, and with labels that `variables` lack, which get codes past the known ones."""
         variables = variables.with_labels_of(table)
         names = [table.find(name) for name in variables.columns]
         worded = [name not in variables.labels and not table.holds_numbers(name) for name in variables.columns]
         if not any(worded):
-            return Cells.of_numbers(data, table, variables)
+            return TableCells.of_numbers(data, table, variables)
         x, limits = (scratch_array((table.n_rows, len(names))) for _ in range(2))
         for j, name in enumerate(variables.columns):
             if worded[j]:
@@ -50,7 +50,7 @@ class Cells:
             else:
                 labels = {name: variables.labels[name]} if name in variables.labels else {}
                 x[:, j] = limits[:, j] = Variables([name], labels).read(table)[:, 0]
-        return Cells(data, table, variables, Cases(x, limits))
+        return TableCells(data, table, variables, Cases(x, limits))
 
     @property
     def values(self) -> Array:

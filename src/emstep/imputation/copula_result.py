@@ -16,7 +16,7 @@ from emstep.engine import Settings, Starts
 from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.imputation import normal
-from emstep.imputation.cells import Cells
+from emstep.imputation.cells import TableCells
 from emstep.imputation.copula.drawing import draw_tables
 from emstep.imputation.copula.fitting import Checks, ColumnError, fit_copulas
 from emstep.imputation.copula.margins import Category
@@ -53,14 +53,14 @@ def verdict(error: ColumnError) -> str:
     return next((word for ratio, word in VERDICTS.items() if error.error <= ratio * error.baseline), "no gain")
 
 
-def fit_imputer(cells: Cells, settings: Settings) -> tuple[StoredImputer, Checks]:
+def fit_imputer(cells: TableCells, settings: Settings) -> tuple[StoredImputer, Checks]:
     variables, table = cells.variables, cells.table
     labelled = {j for j, name in enumerate(variables.columns) if name in variables.labels}
     copulas, checks = fit_copulas(cells.cases, labelled, settings)
     return StoredImputer(copulas, variables, table.has_header, table.names, checks.errors), checks
 
 
-def few_cells(cells: Cells) -> list[Diagnostic]:
+def few_cells(cells: TableCells) -> list[Diagnostic]:
     n_unknown = cells.n_missing + cells.n_censored
     few = np.flatnonzero((n_unknown > 0) & (cells.table.n_rows - n_unknown < FEWEST_CELLS))
     names = listing([cells.variables.columns[j] for j in few])
@@ -76,7 +76,7 @@ class CopulaImputation(Imputation):
     settings: Settings
 
     @staticmethod
-    def of(cells: Cells, left_out: Mapping[str, str], n_draws: int, effort: Effort) -> "CopulaImputation":
+    def of(cells: TableCells, left_out: Mapping[str, str], n_draws: int, effort: Effort) -> "CopulaImputation":
         settings = Settings(seed=effort.seed, n_jobs=effort.n_jobs, progress=effort.progress)
         result = CopulaImputation(cells, left_out, n_draws, *fit_imputer(cells, settings), settings)
         given: dict[str, Any] = {
@@ -232,7 +232,7 @@ def predictor(document: dict[str, Any]) -> Callable[..., NewRows]:
     def predict(data: Any, n_jobs: int | None = None, **reading: Any) -> NewRows:
         table = open_table(data, **{"keep_empty": True} | reading)
         variables = model.matched(table.names, table.has_header) or model.variables
-        cells = Cells.of(data, table, variables.matched(table, model.named and table.has_header))
+        cells = TableCells.of(data, table, variables.matched(table, model.named and table.has_header))
         return NewRows(
             cells,
             model.copulas.fill(cells.cases, Settings(n_jobs=n_jobs)),

@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from emstep.data.names import count_of
 from emstep.engine import Settings
 from emstep.engine.values import Array
-from emstep.imputation.cells import Cells
+from emstep.imputation.cells import TableCells
 from emstep.imputation.copula.margins import Category
 from emstep.imputation.copula_result import error_texts, verdict
 from emstep.imputation.stored import StoredImputer
@@ -30,7 +30,7 @@ MOST_LEVELS, MOST_BARS = 6, 26  # of one column, and in the figure of categories
 @dataclass
 class CopulaView(FillsView):
     model: StoredImputer
-    cells: Cells | None = None
+    cells: TableCells | None = None
     headline: str = ""
     left_out: Mapping[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()

@@ -11,7 +11,7 @@ from emstep.diagnostics import NoErrors
 from emstep.engine import Settings, StandardErrors, Step
 from emstep.engine.values import Array
 from emstep.imputation import normal
-from emstep.imputation.cells import Cells
+from emstep.imputation.cells import TableCells
 from emstep.imputation.result import WRITING_HINT, Imputation, NewRows
 from emstep.mixture.model_file import IMPUTER_KIND, StoredMixture, imputer_from, mixture_text
 from emstep.shell.effort import fit_fields, fit_line, trace_table
@@ -96,7 +96,7 @@ def predictor(document: dict[str, Any]) -> Callable[..., NewRows]:
 
     def predict(data: Any, n_jobs: int | None = None, **reading: Any) -> NewRows:
         table = open_table(data, **{"keep_empty": True} | reading)
-        cells = Cells.of_numbers(data, table, variables.matched(table, named))
+        cells = TableCells.of_numbers(data, table, variables.matched(table, named))
         with cells.variables.placed(cells.table):
             log_likelihood = fitted.log_densities(cells.values, n_jobs).sum()
             return NewRows(cells, normal.impute(fitted, cells.values), lambda: log_likelihood)

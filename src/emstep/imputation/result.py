@@ -8,7 +8,7 @@ from typing import Any
 from emstep.data.output import Content
 from emstep.data.tables import columns_writer
 from emstep.engine.values import Array
-from emstep.imputation.cells import Cells
+from emstep.imputation.cells import TableCells
 from emstep.shell.result import MODEL_FILE, Listing, Result, SavedResult
 
 IMPUTED_FILE = "imputed.csv"
@@ -20,7 +20,7 @@ WRITING_HINT = Listing("\nAdd -o DIR to write the filled table.\n")
 class Imputation(SavedResult):
     """What `emstep.impute` returns. Tables are filled when asked for, so that only one at a time is in memory."""
 
-    cells: Cells
+    cells: TableCells
     left_out: Mapping[str, str]
     n_draws: int
     fills_cells = True
@@ -63,7 +63,7 @@ def draw_files(n_draws: int) -> list[str]:
 class NewRows(Result):
     """What `emstep.predict` returns for a saved imputer."""
 
-    cells: Cells
+    cells: TableCells
     values: Array
     log_likelihood: Callable[[], float]
     fills_cells = True

@@ -13,7 +13,7 @@ from emstep.data.output import PathLike, write_files
 from emstep.data.tables import Table, open_table
 from emstep.data.variables import Variables
 from emstep.engine import Settings
-from emstep.imputation.cells import Cells, every_column
+from emstep.imputation.cells import TableCells, every_column
 from emstep.imputation.copula.drawing import draw_tables
 from emstep.imputation.copula_result import few_cells, fit_imputer
 from emstep.imputation.stored import StoredImputer
@@ -44,7 +44,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         """Learn from the cells that `X` has. `y` is ignored, so that it cannot leak into the features."""
         X, table = self._opened(X, reset=True)
         variables, left_out = every_column(X, table)
-        cells = Cells.of(X, table, variables)
+        cells = TableCells.of(X, table, variables)
         self._adopt(fit_imputer(cells, self._settings(self.random_state))[0])
         self.left_out_ = left_out
         for note in few_cells(cells):
@@ -79,10 +79,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         validate_data(self, X, skip_check_array=True, reset=reset)
         return X, open_table(X)
 
-    def _cells(self, X: Any) -> Cells:
+    def _cells(self, X: Any) -> TableCells:
         check_is_fitted(self)
         X, table = self._opened(X, reset=False)
-        return Cells.of(X, table, self.result_.matched(table.names, table.has_header) or self.result_.variables)
+        return TableCells.of(X, table, self.result_.matched(table.names, table.has_header) or self.result_.variables)
 
     def _settings(self, random_state: Any) -> Settings:
         return Settings(seed=as_seed(random_state), n_jobs=self.n_jobs, progress=False)
@@ -90,7 +90,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _adopt(self, model: StoredImputer) -> None:
         self.result_, self.errors_ = model, dict(zip(model.variables.columns, model.errors, strict=True))
 
-    def _view(self, cells: Cells | None = None) -> "View":
+    def _view(self, cells: TableCells | None = None) -> "View":
         from emstep.imputation.copula_view import CopulaView
 
         check_is_fitted(self)

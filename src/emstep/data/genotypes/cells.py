@@ -28,14 +28,14 @@ MANY_HETEROZYGOTES = 10  # among fewer, a real allele may well never be heterozy
 MOST_ALLELES = 30_000  # calls are 16-bit numbers
 USUAL = 0.8  # when this share of a locus's cells are of one kind, a cell of another kind is refused
 NO_GENE = "absent"
-BLANK, NO_SECOND = 0, 1  # the first two numbers in every `Labels`
+BLANK, NO_SECOND = 0, 1  # the first two numbers in every `AlleleLabels`
 
 
 class LowResolution(Reading):
     """Some HLA names stand for several finer ones."""
 
 
-class Labels(dict[str | None, int]):
+class AlleleLabels(dict[str | None, int]):
     """Numbers each text as it is first looked up."""
 
     def __init__(self) -> None:
@@ -53,11 +53,11 @@ class Labels(dict[str | None, int]):
 
 
 @dataclass
-class Cells:
+class AlleleCells:
     """Genotypes as the file spells them."""
 
     loci: list[str]
-    labels: Labels
+    labels: AlleleLabels
     codes: Array
     """(loci, people, 2): numbers in `labels`."""
     place: Callable[[int, int, int], str]
@@ -68,10 +68,10 @@ class Cells:
     missing: set[str] | None = None
     """The marks for no call, if the format has its own. Otherwise 0, N, - and * are judged by their use."""
 
-    def take(self, chosen: list[int]) -> "Cells":
+    def take(self, chosen: list[int]) -> "AlleleCells":
         """These loci."""
         now = {old: new for new, old in enumerate(chosen)}
-        return Cells(
+        return AlleleCells(
             [self.loci[i] for i in chosen],
             self.labels,
             self.codes[chosen],
@@ -95,7 +95,7 @@ class AlleleCoder:
     fields: int | None = None
     known: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
-    def genotypes(self, cells: Cells) -> Genotypes:
+    def genotypes(self, cells: AlleleCells) -> Genotypes:
         self._fill_homozygotes(cells)
         labels = cells.labels.texts
         counts = np.bincount(cells.codes.ravel(), minlength=len(labels))
@@ -137,7 +137,7 @@ class AlleleCoder:
             )
         return Genotypes(Loci(cells.loci, alleles), calls, cells.phase_sets, None, typings if any(typings) else None)
 
-    def _fill_homozygotes(self, cells: Cells) -> None:
+    def _fill_homozygotes(self, cells: AlleleCells) -> None:
         """HLA-HD and others write - for a second allele that is no different. Then - is never a first allele."""
         dash, codes = cells.labels.get("-"), cells.codes
         if dash is None or "-" in self.na or (codes[..., 0] == dash).any():
@@ -150,7 +150,7 @@ class AlleleCoder:
                 for person in np.flatnonzero(again[locus]).tolist():  # the other chromosome may lack the gene
                     cells.alternatives[locus, person] = [(int(codes[locus, person, 0]), cells.labels[NO_GENE])]
 
-    def _no_call_marks(self, cells: Cells, labels: list[str]) -> set[str]:
+    def _no_call_marks(self, cells: AlleleCells, labels: list[str]) -> set[str]:
         na = {word.lower() for word in self.na}
         marks = {name for name in labels if name in MISSING_CELLS or NO_CALL.fullmatch(name) or name.lower() in na}
         marks.add("\0")
@@ -274,7 +274,7 @@ def _typings(
     return typings
 
 
-def _refusal(cells: Cells, locus: int, label: str, usual: str) -> InputError:
+def _refusal(cells: AlleleCells, locus: int, label: str, usual: str) -> InputError:
     code = cells.labels[label]
     listed = [(person, 0) for (at, person), own in cells.alternatives.items() if at == locus and code in np.ravel(own)]
     person, side = [*np.argwhere(cells.codes[locus] == code).tolist(), *listed][0]

@@ -10,7 +10,7 @@ import numpy as np
 
 from emstep.data.cells import factorised, label_key
 from emstep.data.genotypes import hla
-from emstep.data.genotypes.cells import BLANK, NO_CALL, Labels
+from emstep.data.genotypes.cells import BLANK, NO_CALL, AlleleLabels
 from emstep.data.genotypes.gl_strings import OPERATOR
 from emstep.data.tables import Table
 from emstep.data.tables.kinds import ID_NAME
@@ -32,7 +32,7 @@ class Columns(Mapping[str, list[str | None]]):
 
     def __init__(self, table: Table | Array) -> None:
         """An array of numbers needs none of a table's rules, which take as long as a small fit."""
-        self.labels, self._table = Labels(), table
+        self.labels, self._table = AlleleLabels(), table
         self._codes: dict[str, Array] = {}
         self._tops: dict[str, Counter[str]] = {}
         if isinstance(table, Table):

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from emstep.data.genotypes.cells import BLANK, NO_SECOND, Cells, Labels
+from emstep.data.genotypes.cells import BLANK, NO_SECOND, AlleleCells, AlleleLabels
 from emstep.data.genotypes.people import People
 from emstep.data.names import column_names
 from emstep.errors import InputError
@@ -15,7 +15,7 @@ POP = re.compile(r"(?i)\s*pop\s*")
 MARKS = re.compile(r"(?im)\n[ \t]*pop[ \t]*\n\s*[^,\n]*,[ \t]*\d{2,6}(?:[ \t]|$)")
 
 
-def read_genepop(lines: Iterable[tuple[int, str]], source: str) -> tuple[People, Cells]:
+def read_genepop(lines: Iterable[tuple[int, str]], source: str) -> tuple[People, AlleleCells]:
     """A title, the loci, and after each line Pop some rows such as `name , 0101 120124`, which may run over lines."""
     loci: list[str] = []
     rows: list[tuple[int, str, int, list[str]]] = []  # the line, name, population and genotypes of each individual
@@ -38,7 +38,7 @@ def read_genepop(lines: Iterable[tuple[int, str]], source: str) -> tuple[People,
         raise InputError(f"{source} is not in GENEPOP's format: a title, the loci, a line Pop, and the individuals")
     if len(loci) == 1 and len(loci[0].split()) == len(rows[0][3]) > 1:  # the web version allows spaces between loci
         loci = loci[0].split()
-    labels = Labels()
+    labels = AlleleLabels()
 
     @lru_cache(None)
     def alleles(word: str) -> tuple[int, int]:
@@ -56,8 +56,8 @@ def read_genepop(lines: Iterable[tuple[int, str]], source: str) -> tuple[People,
             codes[:, person] = list(map(alleles, words))
         except ValueError as error:
             raise InputError(f"{source}, line {number}: {error}") from None
-    cells = Cells(column_names(loci, len(loci)), labels, codes, lambda _, row, __: f"{source}, line {rows[row][0]}")
-    cells.missing = set()
+    names = column_names(loci, len(loci))
+    cells = AlleleCells(names, labels, codes, lambda _, row, __: f"{source}, line {rows[row][0]}", missing=set())
     return _people([row[1] for row in rows], [row[2] for row in rows]), cells
 
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from emstep.data.genotypes import hla
-from emstep.data.genotypes.cells import BLANK, NO_CALL, NO_GENE, Cells, Labels
+from emstep.data.genotypes.cells import BLANK, NO_CALL, NO_GENE, AlleleCells, AlleleLabels
 from emstep.data.genotypes.selection import locus_key
 from emstep.data.names import count_of
 from emstep.errors import InputError
@@ -26,10 +26,10 @@ Call = tuple[str, int, list[list[str]]]
 def gl_cells(
     columns: Mapping[str, Sequence[str | None]],
     people: Sequence[int],
-    labels: Labels,
+    labels: AlleleLabels,
     place: Callable[[int, str], str],
     note: Callable[[str], None],
-) -> Cells:
+) -> AlleleCells:
     """`people` has the number of each row's person. A locus is named by its alleles' gene, or else by its column."""
     names = {locus_key(name): name for name in columns}
     found: dict[str, dict[int, tuple[int, str, int, list[list[str]]]]] = {}
@@ -54,7 +54,7 @@ def gl_cells(
 
     codes = np.full((len(loci), max(people) + 1, 2), BLANK, np.int32)
     phase_sets, n_single = np.zeros(codes.shape[:2], np.int32), 0
-    coded = Cells(loci, labels, codes, where)
+    coded = AlleleCells(loci, labels, codes, where)
     for i, locus in enumerate(loci):
         if locus == hla.DRB345:  # a string that has other loci and not this one says that the genes are not there
             codes[i, sorted(set().union(*found.values()))] = labels[NO_GENE]

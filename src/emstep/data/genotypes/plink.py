@@ -10,11 +10,11 @@ from sys import intern
 
 import numpy as np
 
-from emstep.data.genotypes.cells import Cells, Labels
+from emstep.data.genotypes.cells import AlleleCells, AlleleLabels
 from emstep.data.genotypes.genotypes import ABSENT, MISSING, GenotypeFile, Genotypes, Loci, block_length
 from emstep.data.genotypes.people import People
 from emstep.data.genotypes.selection import Selection, bare
-from emstep.data.genotypes.structure import Row
+from emstep.data.genotypes.structure import Line
 from emstep.data.opening import LocalFile, opened_text
 from emstep.errors import InputError
 from emstep.kernels import Array
@@ -37,11 +37,11 @@ def beside(path: Path | None, suffix: str) -> Path | None:
     return next((own for end in ("", ".gz", ".bz2", ".xz", ".zst") if (own := Path(f"{plain}{end}")).is_file()), None)
 
 
-def rows_of(lines: Iterable[str]) -> Iterator[Row]:
+def rows_of(lines: Iterable[str]) -> Iterator[Line]:
     return ((number, words) for number, line in enumerate(lines, 1) if (words := line.split()))
 
 
-def looks_like_ped(rows: Sequence[Row]) -> bool:
+def looks_like_ped(rows: Sequence[Line]) -> bool:
     """Distinct people whose parents are 0 or words, then a code for sex, a phenotype and genotypes."""
     body = [words for _, words in rows if not words[0].startswith("#")]
     if not body or min(map(len, body)) <= N_LEADING or len({tuple(words[:2]) for words in body}) < len(body):
@@ -90,10 +90,10 @@ def read_bed(file: LocalFile, path: Path | None, selection: Selection) -> Genoty
 
 
 def read_ped(
-    rows: Iterable[Row], path: Path | None, source: str, selection: Selection
-) -> tuple[People, Cells, Loci | None]:
+    rows: Iterable[Line], path: Path | None, source: str, selection: Selection
+) -> tuple[People, AlleleCells, Loci | None]:
     """With the sites of the .map file beside it, if there is one. A genotype is two words, or one of two letters."""
-    labels, lines, leading, codes = Labels(), list[int](), [], list[Array]()
+    labels, lines, leading, codes = AlleleLabels(), list[int](), [], list[Array]()
     compound = None
     for number, words in rows:
         if words[0].startswith("#"):
@@ -113,7 +113,7 @@ def read_ped(
         codes.append(labels.of(alleles).astype(np.min_scalar_type(len(labels))))
     people = _people(leading, source)
     pairs = np.array(codes).reshape(len(codes), -1, 2).transpose(1, 0, 2)
-    cells = Cells([], labels, pairs, lambda locus, row, _: f"{source}, line {lines[row]}, locus {locus + 1}")
+    cells = AlleleCells([], labels, pairs, lambda locus, row, _: f"{source}, line {lines[row]}, locus {locus + 1}")
     # PLINK's missing alleles come in pairs. Beside a 1, 0 is an allele of --recode 01, and another mark is missing.
     zero = pairs == labels.get("0", -1)
     names = set(map(str, labels.texts[2:]))
@@ -131,7 +131,7 @@ def read_ped(
     return people, replace(cells.take([row for row, *_ in chosen]), loci=sites.names), sites
 
 
-def read_raw(rows: Iterator[Row], source: str, selection: Selection) -> tuple[People, Genotypes]:
+def read_raw(rows: Iterator[Line], source: str, selection: Selection) -> tuple[People, Genotypes]:
     """Copies of the allele that ends each column's name, as in rs1_A or rs1_A(/G)."""
     _, header = next(rows, (0, []))
     if [word.lstrip("#") for word in header[:N_LEADING]] != RAW_HEADER:
@@ -184,7 +184,7 @@ def _count_lines(path: Path) -> int:
         return sum(not line.isspace() for line in lines)
 
 
-def _checked(row: Row, width: int, source: str) -> list[str]:
+def _checked(row: Line, width: int, source: str) -> list[str]:
     if len(row[1]) != width:
         raise InputError(f"{source}, line {row[0]}: {len(row[1])} columns where {width} are needed")
     return row[1]

@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from emstep.data.genotypes import genepop, plink, structure, vcf
-from emstep.data.genotypes.cells import AlleleCoder, Cells
+from emstep.data.genotypes.cells import AlleleCells, AlleleCoder
 from emstep.data.genotypes.columns import Columns
 from emstep.data.genotypes.genotypes import GenotypeFile, Genotypes
 from emstep.data.genotypes.gl_strings import OPERATOR
@@ -175,7 +175,7 @@ def _flat(data: Any) -> Any:
 
 def _read_cells(
     found: Recognised, lines: IO[str], selection: Selection, file: GenotypeFile
-) -> tuple[People, Cells, Any]:
+) -> tuple[People, AlleleCells, Any]:
     """With the loci's positions, if the format has any."""
     if found.format == "ped":
         return plink.read_ped(plink.rows_of(lines), found.path, found.source, selection)

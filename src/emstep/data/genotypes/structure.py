@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from emstep.data.genotypes.cells import Cells, Labels
+from emstep.data.genotypes.cells import AlleleCells, AlleleLabels
 from emstep.data.genotypes.people import POPULATION_NAME, People
 from emstep.data.genotypes.selection import Selection
 from emstep.data.names import column_names, count_of
@@ -20,11 +20,11 @@ NOT_A_LOCUS = re.compile(
 MOST_LEADING = 6  # columns before the genotypes: label, population, flag, location, phenotype and one more
 SURE_PAIRS = 5  # fewer pairs of rows could begin with the same number by chance
 
-Row = tuple[int, list[str]]
+Line = tuple[int, list[str]]
 """A line's number and its words."""
 
 
-def looks_like_structure(rows: Sequence[Row]) -> bool:
+def looks_like_structure(rows: Sequence[Line]) -> bool:
     """Whole numbers, in pairs of rows with one label or under a row that names each two columns."""
     names, rows = _under_names(rows)
     body = [words for _, words in rows]
@@ -44,9 +44,9 @@ def are_paired(labels: Sequence[object]) -> bool:
 
 
 def read_structure(
-    rows: Iterable[Row], source: str, selection: Selection, note: Callable[[str], None]
-) -> tuple[People, Cells]:
-    labels, rows = Labels(), iter(rows)
+    rows: Iterable[Line], source: str, selection: Selection, note: Callable[[str], None]
+) -> tuple[People, AlleleCells]:
+    labels, rows = AlleleLabels(), iter(rows)
     names, top = _under_names([row for _, row in zip(range(5), rows, strict=False)])
     lines, codes = list[int](), list[Array]()
     for part in (top, rows):
@@ -76,7 +76,7 @@ def read_structure(
             raise InputError(f"{source}: {width} columns are not a label and two alleles for each marker named")
         loci = names or selection.names_for((width - n_leading) // 2, source)
         pairs = grid[:, n_leading:].reshape(len(grid), -1, 2).transpose(1, 0, 2)
-        cells = Cells(loci, labels, pairs, lambda locus, row, side: place(row, n_leading + 2 * locus + side))
+        cells = AlleleCells(loci, labels, pairs, lambda locus, row, side: place(row, n_leading + 2 * locus + side))
         people = _people(grid[:, :n_leading], labels, None)
         note(f"read one row for each of {len(grid):,} individuals, with {_leading(n_leading)}")
     # The manual's mark is -9, which leaves 0 to be an allele. PLINK and Stacks write 0 for both missing alleles.
@@ -87,13 +87,13 @@ def read_structure(
 
 def from_two_rows(
     grid: Array,
-    labels: Labels,
+    labels: AlleleLabels,
     names: list[str] | None,
     place: Callable[[int, int], str],
     source: str,
     selection: Selection,
     note: Callable[[str], None],
-) -> tuple[People, Cells]:
+) -> tuple[People, AlleleCells]:
     """`grid` is rows x columns, with the label first. `names` are those of all the columns, or of the loci alone."""
     width, same = grid.shape[1], (grid[::2] == grid[1::2]).all(0)
     if names and len(names) < width:
@@ -108,11 +108,11 @@ def from_two_rows(
     loci = names[n_leading - width :] if names else selection.names_for(width - n_leading, source)
     pairs = grid[:, n_leading:].reshape(-1, 2, len(loci)).transpose(2, 0, 1)
     note(f"read two rows for each of {len(grid) // 2:,} individuals, with {_leading(n_leading)}")
-    cells = Cells(loci, labels, pairs, lambda locus, person, side: place(2 * person + side, n_leading + locus))
+    cells = AlleleCells(loci, labels, pairs, lambda locus, person, side: place(2 * person + side, n_leading + locus))
     return _people(grid[::2, :n_leading], labels, headings), cells
 
 
-def _under_names(rows: Sequence[Row]) -> tuple[list[str] | None, Sequence[Row]]:
+def _under_names(rows: Sequence[Line]) -> tuple[list[str] | None, Sequence[Line]]:
     """The marker names, if any, and the rows after them and after the recessive alleles and the distances."""
     rows = [row for row in rows if not row[1][0].startswith("#")]
     if len(rows) < 2:
@@ -124,7 +124,7 @@ def _under_names(rows: Sequence[Row]) -> tuple[list[str] | None, Sequence[Row]]:
     return column_names(first, len(first)), rows[skipped:]
 
 
-def _people(grid: Array, labels: Labels, headings: list[str] | None) -> People:
+def _people(grid: Array, labels: AlleleLabels, headings: list[str] | None) -> People:
     names, *others = np.array(labels.texts, object)[grid.T].tolist()
     columns = dict(zip(headings[1:] if headings else ["population"], others, strict=False))
     if not any(map(POPULATION_NAME.fullmatch, columns)) and others:

@@ -7,7 +7,7 @@ import numpy as np
 
 from emstep.data.cells import factorised, is_numeral
 from emstep.data.genotypes import hla
-from emstep.data.genotypes.cells import BLANK, NO_CALL, Cells
+from emstep.data.genotypes.cells import BLANK, NO_CALL, AlleleCells
 from emstep.data.genotypes.columns import BOTH_ALLELES, NUMBERED, Columns, is_id, named_loci
 from emstep.data.genotypes.genotypes import UnknownLayout
 from emstep.data.genotypes.gl_strings import gl_cells
@@ -27,7 +27,7 @@ DOSAGES = {"0": ("0", "0"), "1": ("0", "1"), "2": ("1", "1")}
 MANY_PEOPLE = 50  # a first column with more distinct cells than this is no allele
 MOSTLY = 0.8  # a column with this share of dosages is a locus, so its other cells are refused and not passed over
 
-Layout = dict[str, tuple[str, ...]]
+LocusColumns = dict[str, tuple[str, ...]]
 """Each locus's columns."""
 
 
@@ -37,7 +37,7 @@ class TableReader:
     def __init__(self, table: Columns, form: str | None, selection: Selection, note: Callable[[str], None]) -> None:
         self.table, self.form, self.selection, self.note = table, form, selection, note
 
-    def read(self) -> tuple[str, People, Cells]:
+    def read(self) -> tuple[str, People, AlleleCells]:
         """The layout's name, the people, and their cells at the loci wanted."""
         table = self.table
         if self.form == "structure" or (self.form is None and self._has_two_rows()):
@@ -74,7 +74,7 @@ class TableReader:
         others = [name for name in table.names if name != column]
         return not any(table.holds_gl_strings(name) or table.holds_both(name) for name in others[-3:])
 
-    def _two_rows(self) -> tuple[People, Cells]:
+    def _two_rows(self) -> tuple[People, AlleleCells]:
         table = self.table
         first = table.id_column or table.names[0]
         names = [first, *(name for name in table.names if name != first)]
@@ -87,7 +87,7 @@ class TableReader:
 
         return from_two_rows(grid, table.labels, headings, place, table.source, self.selection, self.note)
 
-    def _named_layout(self) -> tuple[str, Layout]:
+    def _named_layout(self) -> tuple[str, LocusColumns]:
         table = self.table
         if self.form in (None, "dosages") and (dosages := self._dosage_columns()):
             return "dosages", {name: (name,) for name in dosages}
@@ -134,7 +134,7 @@ class TableReader:
             "which with --format dosages, or with --format columns for two columns per locus"
         )
 
-    def _unnamed_layout(self) -> tuple[str, Layout]:
+    def _unnamed_layout(self) -> tuple[str, LocusColumns]:
         """After at most one column of names, the rest in ones or twos."""
         table, names, form = self.table, self.table.names, self.form
         if form == "gl" or table.holds_gl_strings(names[-1]):
@@ -176,7 +176,7 @@ class TableReader:
         same_kind = any(map(is_numeral, a)) == any(map(is_numeral, b))
         return same_kind and (self.table.n_rows < MANY_PEOPLE or len(a) + len(b) <= 4)
 
-    def _cells(self, layout: Layout, dosages: bool) -> Cells:
+    def _cells(self, layout: LocusColumns, dosages: bool) -> AlleleCells:
         table, sets = self.table, list(layout.values())
         codes = np.empty((len(sets), table.n_rows, 2), np.int32)
         phased = np.zeros(codes.shape[:2], np.int32)
@@ -192,7 +192,7 @@ class TableReader:
         if dosages:
             self.note("read each number as the copies of allele 1; the other allele is called 0")
         phase_sets = phased if phased.any() else None
-        return Cells(list(layout), table.labels, codes, place, phase_sets, missing=set() if dosages else None)
+        return AlleleCells(list(layout), table.labels, codes, place, phase_sets, missing=set() if dosages else None)
 
     def _split(self, column: str, dosages: bool) -> tuple[Array, Array]:
         """The two alleles in each cell, and whether they are phased."""
@@ -213,7 +213,7 @@ class TableReader:
                 raise InputError(f"{table.place(row, column)}: {cell[:40]!r} is not {expected}. {remedy}")
         return halves[codes, :2], halves[codes, 2]
 
-    def _gl_strings(self, layout: Layout, people: People) -> tuple[People, Cells]:
+    def _gl_strings(self, layout: LocusColumns, people: People) -> tuple[People, AlleleCells]:
         """Other columns of genotypes may stand beside the strings. One column of strings may have a row per locus."""
         table = self.table
         strings = {own[0]: table[own[0]] for own in layout.values() if self._is_gl(own)}
@@ -228,7 +228,7 @@ class TableReader:
         unphased = np.zeros((n + len(rest), table.n_rows), np.int32)
         for own, part in ((cells, unphased[:n]), (plain, unphased[n:])):
             part[:] = 0 if own.phase_sets is None else own.phase_sets
-        both = Cells(
+        both = AlleleCells(
             cells.loci + plain.loci,
             table.labels,
             np.concatenate([cells.codes, plain.codes]),

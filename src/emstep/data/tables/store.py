@@ -25,8 +25,8 @@ MOST_THREADS = 4  # each holds a batch
 TOP_ROWS = 200  # enough to tell codes from numbers and labels from free text
 
 Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
-Scan = Callable[[Sequence[int]], Iterable[Grid]]
+Mapped = TypeVar("Outcome")
+TextScan = Callable[[Sequence[int]], Iterable[Grid]]
 """Gives the text of some columns, batch after batch from the first row."""
 
 
@@ -38,7 +38,7 @@ def cut(count: int, length: int) -> list[slice]:
     return [slice(first, min(first + length, count)) for first in range(0, count, length)]
 
 
-def map_ahead(function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+def map_ahead(function: Callable[[Item], Mapped], items: Iterable[Item]) -> Iterator[Mapped]:
     """`map` on threads, a few items ahead of the caller. A single item starts no thread."""
     items, n_threads = iter(items), Workers(MOST_THREADS).n_threads
     first = deque(islice(items, 2))
@@ -56,7 +56,7 @@ def map_ahead(function: Callable[[Item], Outcome], items: Iterable[Item]) -> Ite
 class Store:
     """`values` has every cell as a float. `typed` lists the columns that the file itself stores as numbers."""
 
-    def __init__(self, values: Array, scan: Scan, typed: Iterable[int] = ()) -> None:
+    def __init__(self, values: Array, scan: TextScan, typed: Iterable[int] = ()) -> None:
         self.values, self._scan, self.typed = values, scan, frozenset(typed)
 
     def batches(self, columns: Sequence[int] | None = None) -> Iterator[tuple[slice, Grid]]:

@@ -21,7 +21,7 @@ from emstep.engine.values import Array
 from emstep.errors import InputError
 
 IN_MEMORY = "the data"
-Column = Any
+TypedColumn = Any
 """An array of NumPy's or of Arrow's."""
 
 
@@ -37,7 +37,7 @@ def read_parquet(file: LocalFile, options: TableOptions) -> Sheet:
     check_width(len(names))
     size = sum(facts.row_group(i).total_byte_size for i in range(facts.num_row_groups))
 
-    def batches() -> Iterator[list[Column]]:
+    def batches() -> Iterator[list[TypedColumn]]:
         with reading(file.source), opened() as stored:
             for batch in stored.iter_batches(
                 batch_length(len(names), size / max(1, facts.num_rows)), use_threads=False
@@ -91,7 +91,7 @@ def read_memory(data: Any, options: TableOptions) -> Sheet:
     return sheet
 
 
-def _from_pandas(column: Any) -> Column:
+def _from_pandas(column: Any) -> TypedColumn:
     if isinstance(column.dtype, np.dtype):
         return column.to_numpy()
     try:
@@ -137,7 +137,7 @@ def _read_numpy(source: str, array: Array, options: TableOptions) -> Sheet:
     return Sheet(source, store, None, rules, range(1, len(array) + 1))
 
 
-def read_columns(source: str, names: Sequence[Any], columns: Sequence[Column], options: TableOptions) -> Sheet:
+def read_columns(source: str, names: Sequence[Any], columns: Sequence[TypedColumn], options: TableOptions) -> Sheet:
     """Whole columns. Names that only number them, as pandas' 0, 1, 2 do, are no header."""
     if not columns or not len(columns[0]):
         raise InputError(f"{source} has no rows")
@@ -152,14 +152,14 @@ def read_columns(source: str, names: Sequence[Any], columns: Sequence[Column], o
     )
 
 
-def _is_duration(column: Column) -> bool:
+def _is_duration(column: TypedColumn) -> bool:
     return isinstance(column, np.ndarray) and column.dtype.kind == "m"
 
 
 def _read_batches(
     source: str,
     header: Sequence[str] | None,
-    batches: Callable[[], Iterable[list[Column]]],
+    batches: Callable[[], Iterable[list[TypedColumn]]],
     count: int,
     options: TableOptions,
 ) -> Sheet:
@@ -169,10 +169,10 @@ def _read_batches(
     sample = [cell for j in worded for cell in _spell(first[j][:HEAD_ROWS], ".").to_pylist()]
     rules = CellRules.of(sample, options.decimal, options.na)
 
-    def text(columns: list[Column], chosen: Sequence[int]) -> Grid:
+    def text(columns: list[TypedColumn], chosen: Sequence[int]) -> Grid:
         return Grid(arrow.concatenate([_spell(columns[j], rules.decimal) for j in chosen]), len(chosen))
 
-    def numbers(columns: list[Column]) -> Array:
+    def numbers(columns: list[TypedColumn]) -> Array:
         values = np.empty((len(columns), len(columns[0])))
         for j in typed:
             values[j] = _floats(columns[j])
@@ -187,13 +187,13 @@ def _read_batches(
     return Sheet(source, store, header, rules, range(1, count + 1))
 
 
-def _holds_numbers(column: Column) -> bool:
+def _holds_numbers(column: TypedColumn) -> bool:
     if isinstance(column, np.ndarray):
         return column.dtype.kind in "iuf"
     return pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_decimal(column.type)
 
 
-def _floats(column: Column) -> Array:
+def _floats(column: TypedColumn) -> Array:
     if isinstance(column, np.ndarray):
         return column
     if pa.types.is_decimal(column.type):  # the direct cast can miss the nearest float
@@ -204,7 +204,7 @@ def _floats(column: Column) -> Array:
     )
 
 
-def _spell(column: Column, decimal: str) -> Texts:
+def _spell(column: TypedColumn, decimal: str) -> Texts:
     """The cells as a CSV file would have them."""
     if isinstance(column, np.ndarray):
         if column.dtype.kind in "iuf":

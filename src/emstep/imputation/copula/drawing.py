@@ -9,7 +9,7 @@ from emstep.data.scratch import array_beside, page_out
 from emstep.engine import Settings
 from emstep.engine.fitting import working
 from emstep.imputation.copula.cases import Cases
-from emstep.imputation.copula.ensemble import Ensemble
+from emstep.imputation.copula.ensemble import CopulaEnsemble
 from emstep.imputation.copula.fitting import sample_of
 from emstep.imputation.copula.model import Copulas, each_slice, slices_of
 from emstep.imputation.copula.response import ResponseSampler, find_regression
@@ -46,7 +46,7 @@ def draw_tables(model: Copulas, cases: Cases, n_draws: int, settings: Settings) 
 
 
 def _samplers(
-    ensemble: Ensemble, cases: Cases, row_weights: Array, unseen: Array, rng: np.random.Generator
+    ensemble: CopulaEnsemble, cases: Cases, row_weights: Array, unseen: Array, rng: np.random.Generator
 ) -> Iterator[Sampler | ResponseSampler]:
     """Each is good for eight draws. The bootstrap is Rubin's Bayesian one, which loses no row and so no rare level."""
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from emstep.engine.workers import Workers
 from emstep.imputation.copula.cases import Cases
-from emstep.imputation.copula.layout import Layout
+from emstep.imputation.copula.layout import NormalLayout
 from emstep.imputation.copula.margins import SCALES, Category, Margin
 from emstep.imputation.copula.mixtures import Mixtures
 from emstep.imputation.copula.starts import fit_sizes
@@ -38,8 +38,8 @@ class Hidden(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ensemble:
-    layout: Layout
+class CopulaEnsemble:
+    layout: NormalLayout
     members: Sequence[Member]
     """The first is the one that draws."""
     weights: Array
@@ -62,8 +62,8 @@ class Ensemble:
         return {"members": members, "weights": self.weights}
 
     @staticmethod
-    def from_fields(fields: Mapping[str, Any], margins: Sequence[Margin]) -> "Ensemble":
-        layout = Layout(margins)
+    def from_fields(fields: Mapping[str, Any], margins: Sequence[Margin]) -> "CopulaEnsemble":
+        layout = NormalLayout(margins)
         members = [
             Member(SCALES[SCALES.index(own["scale"])], Mixtures.from_fields(own, len(layout.owners)))
             for own in fields["members"]
@@ -71,7 +71,7 @@ class Ensemble:
         weights = np.array(fields["weights"], float).reshape(len(margins), len(members))
         if not np.allclose(weights.sum(1), 1):
             raise ValueError("each column's weights must sum to 1")
-        return Ensemble(layout, members, weights)
+        return CopulaEnsemble(layout, members, weights)
 
 
 def lane_weights(row_weights: Array, rng: np.random.Generator) -> Array:
@@ -85,7 +85,7 @@ def lane_weights(row_weights: Array, rng: np.random.Generator) -> Array:
 class _Test:
     """Some observed cells of each column, each to be hidden in a copy of its row."""
 
-    def __init__(self, cases: Cases, weights: Array, layout: Layout, rng: np.random.Generator) -> None:
+    def __init__(self, cases: Cases, weights: Array, layout: NormalLayout, rng: np.random.Generator) -> None:
         n_hidden = int(np.clip(len(weights) // 8, *HIDDEN_CELLS))
         chosen = [rng.permutation(np.flatnonzero(known))[:n_hidden] for known in ~cases.unknown.T]
         self.rows, self.columns = np.concatenate(chosen), np.repeat(np.arange(len(chosen)), list(map(len, chosen)))
@@ -107,8 +107,8 @@ class _Test:
 
 
 def fit_ensemble(
-    cases: Cases, weights: Array, layout: Layout, sizes: Sequence[int], rng: np.random.Generator, workers: Workers
-) -> tuple[Ensemble, Hidden, int]:
+    cases: Cases, weights: Array, layout: NormalLayout, sizes: Sequence[int], rng: np.random.Generator, workers: Workers
+) -> tuple[CopulaEnsemble, Hidden, int]:
     """`weights` are from `lane_weights`, and `sizes` are the numbers of components past 1.
 
     Also returns the most steps that a single normal took.
@@ -140,7 +140,7 @@ def fit_ensemble(
     parts = zip(layout.margins, shares, test.by_column(guesses), strict=True)
     fills = np.concatenate([margin.best((share @ own).reshape(-1, margin.width)) for margin, share, own in parts])
     order = list(dict.fromkeys([drawing, *kept]))
-    ensemble = Ensemble(layout, [members[m] for m in order], shares[:, order])
+    ensemble = CopulaEnsemble(layout, [members[m] for m in order], shares[:, order])
     return ensemble, Hidden(test.rows, test.columns, fills), max(some[0][0].mixtures.n_steps for some in by_scale)
 
 

@@ -12,11 +12,11 @@ from emstep.engine.fitting import working
 from emstep.imputation.copula.cases import Cases
 from emstep.imputation.copula.censoring import censored_margin
 from emstep.imputation.copula.ensemble import Hidden, fit_ensemble, lane_weights
-from emstep.imputation.copula.layout import Layout
+from emstep.imputation.copula.layout import NormalLayout
 from emstep.imputation.copula.margins import Category, Margin, Number
 from emstep.imputation.copula.model import Copulas
 from emstep.imputation.copula.sums import Sum, deduce, find_sums
-from emstep.imputation.copula.wide import Groups
+from emstep.imputation.copula.wide import ColumnGroups
 from emstep.kernels import Array
 
 MOST_ROWS = 20_000  # that the mixtures are fitted to; ten times as many lower the error by under 1%
@@ -50,10 +50,10 @@ def fit_copulas(cases: Cases, labelled: Collection[int], settings: Settings) -> 
     seed = int(rng.integers(2**31))
     margins = [_margin(cases, j, j in labelled) for j in range(cases.x.shape[1])]
     sample, _, weights = sample_of(cases, seed)
-    model = Copulas(margins, Groups.of(margins, sample.x, rng), [], [], seed)
+    model = Copulas(margins, ColumnGroups.of(margins, sample.x, rng), [], [], seed)
     parts = model.parts(sample)
     layouts = [
-        Layout([*(margins[j] for j in own), *(Number.of(_varied(more)) for more in part.x.T[len(own) :])])
+        NormalLayout([*(margins[j] for j in own), *(Number.of(_varied(more)) for more in part.x.T[len(own) :])])
         for own, part in zip(model.groups.columns, parts, strict=True)
     ]
     work = len(weights) * sum(len(layout.owners) ** 2 for layout in layouts)

@@ -9,7 +9,7 @@ from emstep.imputation.copula.margins import SCALES, Category, Margin, Number
 from emstep.kernels import Array
 
 
-class Layout:
+class NormalLayout:
     """Categories come first, and then numbers from the coarsest, so that a floor on one biases no later slope."""
 
     def __init__(self, margins: Sequence[Margin]) -> None:

@@ -10,10 +10,10 @@ from emstep.data.scratch import array_beside, page_out, row_slices
 from emstep.engine import Settings
 from emstep.engine.fitting import working
 from emstep.imputation.copula.cases import Cases
-from emstep.imputation.copula.ensemble import Ensemble
+from emstep.imputation.copula.ensemble import CopulaEnsemble
 from emstep.imputation.copula.margins import Margin, margin_fields, margin_from
 from emstep.imputation.copula.sums import Sum, keep_sums
-from emstep.imputation.copula.wide import Groups
+from emstep.imputation.copula.wide import ColumnGroups
 from emstep.kernels import Array
 from emstep.kernels.lanes import WIDTH
 
@@ -23,8 +23,8 @@ SLICE_CELLS = 1 << 16  # filled at a time; draws take some twenty times as many 
 @dataclass(frozen=True)
 class Copulas:
     margins: Sequence[Margin]
-    groups: Groups
-    ensembles: Sequence[Ensemble]
+    groups: ColumnGroups
+    ensembles: Sequence[CopulaEnsemble]
     sums: Sequence[Sum]
     seed: int
     """Decides the sample, and which lanes leave out which of its rows."""
@@ -91,14 +91,14 @@ class Copulas:
             raise ValueError("each column must be in one group")
         shape = sum(margin.width for margin in margins), len(stored[0]["summaries"]) if stored else 0
         ensembles = [
-            Ensemble.from_fields(own, [*(margins[j] for j in some), *map(margin_from, own["summaries"])])
+            CopulaEnsemble.from_fields(own, [*(margins[j] for j in some), *map(margin_from, own["summaries"])])
             for own, some in zip(stored, columns, strict=True)
         ]
         sums = [
             Sum(positions[own["columns"]], np.array(own["coefficients"], float), float(own["total"]))
             for own in fields["sums"]
         ]
-        groups = Groups(columns, np.array(fields["loadings"], float).reshape(shape))
+        groups = ColumnGroups(columns, np.array(fields["loadings"], float).reshape(shape))
         return Copulas(margins, groups, ensembles, sums, int(fields["seed"]))
 
 

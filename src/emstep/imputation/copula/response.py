@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from emstep.imputation.copula.cases import Cases
-from emstep.imputation.copula.ensemble import Ensemble
-from emstep.imputation.copula.layout import Layout
+from emstep.imputation.copula.ensemble import CopulaEnsemble
+from emstep.imputation.copula.layout import NormalLayout
 from emstep.imputation.copula.margins import Number
 from emstep.imputation.copula.sampler import Sampler
 from emstep.kernels import Array
@@ -35,15 +35,15 @@ Effect = tuple[tuple[int, int], list[tuple[int, int]]]
 """Two columns, and pairs of their features."""
 
 
-def _features(layout: Layout, x: Array) -> Array:
+def _features(layout: NormalLayout, x: Array) -> Array:
     """Of complete rows: 1, then the places on the plain scale, then those on the scale of scores."""
     cases = Cases.of(x)
     return np.hstack([np.ones((len(x), 1)), layout.encode(cases, "plain").x, layout.encode(cases, "scores").x])
 
 
 @dataclass(frozen=True)
-class Regression:
-    layout: Layout
+class ResponseModel:
+    layout: NormalLayout
     column: int
     terms: Array
     """(2, terms): each is the product of two features."""
@@ -75,7 +75,7 @@ class Regression:
         return sum((slope * left * right for slope, (left, right) in terms), np.zeros((len(drawn), WIDTH)))
 
 
-def find_regression(ensemble: Ensemble, completed: Array, known: Array, unseen: Array) -> Regression | None:
+def find_regression(ensemble: CopulaEnsemble, completed: Array, known: Array, unseen: Array) -> ResponseModel | None:
     """The one with interactions that leaves least unexplained, of those that beat the mixtures on rows left out.
 
     `completed` is a draw of the table, `known` its observed cells, and `unseen` marks the lanes that left out each row.
@@ -96,11 +96,11 @@ def find_regression(ensemble: Ensemble, completed: Array, known: Array, unseen: 
         without = test.hiding((slice(None), layout.spans[j]))
         rival = max(m.log_likelihood(test, unseen[rows]) - m.log_likelihood(without, unseen[rows]) for m in rivals)
         if (density := _left_out_density(own[:, terms[0]] * own[:, terms[1]], y)) > max(rival, best):
-            best, found = density, Regression(layout, j, terms)
+            best, found = density, ResponseModel(layout, j, terms)
     return found
 
 
-def _terms(layout: Layout, column: int, features: Array, y: Array) -> Array | None:
+def _terms(layout: NormalLayout, column: int, features: Array, y: Array) -> Array | None:
     """Every other column, and the effects that forward selection adds. None unless one of those is an interaction.
 
     A skewed column enters an effect on both scales, since the analyst may use it as it is or take its logarithm.
@@ -139,7 +139,7 @@ def _terms(layout: Layout, column: int, features: Array, y: Array) -> Array | No
     return np.array(terms).T if any(-1 < a != b for a, b in chosen) else None
 
 
-def _effects(layout: Layout, columns: Array, places: Array, d: int) -> list[Effect]:
+def _effects(layout: NormalLayout, columns: Array, places: Array, d: int) -> list[Effect]:
     """The scores of the skewed columns, as pairs with -1; squares; and the products of pairs on each scale."""
     versions, effects = {}, list[Effect]()
     for j in columns.tolist():
@@ -169,7 +169,7 @@ def _left_out_density(design: Array, y: Array) -> float:
 class ResponseSampler:
     """Draws from a mixture without the response, weighted by the regression's density of it."""
 
-    def __init__(self, sampler: Sampler, regression: Regression, weights: Array, rng: np.random.Generator) -> None:
+    def __init__(self, sampler: Sampler, regression: ResponseModel, weights: Array, rng: np.random.Generator) -> None:
         self.sampler, self.regression, self.column = sampler, regression, regression.column
         rows = np.isfinite(sampler.cases.x[:, self.column])
         cases, weights = sampler.cases.take(rows), weights[rows] / weights[rows].mean()

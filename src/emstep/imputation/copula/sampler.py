@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from emstep.imputation.copula.cases import Cases
-from emstep.imputation.copula.ensemble import Ensemble
+from emstep.imputation.copula.ensemble import CopulaEnsemble
 from emstep.imputation.copula.margins import Category, Number
 from emstep.kernels import Array
 from emstep.kernels.lanes import WIDTH
@@ -16,7 +16,7 @@ STEPS = (8, 40)  # from the fit to its bootstrap, as no cell and as every cell o
 class Sampler:
     """Refits an ensemble's drawing member under (rows, 8) bootstrap `weights`, as Honaker & King (2010) do a normal."""
 
-    def __init__(self, ensemble: Ensemble, cases: Cases, weights: Array, rng: np.random.Generator) -> None:
+    def __init__(self, ensemble: CopulaEnsemble, cases: Cases, weights: Array, rng: np.random.Generator) -> None:
         self.layout, (self.scale, start) = ensemble.layout, ensemble.members[0]
         self.cases, self.encoded = cases, self.layout.encode(cases, self.scale)
         steps = round(float(np.interp(cases.unknown.mean(0).max() ** 2, [0, 1], STEPS)))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from emstep.imputation.copula.cases import Cases
-from emstep.imputation.copula.layout import Layout
+from emstep.imputation.copula.layout import NormalLayout
 from emstep.imputation.copula.mixtures import Mixtures, triangle
 from emstep.imputation.ridge import ROWS_PER_COLUMN
 from emstep.kernels import Array
@@ -23,7 +23,7 @@ MOST_DONORS = 300  # rows among which the nearest is sought; it is only a start
 
 
 def fit_sizes(
-    cases: Cases, weights: Array, layout: Layout, scale: str, sizes: Sequence[int], rng: np.random.Generator
+    cases: Cases, weights: Array, layout: NormalLayout, scale: str, sizes: Sequence[int], rng: np.random.Generator
 ) -> Iterator[Mixtures]:
     """The single normal, and a mixture of each size.
 
@@ -48,7 +48,7 @@ def fit_sizes(
         yield start.improved(cases, weights, floors, STEPS, blur=blur)
 
 
-def _copy_rare_categories(completed: Array, unknown: Array, layout: Layout, rng: np.random.Generator) -> None:
+def _copy_rare_categories(completed: Array, unknown: Array, layout: NormalLayout, rng: np.random.Generator) -> None:
     """From the nearest rows that have them. Far from those rows, EM keeps its start, and a normal's is no guide."""
     shares = unknown.mean(0)
     for first in np.flatnonzero((layout.widths > 0) & (shares > RARE) & (shares < 1)):

@@ -29,16 +29,16 @@ def _centred(margins: Sequence[Margin], x: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Groups:
+class ColumnGroups:
     columns: Sequence[Array]
     loadings: Array
     """(places on the normal scale, summaries), in the order of the groups' columns."""
 
     @staticmethod
-    def of(margins: Sequence[Margin], x: Array, rng: np.random.Generator) -> "Groups":
+    def of(margins: Sequence[Margin], x: Array, rng: np.random.Generator) -> "ColumnGroups":
         widths = np.array([margin.width for margin in margins])
         if widths.sum() <= WIDEST:
-            return Groups([np.flatnonzero(widths)] * bool(widths.any()), np.zeros((widths.sum(), 0)))
+            return ColumnGroups([np.flatnonzero(widths)] * bool(widths.any()), np.zeros((widths.sum(), 0)))
         z, owners = _centred(margins, x[rng.permutation(len(x))[:SEARCH_ROWS]]), np.repeat(range(len(widths)), widths)
         basis = rng.standard_normal((z.shape[1], 2 * SUMMARIES))
         for _ in range(4):  # subspace iteration (Halko, Martinsson & Tropp 2011)
@@ -49,7 +49,7 @@ class Groups:
         groups = _grouped(z, owners, widths, int(np.ceil(widths.sum() / np.ceil(widths.sum() / GROUP_WIDTH))))
         ranks = np.zeros(len(widths), int)
         ranks[np.concatenate(groups)] = np.arange(np.count_nonzero(widths))
-        return Groups(groups, loadings[np.argsort(ranks[owners], stable=True)].round(6))
+        return ColumnGroups(groups, loadings[np.argsort(ranks[owners], stable=True)].round(6))
 
     def summaries(self, margins: Sequence[Margin], x: Array) -> list[Array]:
         """For each group, (rows, summaries) from the columns of the other groups."""
