@@ -8,7 +8,7 @@ from sklearn import datasets
 import emstep
 from benchmarks.harness import Row, best_time, per_iteration, run_r
 from emstep import families
-from emstep.families.forms import UPDATES
+from emstep.families.forms import CODES
 
 warnings.simplefilter("ignore")
 
@@ -138,7 +138,7 @@ def forms():
         if (fits := run_r("mclust", code, x=rows)) is None:
             return
         gaps, ours = {}, 0.0
-        for code in UPDATES:
+        for code in CODES:
             peer, family = fits[code], families.Gaussian(code).bind(rows)
             sigma = np.array(peer["sigma"])
             covariances = family.compact(sigma.diagonal(0, 1, 2) if family.form.diagonal else sigma)

@@ -7,7 +7,7 @@ from scipy import special
 
 from emstep.engine.values import flatten, map_leaves
 from emstep.families import Gaussian, GaussianMixtures, StudentT
-from emstep.families.forms import UPDATES
+from emstep.families.forms import CODES
 from emstep.families.gamma_functions import gamma_shapes, log_gammas, log_rising
 from emstep.families.matrices import eigen, whiten
 from emstep.families.priors import NormalWishart, Pseudocounts
@@ -52,7 +52,7 @@ def test_each_family_takes_a_batch(name, missing):
 
 
 @pytest.mark.parametrize("kind", [Gaussian, StudentT])
-@pytest.mark.parametrize("codes", [UPDATES[:6] * 2, UPDATES[6:] * 2], ids=["diagonal", "full"])
+@pytest.mark.parametrize("codes", [CODES[:6] * 2, CODES[6:] * 2], ids=["diagonal", "full"])
 def test_each_climb_may_have_its_own_form(kind, codes):
     rows = simulate("full", 90, np.random.default_rng(2))[1]
     singles = [kind(code).bind(rows) for code in codes]

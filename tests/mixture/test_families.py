@@ -11,7 +11,7 @@ from emstep.data.blocks import encode_block
 from emstep.data.dataset import Dataset, Encoded
 from emstep.data.variables import Variables
 from emstep.engine.values import flatten
-from emstep.families.forms import UPDATES
+from emstep.families.forms import CODES
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.model import MixtureModel
@@ -90,7 +90,7 @@ def test_standard_errors_match_a_numerical_hessian(name):
     np.testing.assert_allclose(flatten(errors.errors), errors_by_numerical_hessian(fitted, values), rtol=2e-3)
 
 
-@pytest.mark.parametrize("form", [form for form in UPDATES if form not in ("VII", "VVI", "EEE", "VVV")])
+@pytest.mark.parametrize("form", [form for form in CODES if form not in ("VII", "VVI", "EEE", "VVV")])
 def test_standard_errors_of_constrained_forms(form):
     values = simulate("full", 200, np.random.default_rng(5))[1][:, :2]
     fitted = fit_mixture(families.Gaussian(form), 2, values)

@@ -7,7 +7,7 @@ from scipy import linalg, optimize
 
 import emstep
 from emstep.families import Gaussian
-from emstep.families.forms import UPDATES
+from emstep.families.forms import CODES
 from emstep.families.gaussian import GaussianParams, full_matrices
 from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.model import MixtureParams
@@ -31,7 +31,7 @@ def covariances_of(code, numbers, k=2, d=3):
     return np.array(matrices), used
 
 
-@pytest.mark.parametrize("code", UPDATES)
+@pytest.mark.parametrize("code", CODES)
 def test_fit_is_the_maximum_found_by_direct_optimisation(code):
     values = simulate("full", 150, np.random.default_rng(0))[1]
     fitted = fit_mixture(Gaussian(code), 2, values)
@@ -50,7 +50,7 @@ def test_fit_is_the_maximum_found_by_direct_optimisation(code):
     )
 
 
-@pytest.mark.parametrize("code", UPDATES)
+@pytest.mark.parametrize("code", CODES)
 def test_each_form_climbs_with_holes_and_survives_saving(code, tmp_path):
     values = simulate("full", 200, np.random.default_rng(2), missing=0.15)[1]
     fitted = emstep.GaussianMixture(3, covariance_type=code, n_init=2, random_state=0).fit(values)

@@ -14,7 +14,7 @@ from emstep.data.output import PathLike
 from emstep.data.scratch import needing_room, scratch_path
 from emstep.errors import InputError
 
-LARGEST_TEXT = 1 << 28
+LARGEST_TEXT = 1 << 28  # characters of a file that is read whole, such as motifs or a list of samples
 COMPRESSED = {b"\x1f\x8b": "gz", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zst", b"\x50\x2a\x4d\x18": "zst"}
 COMPRESSED |= {b"BZh%d1AY" % level: "bz2" for level in range(1, 10)}
 ZIP = b"PK\x03\x04"

@@ -15,7 +15,7 @@ from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families.form_steps import assemble, axes_of, steps_for
 
-UPDATES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")
+CODES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")
 COMMON_NAMES = {"VII": "spherical", "VVI": "diag", "EEE": "tied", "VVV": "full"}
 ALIASES = {name.upper(): code for code, name in COMMON_NAMES.items()} | {"DIAGONAL": "VVI", "E": "EEE", "V": "VVV"}
 
@@ -27,10 +27,8 @@ class Form:
     @staticmethod
     def named(name: str) -> "Form":
         code = ALIASES.get(str(name).upper(), str(name).upper())
-        if code not in UPDATES:
-            raise InputError(
-                f"unknown covariance form {name!r}: use full, tied, diag, spherical or {', '.join(UPDATES)}"
-            )
+        if code not in CODES:
+            raise InputError(f"unknown covariance form {name!r}: use full, tied, diag, spherical or {', '.join(CODES)}")
         return Form(code)
 
     @property

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from emstep.shell.report.view import View
 
 SHOWN = 12  # rows in the summary and the report; frequencies.csv has them all
-N_BINS = 20
+N_BINS = 20  # of a histogram, so that the first holds the p-values below 0.05
 SMALL_P = 1e-3  # so many sites are tested that 5% would flag thousands by chance
 WRITTEN_ROWS = 1 << 13  # at a time: fewer cost more in calls, and more in memory
 HEADINGS = {"standard_error": "std. error", "inbreeding": "F", "hardy_weinberg_p": "HWE p"}

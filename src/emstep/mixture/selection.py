@@ -14,7 +14,7 @@ from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.errors import InputError
 from emstep.families import Family
-from emstep.families.forms import UPDATES, Form
+from emstep.families.forms import CODES, Form
 from emstep.families.given import set_apart
 from emstep.kernels.lanes import WIDTH
 from emstep.latent.fitted import Candidate
@@ -254,7 +254,7 @@ def variants(family: Family, data: Dataset, forms: Sequence[str] | None) -> dict
     elif widest == 1:
         codes = ["EEE", "VVV"]
     else:
-        codes = [code for code in UPDATES if widest <= WIDEST_FULL_SEARCH or Form(code).diagonal or Form(code).linear]
+        codes = [code for code in CODES if widest <= WIDEST_FULL_SEARCH or Form(code).diagonal or Form(code).linear]
         codes = [code for code in codes if Form(code).diagonal or widest < n_rows]
     if not codes:
         raise InputError("give at least one covariance form")

@@ -30,7 +30,7 @@ from emstep.kernels import Array
 FORMATS = ("vcf", "bed", "ped", "raw", "genepop", "structure", "columns", "dosages", "gl")
 SUFFIXES = {".vcf": "vcf", ".bcf": "vcf", ".bed": "bed", ".ped": "ped", ".str": "structure", ".stru": "structure"}
 BCF_MAGIC = b"BCF\x02"
-HEAD_LINES = 40  # show a format's marks
+HEAD_LINES = 40  # show a format's marks; with fewer, a table passes for PLINK's or STRUCTURE's more easily
 HEAD_LENGTH = 1 << 22  # characters; GENEPOP's mark comes after all the names of its loci
 
 

@@ -14,7 +14,7 @@ from emstep.data.tables.rows import filled, has_unit, is_blank, is_hashed, reach
 from emstep.engine.values import Array
 from emstep.errors import InputError
 
-LONGEST_FOOTER = 20  # rows
+LONGEST_FOOTER = 20  # rows; each is judged in Python, and a longer run of remarks is read as data
 TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
 SUMMARIES = {"mean", "average", "median", "sd", "std", "min", "max", "count", "all"}  # also ordinary labels
 

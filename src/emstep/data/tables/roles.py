@@ -18,7 +18,7 @@ KEYS = ("id", "counter", "time", "sequence")
 """The roles that say which row this is. No code for missing applies to them."""
 
 SAMPLE_ROWS = 10_000  # show order and repeats; more would slow a large table for nothing
-MOST_CLASSES = 50
+MOST_CLASSES = 50  # a column of numbers with more values is a measurement, whatever its name
 FEWEST_DATES = 6  # different numbers that are all valid dates by chance less than once in 100,000 columns
 UNIX_TIMES = (3e8, 2.2e9)  # seconds; 1979 to 2039
 SERIAL_DAYS, SERIAL_1970 = (10_000, 80_000), 25_569  # spreadsheets count days from 1900; 1927 to 2119

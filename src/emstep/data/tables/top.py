@@ -13,7 +13,7 @@ from emstep.data.tables.options import TableOptions
 from emstep.data.tables.rows import filled, is_hashed, reach, usual_length
 from emstep.errors import InputError
 
-LONGEST_TITLE = 100  # rows
+LONGEST_TITLE = 100  # rows; instruments write dozens, and a longer title needs --skip
 LONGEST_HEADER = 6  # rows; weather loggers write four
 
 

@@ -16,7 +16,7 @@ from emstep.data.tables.sheet import HEAD_ROWS, Sheet, collect
 from emstep.data.tables.store import batch_length, cut
 from emstep.errors import InputError
 
-LONGEST_COVER = 10  # rows
+LONGEST_COVER = 10  # rows; a longer single column of text is taken for a table
 MOST_CELLS = 100_000_000  # a sheet is held in memory
 
 

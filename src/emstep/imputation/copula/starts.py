@@ -11,10 +11,8 @@ from emstep.imputation.ridge import ROWS_PER_COLUMN
 from emstep.kernels import Array
 from emstep.kernels.lanes import WIDTH
 
-FIRST_STEPS, FIRST_TOL = (
-    300,
-    0.03,
-)  # over 1,000 rows, for the single normal; where cells are rare, mixtures keep its answer
+FIRST_STEPS = 300  # for the single normal, which is climbed far: where cells are rare, the mixtures keep its answer
+FIRST_TOL = 0.03  # of its log-likelihood over 1,000 rows; a tighter one takes more steps
 STEPS = 10  # for a mixture: 5 cost 0.5% more error on real tables, and more than 12 gain nothing
 SHARPNESS = 2.0  # of the first division of the rows, as precision per unit of variance; 6 does as well
 BLUR = {"scores": 0.4, "plain": 0.0}  # shrinks the slopes on categories, which helps small tables; weights decide

@@ -11,7 +11,7 @@ from emstep.kernels import Array
 
 MOST_TERMS = 40  # longer sums are rarely complete in enough rows to be proved
 SPARE_ROWS = 6  # distinct rows beyond the number of terms; with fewer, small whole numbers add up by chance
-SEARCH_ROWS = 300
+SEARCH_ROWS = 300  # suggest a sum, which all the rows then prove; more only take longer
 SUSPECT = 0.2  # of a filled column's variance that the others leave; a sum leaves less even with many cells missing
 EXACT = 1e-9  # relative to the size of the terms
 

@@ -12,9 +12,9 @@ from emstep.imputation.copula.margins import Category, Margin
 from emstep.kernels import Array
 
 WIDEST = 96  # places on the normal scale that are modelled together; past it, groups fill as well and much faster
-GROUP_WIDTH = 40
+GROUP_WIDTH = 40  # places; wider groups keep more relations, and each costs the square of its width
 SUMMARIES = 8  # principal components; with under 40 rows, one for every 5
-SEARCH_ROWS = 2000
+SEARCH_ROWS = 2000  # show which columns are related; more would see weaker relations, which help fills little
 
 
 def _centred(margins: Sequence[Margin], x: Array) -> Array:
