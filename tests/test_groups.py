@@ -99,3 +99,8 @@ def test_many_groups_get_a_short_summary():
     (table,) = (part for part in found.summary() if not isinstance(part, str))
     assert len(table.header) == 6
     assert {row[0]: row[3] for row in table.rows}["rate_n_1"] == pytest.approx(np.median(found.table["rate_n_1"]))
+
+
+def test_lengths_as_an_array_are_refused_by_name():
+    with pytest.raises(emstep.InputError, match="--lengths cannot go with --by"):
+        emstep.fit_hmm({"site": list("abab"), "x": [1.5, 2, 3, 4.5]}, 2, by="site", lengths=np.array([2, 2]))

@@ -49,7 +49,7 @@ def takes_groups(job: Fitter) -> Fitter:
     def grouped(data: Any, *arguments: Any, by: str | None = None, **options: Any) -> Any:
         if by is None:
             return job(data, *arguments, **options)
-        if refused := [name for name in NOT_BY_GROUP if options.get(name) not in (None, False)]:
+        if refused := [name for name in NOT_BY_GROUP if options.get(name) is not None and options[name] is not False]:
             raise InputError(f"--{refused[0]} cannot go with --by")
         return GroupedFits(data, by, lambda _, table, **rest: job(table, *arguments, **rest), options)
 
