@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import emstep
 from emstep.imputation.copula import fitting
-from emstep.imputation.copula_result import FewCells, Unused
+from emstep.imputation.copula_result import FewCells, GapsLeft, Unused
 from emstep.program import main
 from emstep.shell.estimator import FitWarning
 
@@ -282,3 +282,30 @@ def test_a_wholly_empty_row_keeps_its_place_and_two_units_stay_in_step(run):
     filled = pd.read_csv("out/imputed.csv")
     assert (filled.c == celsius)[given.notna().any(axis=1)].all()
     assert filled.f.equals((1.8 * filled.c + 32).round(2))
+
+
+def two_related_columns():
+    x = np.random.default_rng(0).normal(size=40).round(2)
+    return {"x": [np.nan, *x[1:]], "y": x**2}
+
+
+def test_ids_come_back_with_all_their_digits(tmp_path):
+    ids = {"id": [f"{i:04d}" for i in range(40)], "tweet_id": [str(1234567890123456789 + i) for i in range(40)]}
+    pd.DataFrame(ids | two_related_columns()).to_csv(tmp_path / "t.csv", index=False)
+    filled = emstep.impute(tmp_path / "t.csv").filled
+    assert {name: filled[name].tolist() for name in ids} == ids
+
+
+def test_durations_come_back_as_durations():
+    frame = pd.DataFrame(two_related_columns())
+    frame["x"] = pd.to_timedelta(frame["x"] + 5, "s")
+    filled = emstep.impute(frame).filled
+    pd.testing.assert_frame_equal(filled[1:], frame[1:])
+    assert frame["x"].min() <= filled["x"][0] <= frame["x"].max()
+
+
+@pytest.mark.parametrize("first", [None, "yes"])
+def test_gaps_that_stay_in_a_constant_column_are_named(first):
+    result = emstep.impute(two_related_columns() | {"ticked": [first, *["yes"] * 39]})
+    assert result.filled["ticked"][0] == first
+    assert any(isinstance(note, GapsLeft) for note in result.notes) == (first is None)

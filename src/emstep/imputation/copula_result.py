@@ -47,6 +47,10 @@ class Unused(Diagnostic):
     """An option had no effect."""
 
 
+class GapsLeft(Diagnostic):
+    """A column that was left out has missing cells."""
+
+
 def verdict(error: ColumnError) -> str:
     if error.n_hidden < FEWEST_CELLS:
         return "unknown"
@@ -86,6 +90,10 @@ class CopulaImputation(Imputation):
         }
         given |= {"checkpoint": effort.checkpoint, "workers": effort.workers, "scheduler": effort.scheduler}
         result.notes = [*cells.table.notes, *few_cells(cells)]
+        constant = [name for name, why in left_out.items() if why == "constant"]
+        if gapped := [name for name in constant if None in cells.table.text(name)]:
+            reason = "as a blank beside a single value may mean no; --columns fills them with that value"
+            result.notes.append(GapsLeft(f"The missing cells of {listing(gapped)} stay missing, {reason}."))
         if unused := [f"--{name}" for name, value in given.items() if value]:
             reason = "The default imputer takes a fixed few steps on a sample of the rows"
             result.notes.append(Unused(f"{reason}, so only --family gaussian uses {' and '.join(unused)}."))

@@ -1,5 +1,6 @@
 """Putting fills into the caller's own kind of table."""
 
+import re
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, NamedTuple
@@ -9,6 +10,8 @@ import numpy as np
 from emstep.data.cells import label_key
 from emstep.data.tables import Table
 from emstep.engine.values import Array
+
+LEADING_ZERO = re.compile("0[0-9]+")
 
 
 class Fills(NamedTuple):
@@ -62,7 +65,15 @@ def with_fills(data: Any, table: Table, fills: Mapping[str, Fills]) -> Any:
 
 
 def _column(table: Table, name: str) -> Array:
-    return table.numbers([name])[:, 0] if table.holds_numbers(name) else table.text(name)
+    """One that is left as it is. Ids such as 007, or too long for a float, keep their digits."""
+    if not table.holds_numbers(name):
+        return table.text(name)
+    numbers = table.numbers([name])[:, 0]
+    if table.role(name) == "measurement":
+        return numbers
+    cells = table.text(name)
+    is_altered = (abs(numbers) >= 2**53).any() or any(cell and LEADING_ZERO.fullmatch(cell) for cell in cells)
+    return cells if is_altered else numbers
 
 
 def _pandas_column(column: Any, fills: Fills) -> Any:
@@ -70,6 +81,8 @@ def _pandas_column(column: Any, fills: Fills) -> Any:
     import pandas as pd
 
     given, dtype = column.to_numpy(object, copy=True), column.dtype
+    if dtype.kind == "m":  # durations are read as seconds
+        return column.mask(fills.gaps, pd.Series(pd.to_timedelta(fills.values, "s"), column.index).astype(dtype))
     if fills.labels is None and (dtype.kind not in "iuf" or (dtype.kind != "f" and (fills.values % 1).any())):
         return fills.values.copy()
     if fills.labels is None and isinstance(dtype, np.dtype):
