@@ -160,6 +160,26 @@ def shuffled_peaks(n_sets=100):
         )
 
 
+def random_genomic(n_sets=50):
+    """Sets of 100 to 1,500 windows of the human genome, half of them with as many others for a control."""
+    if files := [DATA / case["control"] for case in cases() if case.get("kind") == "diluted" and case["control"]]:
+        windows, seconds, n_alarms = Sequences.joined([read_fasta(file) for file in files]), [], 0
+        for seed in range(n_sets):
+            n, order = (
+                (100, 250, 500, 1000, 1500)[seed % 5],
+                np.random.default_rng(1000 + seed).permutation(len(windows)),
+            )
+            sets = {
+                "sequences": windows.take(order[:n]),
+                "control": windows.take(order[n : 2 * n]) if seed % 2 else None,
+            }
+            taken, found = best_time(lambda sets=sets: emstep.discover_motifs(**sets, n_jobs=1), 1)
+            seconds.append(taken)
+            n_alarms += any(motif.significant and not motif.repeat for motif in found)
+        answer = f"a significant motif that is no repeat in {n_alarms} of {n_sets}"
+        yield Row("random human windows, defaults", float(np.median(seconds)), {}, answer, n_alarms <= n_sets / 50)
+
+
 def scanning():
     import numba
     from memelite import fimo
@@ -289,4 +309,5 @@ JOBS = {
     "match": matching,
     "recovery": recovery,
     "shuffled": shuffled_peaks,
+    "genomic": random_genomic,
 }

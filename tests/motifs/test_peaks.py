@@ -118,6 +118,7 @@ def test_every_form_of_peaks_gives_the_same_windows(genome, files):
     forms = [
         "\ufefftrack name=x\nbrowser position chr1\n# note\n" + bed_of(peaks).replace("\n", "\r\n") + "\n",
         bed_of(summits).replace("\t", " "),
+        bed_of((f'"{name}"', *middle, float(summit)) for name, *middle, summit in peaks),
         "# MACS\n\nchr\tstart\tend\tlength\tabs_summit\n" + bed_of(macs),
         bed_of(peaks).replace("chr", ""),
     ]

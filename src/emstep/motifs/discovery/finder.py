@@ -76,6 +76,7 @@ class MotifFinder:
         )
         if (described := self._described(shape, replace(fit, starts=race), verdict, kind)) is None:
             return None
+        strength = self.pool.enrichment(candidate) - verdict.log_p if verdict.significant else 0.0
         is_new = self.known.similarity(fit.params.matrix) < SAME_MOTIF
         self.known.add(fit.params.matrix)
         for part in dict.fromkeys([corpus.whole, corpus]):
@@ -95,7 +96,7 @@ class MotifFinder:
         if candidate.score > STRONG_SCORE:
             self.pool.refresh()
             self.test.refresh()
-        return described[0], is_new
+        return replace(described[0], strength=strength), is_new
 
     def commonest_repeat(self) -> list[FoundMotif]:
         """A piece of the largest family of the repeats that were masked, if there is one."""
@@ -141,16 +142,21 @@ class MotifFinder:
         )
 
     def _repeat_kind(self, candidate: ScoredMotif) -> RepeatKind | None:
-        """Judged by the sites that masking left, unless they are few: true sites may lie in repeats too."""
+        """By the sites that masking left, and only if those are few by the rest: true sites lie in repeats too."""
         corpus, shape = self.corpus, candidate.model.shape
-        if not corpus.shortest_repeat:
+        if not (shortest := corpus.shortest_repeat):
             return None
+
+        def kind_of(sites: Sites, independent: bool) -> RepeatKind | None:
+            sites = sites.take(slice(0, None, len(sites.start) // MOST_EXAMINED + 1))
+            return repeat_kind(corpus.letters_at(shape, sites, shape.outer_columns(FLANK)), shortest, independent)
+
         left, every = (self._sample_sites(candidate, chunks) for chunks in (corpus.data, corpus.unmasked))
-        are_enough = len(left.start) > min(len(every.start) / 2, ENOUGH_SITES)
-        sites = left if are_enough else every
-        sites = sites.take(slice(0, None, len(sites.start) // MOST_EXAMINED + 1))
-        return repeat_kind(
-            corpus.letters_at(shape, sites, shape.outer_columns(FLANK)), corpus.shortest_repeat, are_enough
+        kind = kind_of(left, independent=True)
+        return (
+            kind
+            if kind or len(left.start) >= min(ENOUGH_SITES, len(every.start))
+            else kind_of(every, independent=False)
         )
 
     def _tested(

@@ -10,7 +10,7 @@ from emstep.motifs.discovery.split_corpus import SplitCorpus
 from emstep.motifs.model.chunks import Chunks, as_sequences, count_letters, count_sequences, lay_out
 from emstep.motifs.model.site_models import ExactlyOne
 from emstep.motifs.search.bayes_factor import BayesFactor
-from emstep.motifs.search.enrichment import Enrichment
+from emstep.motifs.search.enrichment import Enrichment, best_separation
 from emstep.motifs.search.race import FIRST_CLIMB, SAME_MOTIF, MotifRace, ScoredMotif
 from emstep.motifs.search.similarity import MatrixSet
 from emstep.motifs.search.space import MotifStart
@@ -69,7 +69,8 @@ class MotifPool:
         if not starts and not field:
             return None
         best, *field = (race := self._race()).race(starts, self.known, field) + race.others
-        if best.merit < WEAK_MERIT and self._negatives and self._n_longer <= self.n_significant // 2:
+        is_weak = best.merit < WEAK_MERIT if self._negatives else best.score < 0 and bool(corpus.held_out)
+        if is_weak and self._n_longer <= self.n_significant // 2:
             self._n_longer += 1
             n_more = corpus.n_starts * (1 if self.n_significant else FIRST_EFFORT)
             starts, field = list(islice(self._starts, n_more)), [best, *field]
@@ -79,17 +80,27 @@ class MotifPool:
         self._field = field
         return best, race
 
+    def enrichment(self, candidate: ScoredMotif) -> float:
+        """Like a race's merit, but on the same sequences for every motif, where a race may have seen a sample."""
+        if not self._negatives:
+            return candidate.score
+        ratios = (
+            candidate.model.ratios(candidate.params, each)
+            for each in (self.corpus.training[:MOST_CHUNKS], self._negatives)
+        )
+        return (gain := best_separation(*ratios)) + min(gain, max(candidate.score, 0.0) / 2)
+
     def _race(self) -> MotifRace:
         data = self.corpus.data[: self._n_chunks]
         share = count_letters(data) / count_letters(self.corpus.training[:MOST_CHUNKS])
         return self.race_on(data, self._negatives[: max(round(share * len(self._negatives)), 1)])
 
     def _draw_negatives(self) -> Chunks:
-        """None for an input too small to hold any out, in which counts of sequences are too coarse to rank by."""
+        """None where the Bayes factor ranks better: if the background fits, or the sequences are too few to count."""
         corpus, data = self.corpus, self.corpus.training[:MOST_CHUNKS]
         n_copies = int(np.clip(NEGATIVE_LETTERS // count_letters(data), 1, MOST_COPIES))
         if corpus.control:
             return corpus.control.data[: n_copies * len(data)]
-        if not corpus.held_out:
+        if not corpus.held_out or corpus.trusts_background:
             return ()
         return lay_out(shuffled(as_sequences(data, corpus.sequences.alphabet), n_copies, corpus.rng), corpus.background)

@@ -76,6 +76,8 @@ class FoundMotif(Motif, Result):
     """The last climb, on all the sequences. Its matrix has no spacer rows."""
     number: int = field(default=1, repr=False)
     """Its rank, from 1."""
+    strength: float = field(default=0.0, repr=False)
+    """What significant motifs are ranked by: their enrichment in the training and the held-out sequences, in nats."""
     middles: Array = field(repr=False)
     """Of the sites, within their own sequences even where `sites` has genome coordinates."""
     known: MotifDatabase | str | None = field(default=None, repr=False)

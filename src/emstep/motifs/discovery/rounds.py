@@ -105,7 +105,7 @@ def _chosen(
     """Significant ones first and repeats last, though a repeat is worth more of a place than mere noise is."""
     doubtful = [motif for motif in motifs if not motif.significant]
     by_worth = [
-        *sorted((motif for motif in motifs if motif.significant), key=lambda motif: motif.log10_p_value or 0.0),
+        *sorted((motif for motif in motifs if motif.significant), key=lambda motif: -motif.strength),
         *(motif for motif in repeats if motif.significant),
         *(motif for motif in repeats if 2 * motif.n_sequences >= len(motif.sequences)),
         *doubtful[:PATIENCE],

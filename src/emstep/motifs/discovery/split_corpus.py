@@ -18,7 +18,7 @@ from emstep.motifs.discovery.options import MANY_SEQUENCES, MotifOptions
 from emstep.motifs.discovery.repeats import shortest_repeat
 from emstep.motifs.discovery.results import FoundMotif, Spacer
 from emstep.motifs.hits import Hits, spell_rows
-from emstep.motifs.model.background import Background
+from emstep.motifs.model.background import Background, is_markov
 from emstep.motifs.model.chunks import Chunks, count_letters, count_sequences
 from emstep.motifs.model.priors import ColumnPrior
 from emstep.motifs.model.shape import MotifShape
@@ -58,6 +58,8 @@ class SplitCorpus(Corpus):
         self.rng = np.random.default_rng(settings.seed)
         model = MODELS[options.model]
         zoned = tested and len(sequences) >= MANY_SEQUENCES and sequences.lengths.max() <= LONGEST_ZONED
+        self.trusts_background = background.source == "the input" and is_markov(sequences, background.order)
+        """If so, the likelihood is the best judge of a weak motif, and needs no guard against what the chain misses."""
         self.space = MotifSpace(
             AnyNumber if model is Windows else model,  # Windows would favour tandem repeats
             options.widths_for(sequences),
@@ -67,7 +69,7 @@ class SplitCorpus(Corpus):
             ColumnPrior(sequences.alphabet, background.letters, options.pseudocount),
             options.fixed,
             zoned and model.one_per_sequence and "positions" not in options.fixed,
-            SITE_COST * zoned,
+            SITE_COST * (zoned and not self.trusts_background),
         )
         order = self.rng.permutation(len(sequences))
         n_distinct = n_training = len(order)

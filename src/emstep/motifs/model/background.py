@@ -13,6 +13,7 @@ from emstep.errors import InputError
 from emstep.kernels.jit import kernel
 
 LARGEST_TABLE = 1 << 21  # entries: order 8 for DNA and 3 for protein
+MISFIT = 4.0  # standard deviations of chi-square; 10,000 letters of a genome are well past it
 SHRINKAGE = 20.0  # a context seen this often is trusted as much as the next shorter one
 LEAST_LOCAL_WEIGHT = 20.0  # letters; with less, a sequence's own composition would explain its sites away
 
@@ -82,6 +83,20 @@ def estimate_background(sequences: Sequences, order: int, both_strands: bool, so
         conditionals.append(counts / counts.sum(-1, keepdims=True))
     weight = _local_weight(np.concatenate(compositions)[:, :size], conditionals[0]) if local else inf
     return Background(conditionals, source, weight)
+
+
+def is_markov(sequences: Sequences, order: int) -> bool:
+    """Whether one more letter of context tells no more than chance would. Of real genomes that is never so."""
+    size = sequences.alphabet.size
+    if (size + 1) ** (order + 2) > LARGEST_TABLE:
+        return False
+    words = np.zeros((size + 1,) * (order + 2))
+    for part in sequences.chunks(BLOCK):
+        _count(part.codes, part.offsets, words.reshape(-1), np.zeros((len(part), size + 1)))
+    counts = words[(slice(size),) * (order + 2)].reshape(size, -1, size)
+    expected = counts.sum(0) * counts.sum(2, keepdims=True) / np.maximum(counts.sum((0, 2), keepdims=True), 1)
+    freedom = (size - 1) ** 2 * size**order
+    return bool(((counts - expected) ** 2 / np.maximum(expected, 1)).sum() < freedom + MISFIT * np.sqrt(2 * freedom))
 
 
 def background_from_words(frequencies: Sequence[Array], both_strands: bool, source: str) -> Background:

@@ -1,5 +1,6 @@
 """Reading peaks: BED, narrowPeak, and MACS's table of peaks."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -38,7 +39,7 @@ def read_peaks(given: Any) -> Peaks:
     """From a path, or from a data frame or rows with BED's columns."""
     if path_of(given) is not None:
         with opened_text(given) as file:
-            lines = enumerate((line.strip() for line in file), 1)
+            lines = enumerate((line.strip().replace('"', "") for line in file), 1)
             return _parsed(((n, line.split("\t" if "\t" in line else None)) for n, line in lines), source_name(given))
     rows = given.itertuples(index=False) if hasattr(given, "itertuples") else given
     if not isinstance(rows, Iterable):
@@ -76,15 +77,17 @@ def _peak(cells: Sequence[str], header: Sequence[str]) -> tuple[str, int, int, i
     start, end, summit = _position(cells[1]), _position(cells[2]), NO_SUMMIT
     if "abs_summit" in header:  # MACS's table counts from 1
         start, summit = start - 1, _position(cells[header.index("abs_summit")]) - 1
-    elif (
-        len(cells) == 10 and cells[5] in ("+", "-", ".", "*") and cells[9].isdecimal() and int(cells[9]) <= end - start
-    ):
-        summit = start + int(cells[9])  # narrowPeak
+    elif len(cells) == 10 and cells[5] in ("+", "-", ".", "*") and 0 <= _offset(cells[9]) <= end - start:
+        summit = start + _offset(cells[9])  # narrowPeak
     elif end - start <= 1:
         summit = start
     if not 0 <= start <= end:
         raise ValueError
     return cells[0].strip(), start, end, summit, len(cells) > 5 and cells[5] == "-"
+
+
+def _offset(text: str) -> int:
+    return int(match[1]) if (match := re.fullmatch(r"\s*(\d+)(\.0*)?\s*", text)) else NO_SUMMIT
 
 
 def _position(text: str) -> int:

@@ -17,8 +17,9 @@ from emstep.motifs.search.space import MotifSpace
 # A motif fitted to noise tells its training sequences from negatives by about this many nats a column, for each nat
 # that one such sequence is worth. Less lets wide noise win; more favours fragments of wide motifs.
 CHANCE_PER_COLUMN = 0.5
-# Counts say little of a motif with few but certain sites, so its Bayes factor may up to double its enrichment.
-BAYES_SHARE, BAYES_BY_CHANCE = 1 / 3, -10.0
+# Counts say little of a motif with few but certain sites, so a share of what its log Bayes factor has over that of
+# noise may up to double its enrichment. More finds rarer motifs in clean sequences, and more old repeats in genomes.
+BAYES_SHARE, BAYES_BY_CHANCE = 0.5, -24.0
 MOST_FROM_BAYES = 15.0  # nats, which lifts any such motif above noise; beyond it the commoner motif should lead
 VAGUE = 0.35  # nats in each of the three best columns; less is a difference in composition, as H (not G) has 0.29
 
