@@ -205,6 +205,8 @@ def test_output_folder(run, tmp_path):
     bed = [line.split("\t") for line in (tmp_path / "out/sites.bed").read_text().splitlines()]
     expected = sorted((999 + start, 1009 + start) for i, start, _ in sites if i in (1, 2))
     assert sorted((int(row[1]), int(row[2])) for row in bed if row[0] == "chr2") == expected
+    (tmp_path / "out/.emstep-run.json").unlink()  # as in a folder of 0.2.0
+    run("motifs", "in.fa", "-o", "out")
     for name in ("motifs.json", "motifs.meme"):
         assert WORD in run("motifs", "in.fa", "--start", f"out/{name}").stdout
     assert "would be overwritten" in run("motifs", "in.fa", "--start", "out/motifs.meme", "-o", "out", status=2).stderr

@@ -12,6 +12,7 @@ from emstep.errors import InputError
 
 LIST_FILE = ".emstep-run.json"
 MODEL_FILE = "model.json"
+MODEL_FILES = MODEL_FILE, "motifs.json"
 
 Stamp = list[int] | None
 """A file's size and time as it was written. None for one that the user has since taken up, which is never removed."""
@@ -24,7 +25,7 @@ class OutputFolder:
         self.path, self.inputs = Path(path), list(inputs)
         self._own, self._written = self._earlier_files(), set[str]()
         # Version 0.2.0 kept no list, but its model file shows that the folder is ours.
-        self._clobber = clobber or (not self._own and _is_our_model(self.path / MODEL_FILE))
+        self._clobber = clobber or (not self._own and any(_is_our_model(self.path / name) for name in MODEL_FILES))
 
     def _earlier_files(self) -> dict[str, Stamp]:
         with suppress(OSError, ValueError, TypeError, KeyError):
@@ -74,5 +75,5 @@ def _stamp(path: Path) -> Stamp:
 
 def _is_our_model(path: Path) -> bool:
     with suppress(OSError), path.open("rb") as file:
-        return path.name == MODEL_FILE and bool(re.match(rb'{"format_version": \d+, "kind": ', file.read(100)))
+        return path.name in MODEL_FILES and bool(re.match(rb'{"format_version": \d+, "kind": ', file.read(100)))
     return False
