@@ -228,12 +228,9 @@ def _smooth(
             for j in range(k + 1):
                 lanes.store(ahead, (0, j), lanes.load(edges, (segment, j)))
             arrays, back = (part, densities, chain, ahead, behind, tallies, flows), turn >= n_segments - 1
-            # The same code, which the compiler unrolls once it knows k: half as fast again.
-            if k == 2:  # noqa: SIM114
-                gained = _segment(arrays, k, back)
-            elif k == 3:  # noqa: SIM114
-                gained = _segment(arrays, k, back)
-            elif k == 4:
+            # The same code, which the compiler unrolls once it knows k: half as fast again. Each copy takes 0.5 s
+            # to compile, so only the commonest case has one.
+            if k == 2:  # noqa: SIM108
                 gained = _segment(arrays, k, back)
             else:
                 gained = _segment(arrays, k, back)
