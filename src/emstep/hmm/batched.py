@@ -153,16 +153,6 @@ def _add_flows(ahead: Array, behind: Array, k: int, first: int, stop: int, flows
 
 
 @helper
-def _segment(arrays: Any, k: int, back: bool) -> Any:
-    codes, densities, chain, ahead, behind, _, flows = arrays
-    log_likelihood = _forward(codes, densities, chain, k, ahead)
-    for stop in range(len(codes) if back else 0, 0, -RUN):
-        _backward(arrays, k, max(stop - RUN, 0), stop)
-        _add_flows(ahead, behind, k, max(stop - RUN, 0), stop, flows)
-    return log_likelihood
-
-
-@helper
 def _densities(tiles: Array, weights: Array, first: int, k: int, cutoff: float, lane: int, densities: Array) -> float:
     """One climb's densities over each value's largest, into its lane. Returns the log of all that was divided out."""
     log_scale, valid = lanes.spread(0.0), 255
@@ -227,13 +217,10 @@ def _smooth(
             part = codes[segment * length : (segment + 1) * length]
             for j in range(k + 1):
                 lanes.store(ahead, (0, j), lanes.load(edges, (segment, j)))
-            arrays, back = (part, densities, chain, ahead, behind, tallies, flows), turn >= n_segments - 1
-            # The same code, which the compiler unrolls once it knows k: half as fast again. Each copy takes 0.5 s
-            # to compile, so only the commonest case has one.
-            if k == 2:  # noqa: SIM108
-                gained = _segment(arrays, k, back)
-            else:
-                gained = _segment(arrays, k, back)
+            gained = _forward(part, densities, chain, k, ahead)
+            for stop in range(len(part) if turn >= n_segments - 1 else 0, 0, -RUN):
+                _backward((part, densities, chain, ahead, behind, tallies, flows), k, max(stop - RUN, 0), stop)
+                _add_flows(ahead, behind, k, max(stop - RUN, 0), stop, flows)
             if turn < n_segments:
                 log_likelihood += gained
                 for j in range(k + 1):
