@@ -167,7 +167,7 @@ class MotifFinder:
         if kind == "interspersed" or (kind and self.test.masks_tandem_repeats):
             return candidate, self.test.of_repeat(candidate, self._sample_sites(candidate, corpus.unmasked))
         if corpus.held_out:
-            verdict = self.test.on_held_out(candidate)
+            verdict = self.test.on_held_out(candidate, searched=given is None)
             if not verdict.significant and candidate.score < DOUBTFUL_SCORE:
                 return candidate, verdict
         if len(corpus.sample) < len(corpus.distinct) and given is None:

@@ -21,6 +21,9 @@ from emstep.motifs.search.race import ScoredMotif
 from emstep.motifs.tails import centrality
 
 LEVEL = 0.01
+# A motif that was no better than noise in the search needs more. Every run ends by testing two of those, so at the usual
+# level about one run in fifty would report one.
+NOISE_LEVEL, NOISE_SCORE, NOISE_MERIT = 1e-4, -12.0, 12.0
 REPEAT_LEVEL = 1e-6  # stricter, because the copies of a repeat are not independent of those that it was fitted to
 MOST_NEGATIVES, FEWEST_NEGATIVES = 63, 7  # shuffles or controls for each tested sequence; more sharpen a rare motif's p
 NEGATIVE_LETTERS = 160_000  # over all of them, within those limits
@@ -62,9 +65,11 @@ class SignificanceTest:
     def _masked(self, chunks: Chunks) -> Chunks:
         return without_tandem_repeats(chunks) if self.masks_tandem_repeats else chunks
 
-    def on_held_out(self, candidate: ScoredMotif) -> Significance:
+    def on_held_out(self, candidate: ScoredMotif, searched: bool) -> Significance:
         self._held_out = self._held_out or self._with_negatives(self._masked(self.corpus.held_out))
-        return Significance(_log_p(candidate, *self._held_out), "held-out sequences against " + self._negatives)
+        is_like_noise = searched and candidate.score < NOISE_SCORE and candidate.merit < NOISE_MERIT
+        level = NOISE_LEVEL if is_like_noise else LEVEL
+        return Significance(_log_p(candidate, *self._held_out), "held-out sequences against " + self._negatives, level)
 
     def by_bayes_factor(self, candidate: ScoredMotif) -> Significance:
         """For a rare motif. Chance gives a Bayes factor of B at most one time in B, if the background is right."""
