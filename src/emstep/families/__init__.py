@@ -9,7 +9,7 @@ from emstep.families.bernoulli import Bernoulli
 from emstep.families.binomial import Binomial
 from emstep.families.catalogue import registered
 from emstep.families.categorical import Categorical
-from emstep.families.family import Family, TiledFamily
+from emstep.families.family import Family
 from emstep.families.gaussian import Gaussian
 from emstep.families.multinomial import Multinomial
 from emstep.families.negative_binomial import NegativeBinomial
@@ -18,6 +18,7 @@ from emstep.families.poisson import Poisson
 from emstep.families.product import Product
 from emstep.families.student import StudentT
 from emstep.families.support import COUNTS, NON_NEGATIVE, POSITIVE, REAL, Support
+from emstep.families.tiled import TiledFamily
 
 __all__ = [
     "COUNTS",

@@ -11,10 +11,11 @@ from emstep.engine.values import Array
 from emstep.errors import BadCell, InputError
 from emstep.families.columns import Marginal, ratio, standardized
 from emstep.families.counts import CountCells, count_tiles, evaluate_counts, finite_log, log_factorial, read_trials
-from emstep.families.family import Collect, TiledFamily
+from emstep.families.family import Collect
 from emstep.families.links import LOGIT, CollectScores, Scores
 from emstep.families.parameters import NEARLY_CERTAIN, Probability, log_dirichlet
 from emstep.families.support import COUNTS, refuse_cells
+from emstep.families.tiled import TiledFamily
 from emstep.kernels.tiles import add_products, to_tiles
 
 

@@ -14,9 +14,10 @@ from emstep.engine.values import Array
 from emstep.errors import BadColumn, InputError
 from emstep.families import lookup
 from emstep.families.columns import Labels, Lines, Marginal, NamedColumns, ratio
-from emstep.families.family import Collect, TiledFamily
+from emstep.families.family import Collect
 from emstep.families.parameters import NEGLIGIBLE_COUNT, Shares, log_dirichlet, read_probabilities, short_of_zero
 from emstep.families.support import COUNTS, refuse_cells
+from emstep.families.tiled import TiledFamily
 
 MOST_CATEGORIES = 1_000_000  # a column with more holds ids, and its table would not fit the cache
 MOST_EMBEDDED = 32  # the commonest levels of a column that starts look at: more would slow them

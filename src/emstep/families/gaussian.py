@@ -14,13 +14,14 @@ from emstep.errors import BadColumn, InputError
 from emstep.families import conditionals, ellipsoids, gaussian_kernels, spurious
 from emstep.families.columns import Lines, standardized, table_lines
 from emstep.families.ellipsoids import AlignedEllipsoids, Cells, Moments, RotatedEllipsoids
-from emstep.families.family import Collapse, Collect, TiledFamily
+from emstep.families.family import Collapse, Collect
 from emstep.families.floors import CONDITION, FLOOR, Floors, not_above, variances_of
 from emstep.families.forms import Form, Forms, forms_of
 from emstep.families.links import IDENTITY
 from emstep.families.matrices import whiten
 from emstep.families.parameters import Parameter, read_array
 from emstep.families.support import LARGEST_VALUE
+from emstep.families.tiled import TiledFamily
 from emstep.kernels.tiles import all_within, from_tiles, to_tiles
 
 SMALLEST_SPREAD = 1e-140  # the squares of smaller differences underflow
@@ -206,9 +207,6 @@ class Gaussian(TiledFamily):
         sds = np.sqrt(params.covariances.diagonal(0, 1, 2))
         matrices = params.covariances / (sds[:, :, None] * sds[:, None, :]) if linear else params.covariances
         return 1e-14 * self.n_columns * float(np.linalg.cond(matrices).max()) + (0 if linear else FLOOR)
-
-    def collapsed(self, params: Any, counts: Array) -> Collapse:
-        return self.collapses(params, counts)[0]
 
     def collapses(self, params: Any, counts: Array) -> list[Collapse]:
         by_climb = counts.reshape(-1, self.k or len(counts))

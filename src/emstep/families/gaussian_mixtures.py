@@ -14,10 +14,11 @@ from emstep.engine.values import Array
 from emstep.errors import InputError, InvalidParameters
 from emstep.families.columns import Lines, ratio, table_lines
 from emstep.families.ellipsoids import Cells, Moments
-from emstep.families.family import Collapse, Collect, TiledFamily
+from emstep.families.family import Collapse, Collect
 from emstep.families.gaussian import Gaussian, GaussianParams, full_matrices
 from emstep.families.parameters import Shares, log_dirichlet
 from emstep.families.priors import Prior, by_climb
+from emstep.families.tiled import TiledFamily
 from emstep.kernels import lanes
 from emstep.kernels.jit import kernel
 from emstep.kernels.tiles import empty_tiles, from_tiles, to_tiles

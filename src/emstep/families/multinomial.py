@@ -9,9 +9,10 @@ from emstep.engine.values import Array
 from emstep.errors import BadCell, InputError
 from emstep.families.columns import Marginal, ratio, standardized
 from emstep.families.counts import CountCells, count_tiles, evaluate_counts, finite_log, log_factorial, read_trials
-from emstep.families.family import Collect, TiledFamily
+from emstep.families.family import Collect
 from emstep.families.parameters import Shares, log_dirichlet
 from emstep.families.support import COUNTS
+from emstep.families.tiled import TiledFamily
 
 
 class Multinomial(TiledFamily):

@@ -16,11 +16,12 @@ from emstep.engine.values import Array
 from emstep.families import lookup
 from emstep.families.columns import column_moments, ratio, standardized
 from emstep.families.counts import LOG_ZERO, finite_log, log_factorial
-from emstep.families.family import Collect, TiledFamily
+from emstep.families.family import Collect
 from emstep.families.gamma_functions import log_rising
 from emstep.families.links import LOG, CollectScores, Link, Scores
 from emstep.families.parameters import NEGLIGIBLE_COUNT, MeanCount, Parameter, Positive
 from emstep.families.support import COUNTS
+from emstep.families.tiled import TiledFamily
 from emstep.kernels.tiles import to_tiles
 
 SMALLEST_SIZE, LARGEST_SIZE = 1e-4, 1e5  # the largest is as good as Poisson; beyond it the gamma functions lose digits

@@ -8,10 +8,11 @@ import scipy
 from emstep.engine.values import Array
 from emstep.families.columns import column_moments, ratio, standardized
 from emstep.families.counts import CountCells, count_tiles, evaluate_counts, finite_log, log_factorial
-from emstep.families.family import Collect, TiledFamily
+from emstep.families.family import Collect
 from emstep.families.links import LOG, CollectScores, Scores
 from emstep.families.parameters import MeanCount
 from emstep.families.support import COUNTS
+from emstep.families.tiled import TiledFamily
 
 
 class Poisson(TiledFamily):

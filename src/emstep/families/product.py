@@ -14,7 +14,8 @@ from emstep.engine.values import Array
 from emstep.errors import BadCell, BadColumn, InputError
 from emstep.families.catalogue import family_fields, family_from
 from emstep.families.columns import Labels, Lines, Marginal, NamedColumns, Trend
-from emstep.families.family import Collapse, Collect, Family, TiledFamily
+from emstep.families.family import Collapse, Collect, Family
+from emstep.families.tiled import TiledFamily
 
 
 class Product(TiledFamily):

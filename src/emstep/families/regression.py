@@ -25,10 +25,11 @@ from emstep.families.columns import (
     standardized,
 )
 from emstep.families.design import Design
-from emstep.families.family import SURVEY_ROWS, Collapse, Collect, Family, TiledFamily
+from emstep.families.family import SURVEY_ROWS, Collapse, Collect, Family
 from emstep.families.links import IDENTITY, LARGEST_PREDICTOR, Link
 from emstep.families.parameters import read_array
 from emstep.families.product import in_whole_table
+from emstep.families.tiled import TiledFamily
 from emstep.kernels.tiles import to_tiles
 
 COEFFICIENTS = "coefficients"

@@ -10,9 +10,10 @@ from emstep.engine.values import Array
 from emstep.families.chance import fits_by_chance
 from emstep.families.columns import ratio
 from emstep.families.counts import LOG_ZERO
-from emstep.families.family import Collapse, Collect, TiledFamily
+from emstep.families.family import Collapse, Collect
 from emstep.families.parameters import NEGLIGIBLE_COUNT
 from emstep.families.spacing import ON_ONE_VALUE, rounding_steps
+from emstep.families.tiled import TiledFamily
 from emstep.kernels.tiles import add_products, empty_tiles, to_tiles, weighted_sums
 
 FEWEST_ROWS = 2.5  # two rows always fit a location and a spread, and tell nothing
