@@ -21,7 +21,7 @@ from table_kit import large
 
 from emstep.data.opening import LocalFile
 from emstep.data.tables import TableOptions, choose_columns, read_table
-from emstep.data.tables.grid import Row
+from emstep.data.tables.grid import TextRow
 from emstep.data.tables.splitting import split
 from emstep.errors import InputError
 from emstep.shell.command_options import reading_options
@@ -308,7 +308,7 @@ def test_rows_and_lines_are_those_of_pythons_csv_module(delimiter):
         starts = np.cumsum([0, *(1 + "".join(row).count("\n") for row in rows)]).tolist()
         for unfinished in ["", f'1{delimiter}"open\n', f'1{delimiter}2{delimiter}"open\n\n']:
             found = split(text.getvalue() + unfinished, delimiter, 3)
-            assert found.rows.listed() == list(map(Row, starts, rows))
+            assert found.rows.listed() == list(map(TextRow, starts, rows))
             assert (found.n_lines, found.unfinished) == (starts[-1], unfinished)
 
 

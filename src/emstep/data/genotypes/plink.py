@@ -13,7 +13,7 @@ import numpy as np
 from emstep.data.genotypes.cells import AlleleCells, AlleleLabels
 from emstep.data.genotypes.genotypes import ABSENT, MISSING, GenotypeFile, Genotypes, Loci, block_length
 from emstep.data.genotypes.people import People
-from emstep.data.genotypes.selection import Selection, bare
+from emstep.data.genotypes.selection import LocusSelection, bare
 from emstep.data.genotypes.structure import Line
 from emstep.data.opening import LocalFile, opened_text
 from emstep.errors import InputError
@@ -52,7 +52,7 @@ def looks_like_ped(rows: Sequence[Line]) -> bool:
     return coded and 4 * founders >= len(body) and not (only_dosages and founders < len(body))
 
 
-def read_bed(file: LocalFile, path: Path | None, selection: Selection) -> GenotypeFile:
+def read_bed(file: LocalFile, path: Path | None, selection: LocusSelection) -> GenotypeFile:
     source, fam, bim = file.source, beside(path, ".fam"), beside(path, ".bim")
     if fam is None or bim is None:
         raise InputError(
@@ -90,7 +90,7 @@ def read_bed(file: LocalFile, path: Path | None, selection: Selection) -> Genoty
 
 
 def read_ped(
-    rows: Iterable[Line], path: Path | None, source: str, selection: Selection
+    rows: Iterable[Line], path: Path | None, source: str, selection: LocusSelection
 ) -> tuple[People, AlleleCells, Loci | None]:
     """With the sites of the .map file beside it, if there is one. A genotype is two words, or one of two letters."""
     labels, lines, leading, codes = AlleleLabels(), list[int](), [], list[Array]()
@@ -131,7 +131,7 @@ def read_ped(
     return people, replace(cells.take([row for row, *_ in chosen]), loci=sites.names), sites
 
 
-def read_raw(rows: Iterator[Line], source: str, selection: Selection) -> tuple[People, Genotypes]:
+def read_raw(rows: Iterator[Line], source: str, selection: LocusSelection) -> tuple[People, Genotypes]:
     """Copies of the allele that ends each column's name, as in rs1_A or rs1_A(/G)."""
     _, header = next(rows, (0, []))
     if [word.lstrip("#") for word in header[:N_LEADING]] != RAW_HEADER:
@@ -204,7 +204,7 @@ Site = tuple[int, str, tuple[str, ...], str, int]
 """Its row, name, alleles, chromosome and position."""
 
 
-def _sites(path: Path, least: int, selection: Selection, source: str) -> Iterator[Site]:
+def _sites(path: Path, least: int, selection: LocusSelection, source: str) -> Iterator[Site]:
     """The chosen lines of a .bim file, or of a .map file, which has no alleles and may lack the distance."""
     shared = lru_cache(1024)(lambda *alleles: alleles)
     with opened_text(path) as lines:

@@ -17,7 +17,7 @@ from emstep.data.genotypes.columns import Columns
 from emstep.data.genotypes.genotypes import GenotypeFile, Genotypes
 from emstep.data.genotypes.gl_strings import OPERATOR
 from emstep.data.genotypes.people import People
-from emstep.data.genotypes.selection import Selection, locus_key
+from emstep.data.genotypes.selection import LocusSelection, locus_key
 from emstep.data.genotypes.tables import WHAT_IS_READ, TableReader
 from emstep.data.genotypes.variants import VariantReader
 from emstep.data.names import count_of
@@ -76,7 +76,7 @@ def open_genotypes(
     """
     if fields is not None and fields < 1:
         raise InputError(f"--fields must be 1 or more, not {fields}")
-    found, selection = recognise(data, format, **table_options), Selection(loci, region)
+    found, selection = recognise(data, format, **table_options), LocusSelection(loci, region)
     if not isinstance(found, Recognised):
         file = GenotypeFile(getattr(found, "source", "the data"), "", People([]), ())
         file.format, file.people, cells = TableReader(Columns(found), format, selection, file.note).read()
@@ -174,7 +174,7 @@ def _flat(data: Any) -> Any:
 
 
 def _read_cells(
-    found: Recognised, lines: IO[str], selection: Selection, file: GenotypeFile
+    found: Recognised, lines: IO[str], selection: LocusSelection, file: GenotypeFile
 ) -> tuple[People, AlleleCells, Any]:
     """With the loci's positions, if the format has any."""
     if found.format == "ped":
@@ -186,7 +186,7 @@ def _read_cells(
     return people, cells.take(selection.among(cells.loci, found.source)), None
 
 
-def _open_vcf(found: Recognised, selection: Selection, phase: bool, likelihoods: bool) -> GenotypeFile:
+def _open_vcf(found: Recognised, selection: LocusSelection, phase: bool, likelihoods: bool) -> GenotypeFile:
     def opened() -> Iterator[Any]:
         """The file, then its blocks. As one generator, it closes the input however early the reading ends."""
         text, stack = found.content if isinstance(found.content, tuple) else (None, ExitStack())

@@ -14,7 +14,7 @@ MOST_NAMED = 30  # chromosomes in a message
 
 
 @dataclass
-class Selection:
+class LocusSelection:
     """The sites in `region` that `loci` names by ID or as CHROM:POS. With neither, every site."""
 
     loci: Sequence[str] | None = None

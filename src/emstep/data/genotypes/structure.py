@@ -7,7 +7,7 @@ import numpy as np
 
 from emstep.data.genotypes.cells import AlleleCells, AlleleLabels
 from emstep.data.genotypes.people import POPULATION_NAME, People
-from emstep.data.genotypes.selection import Selection
+from emstep.data.genotypes.selection import LocusSelection
 from emstep.data.names import column_names, count_of
 from emstep.errors import InputError
 from emstep.kernels import Array
@@ -44,7 +44,7 @@ def are_paired(labels: Sequence[object]) -> bool:
 
 
 def read_structure(
-    rows: Iterable[Line], source: str, selection: Selection, note: Callable[[str], None]
+    rows: Iterable[Line], source: str, selection: LocusSelection, note: Callable[[str], None]
 ) -> tuple[People, AlleleCells]:
     labels, rows = AlleleLabels(), iter(rows)
     names, top = _under_names([row for _, row in zip(range(5), rows, strict=False)])
@@ -91,7 +91,7 @@ def from_two_rows(
     names: list[str] | None,
     place: Callable[[int, int], str],
     source: str,
-    selection: Selection,
+    selection: LocusSelection,
     note: Callable[[str], None],
 ) -> tuple[People, AlleleCells]:
     """`grid` is rows x columns, with the label first. `names` are those of all the columns, or of the loci alone."""

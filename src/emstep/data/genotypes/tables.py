@@ -12,7 +12,7 @@ from emstep.data.genotypes.columns import BOTH_ALLELES, NUMBERED, Columns, is_id
 from emstep.data.genotypes.genotypes import UnknownLayout
 from emstep.data.genotypes.gl_strings import gl_cells
 from emstep.data.genotypes.people import People
-from emstep.data.genotypes.selection import Selection, locus_key
+from emstep.data.genotypes.selection import LocusSelection, locus_key
 from emstep.data.genotypes.structure import NOT_A_LOCUS, SURE_PAIRS, are_paired, from_two_rows
 from emstep.data.names import listing
 from emstep.errors import InputError
@@ -34,7 +34,9 @@ LocusColumns = dict[str, tuple[str, ...]]
 class TableReader:
     """`form` is "columns", "dosages", "gl" or "structure", or None to tell from the table."""
 
-    def __init__(self, table: Columns, form: str | None, selection: Selection, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, table: Columns, form: str | None, selection: LocusSelection, note: Callable[[str], None]
+    ) -> None:
         self.table, self.form, self.selection, self.note = table, form, selection, note
 
     def read(self) -> tuple[str, People, AlleleCells]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from emstep.data.genotypes.genotypes import ABSENT, MISSING, GenotypeFile, Genotypes, Loci, block_length
-from emstep.data.genotypes.selection import Selection
+from emstep.data.genotypes.selection import LocusSelection
 from emstep.data.genotypes.vcf import Records
 from emstep.data.names import column_names, count_of
 from emstep.data.opening import reading
@@ -37,7 +37,7 @@ class VariantReader:
         self._phase_numbers: dict[tuple[str, str], int] = {}
         self._n_failed = self._n_likely = 0
 
-    def blocks(self, records: Records, selection: Selection) -> Iterator[Genotypes]:
+    def blocks(self, records: Records, selection: LocusSelection) -> Iterator[Genotypes]:
         with reading(self.file.source):
             while block := self._block(records, block_length(len(self.file.people))):
                 yield block

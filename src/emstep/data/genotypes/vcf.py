@@ -10,7 +10,7 @@ from math import inf
 from pathlib import Path
 from typing import IO, Any
 
-from emstep.data.genotypes.selection import Selection
+from emstep.data.genotypes.selection import LocusSelection
 from emstep.errors import InputError
 
 FIXED_COLUMNS = 9  # CHROM to FORMAT
@@ -23,7 +23,7 @@ Records = Iterator[tuple[str, str, Any]]
 
 
 def text_records(
-    text: IO[str], path: Path | None, source: str, selection: Selection
+    text: IO[str], path: Path | None, source: str, selection: LocusSelection
 ) -> tuple[list[str], dict[str, str], Records]:
     """The samples, the type of each tag, and the records. `path` is the file's, if it may have an index."""
     lines, types, version = enumerate(text, 1), dict(TAGS), "4"
@@ -42,7 +42,7 @@ def text_records(
     return samples, types, _parsed_lines(lines, len(samples), types, source, selection)
 
 
-def binary_records(path: Path, selection: Selection) -> tuple[list[str], dict[str, str], Records]:
+def binary_records(path: Path, selection: LocusSelection) -> tuple[list[str], dict[str, str], Records]:
     """The same from a BCF file, or through an index."""
     local = str(path.absolute())  # which htslib cannot take for a URL
     if "##idx##" in local:  # htslib would open what follows as the address of an index
@@ -70,7 +70,7 @@ def binary_records(path: Path, selection: Selection) -> tuple[list[str], dict[st
 
 
 def _parsed_lines(
-    lines: Iterator[tuple[int, str]], n_samples: int, types: dict[str, str], source: str, selection: Selection
+    lines: Iterator[tuple[int, str]], n_samples: int, types: dict[str, str], source: str, selection: LocusSelection
 ) -> Records:
     """htslib gets the lines one by one: reading the file itself, it crashes on a blank line and names no line."""
     columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *map(str, range(n_samples))]

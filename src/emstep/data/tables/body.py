@@ -8,7 +8,7 @@ import numpy as np
 from emstep.data.cells import SPACES, WORD, label_key, shorten
 from emstep.data.names import count_of
 from emstep.data.tables import arrow
-from emstep.data.tables.grid import Row, Rows
+from emstep.data.tables.grid import TextRow, TextRows
 from emstep.data.tables.layout import Layout
 from emstep.data.tables.rows import filled, has_unit, is_blank, is_hashed, reach
 from emstep.engine.values import Array
@@ -38,15 +38,15 @@ class Body:
         self._skipped: dict[str, tuple[int, int]] = {}  # the first line and the count, by reason
         self._last_blanks = (0, 0)  # the same for those that no data follow yet, which are not worth a note
         self._held: list[int] = []  # the lines of the first and the last empty row that keeps its place
-        self._ending: list[tuple[Rows, Array]] = []  # the latest data, which may turn out to be a footer
-        self._footer: list[Row] = []
-        self._misfit: Row | None = None  # the first row of the wrong length: an error, unless it is in the footer
+        self._ending: list[tuple[TextRows, Array]] = []  # the latest data, which may turn out to be a footer
+        self._footer: list[TextRow] = []
+        self._misfit: TextRow | None = None  # the first row of the wrong length: an error, unless it is in the footer
 
-    def numbers(self, rows: Rows) -> Array:
+    def numbers(self, rows: TextRows) -> Array:
         """(rows, columns of the table), without the empty cells that delimiters at the end of a row add."""
         return np.ascontiguousarray(rows.grid.columns(range(self.layout.width)).numbers(self.layout.rules))
 
-    def keep(self, rows: Rows, values: Array) -> Array:
+    def keep(self, rows: TextRows, values: Array) -> Array:
         """The positions of the rows that belong to the table. `last_line` may take back the latest."""
         is_data, is_spacer = rows.lines >= self.layout.first_line, np.zeros(len(values), bool)
         holds_place = np.full(len(values), self._keeps_blanks)
@@ -68,7 +68,7 @@ class Body:
             self._held = [self._held[0] if self._held else int(held[0]), int(held[-1])]
         return np.flatnonzero(is_data | (is_spacer & holds_place))
 
-    def _stand_out(self, rows: Rows, values: Array) -> Array:
+    def _stand_out(self, rows: TextRows, values: Array) -> Array:
         """The rows that may be blank, a comment, the header again, or of the wrong length."""
         grid, first = rows.grid, values[:, 0]
         odd = np.isnan(first)
@@ -83,7 +83,7 @@ class Body:
         odd[[*rows.uneven]] = True
         return odd
 
-    def _remember(self, rows: Rows, last: Array) -> None:
+    def _remember(self, rows: TextRows, last: Array) -> None:
         self._ending.append((rows, last))
         while sum(len(positions) for _, positions in self._ending[1:]) >= LONGEST_FOOTER:
             del self._ending[0]
@@ -141,7 +141,7 @@ class Body:
                 "Correct the row, or set --delimiter or --skip"
             )
 
-    def _footer_start(self, last: Sequence[Row]) -> int:
+    def _footer_start(self, last: Sequence[TextRow]) -> int:
         """Where the totals and remarks begin among the last rows of a table."""
         start = len(last)
         for i in reversed(range(1, len(last))):
@@ -152,7 +152,7 @@ class Body:
                 start = i
         return start
 
-    def _footer_verdict(self, cells: Sequence[str], above: Sequence[Row]) -> bool | None:
+    def _footer_verdict(self, cells: Sequence[str], above: Sequence[TextRow]) -> bool | None:
         """True for a footer, False for data, and None for a row that is a footer only if a gap sets it apart."""
         layout = self.layout
         values = [layout.rules.number(cell) for cell in cells]

@@ -16,7 +16,7 @@ from emstep.data.opening import LocalFile
 from emstep.data.scratch import fits_in_memory
 from emstep.data.tables.body import Body
 from emstep.data.tables.dialect import choose_delimiter
-from emstep.data.tables.grid import Row, Rows
+from emstep.data.tables.grid import TextRow, TextRows
 from emstep.data.tables.layout import find_layout
 from emstep.data.tables.options import TableOptions
 from emstep.data.tables.rows import usual_length
@@ -40,7 +40,7 @@ def read_text(file: LocalFile, options: TableOptions) -> Sheet:
     sample = text.checked("".join(lines))
 
     @cache
-    def split_head(delimiter: str) -> tuple[list[Row], bool]:
+    def split_head(delimiter: str) -> tuple[list[TextRow], bool]:
         middle = lines[len(lines) // 2] if lines else ""
         found = split(sample, delimiter, max(1, len(middle.split(None if delimiter == " " else delimiter))))
         return replace(found.rows, lines=found.rows.lines + first_line).listed(), bool(found.unfinished)
@@ -140,8 +140,8 @@ class _Text:
         return [first.removeprefix("\ufeff"), *rest] if first else []
 
     def batches(
-        self, line: int, size: int, delimiter: str, width: int, convert: Callable[[Rows], Extra]
-    ) -> Iterator[tuple[Rows, Extra]]:
+        self, line: int, size: int, delimiter: str, width: int, convert: Callable[[TextRows], Extra]
+    ) -> Iterator[tuple[TextRows, Extra]]:
         """The rows from `line` on, about `size` characters at a time, each batch with `convert` of it."""
 
         def parse(text: str) -> tuple[str, Split, Extra]:

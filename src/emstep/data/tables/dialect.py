@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from emstep.data.cells import MISSING_AMONG_NUMBERS, is_numeral, split_unit
-from emstep.data.tables.grid import Row
+from emstep.data.tables.grid import TextRow
 from emstep.data.tables.options import TableOptions
 from emstep.data.tables.rows import is_blank, is_plain, usual_length
 from emstep.errors import InputError
@@ -14,7 +14,7 @@ COMMA_NUMBER = re.compile(r"[+-]?[0-9][0-9.]*,([0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
 def choose_delimiter(
-    lines: Sequence[str], rows_with: Callable[[str], list[Row]], options: TableOptions, source: str
+    lines: Sequence[str], rows_with: Callable[[str], list[TextRow]], options: TableOptions, source: str
 ) -> str:
     """The delimiter that gives most of the first `lines` one length. `rows_with` splits them at a delimiter.
 

@@ -29,7 +29,7 @@ def check_width(columns: int) -> None:
 
 
 @dataclass(slots=True)
-class Row:
+class TextRow:
     line: int
     cells: list[str]
 
@@ -120,7 +120,7 @@ def _words(cells: Texts, rules: CellRules) -> Array:
 
 
 @dataclass(frozen=True)
-class Rows:
+class TextRows:
     """A batch as it stands in a file, with its blank rows, comments and rows of the wrong length."""
 
     grid: Grid
@@ -129,10 +129,10 @@ class Rows:
     uneven: dict[int, list[str]]
     """The true cells of the rows that the grid pads or cuts. An empty line has none."""
 
-    def listed(self, positions: Array | None = None) -> list[Row]:
+    def listed(self, positions: Array | None = None) -> list[TextRow]:
         """All the rows, or those at some positions."""
         positions = np.arange(len(self.lines)) if positions is None else positions
         cells = self.grid.take(positions).lists()
         if self.uneven:
             cells = list(map(self.uneven.get, positions.tolist(), cells))
-        return list(map(Row, self.lines[positions].tolist(), cells))
+        return list(map(TextRow, self.lines[positions].tolist(), cells))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from emstep.data.cells import SPACES, CellRules, is_numeral, plain_text
-from emstep.data.tables.grid import Row
+from emstep.data.tables.grid import TextRow
 from emstep.data.tables.options import TableOptions
 from emstep.data.tables.rows import filled, has_unit, is_blank, is_hashed, is_plain, reach
 from emstep.data.tables.top import Top
@@ -20,16 +20,16 @@ class Layout:
     header: list[str] | None  # one cell per column; R's missing first name is filled in as ""
     width: int
     first_line: int  # rows from here on are data
-    titles: list[Row]
+    titles: list[TextRow]
     numeric: list[int]  # the columns that hold mostly numbers in the first rows
     rules: CellRules
-    more_header: Sequence[Row] = ()  # units, questions or tickers below the names
+    more_header: Sequence[TextRow] = ()  # units, questions or tickers below the names
     guessed: bool = False  # whether the header, or the lack of one, is our own finding
     short_header: bool = False
     doubtful_header: bool = False  # numbers, or labels with nothing to set them apart from the labels below
 
 
-def find_layout(head: Sequence[Row], options: TableOptions, source: str, rules: CellRules) -> Layout:
+def find_layout(head: Sequence[TextRow], options: TableOptions, source: str, rules: CellRules) -> Layout:
     plain = [row for row in head if is_plain(row.cells)]
     rows = plain if len(plain) == len(head) else [row for row in head if not is_blank(row.cells)]
     if not rows:

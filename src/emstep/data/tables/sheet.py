@@ -8,7 +8,7 @@ import numpy as np
 from emstep.data.cells import CellRules, Unit
 from emstep.data.scratch import Spool, row_slices
 from emstep.data.tables.body import Body
-from emstep.data.tables.grid import Grid, Rows
+from emstep.data.tables.grid import Grid, TextRows
 from emstep.data.tables.store import Store
 from emstep.data.tables.units import read_units
 from emstep.engine.values import Array
@@ -54,7 +54,7 @@ def _ends_with_sums(values: Array, columns: Sequence[int]) -> bool:
 
 
 def collect(
-    body: Body, batches: Iterable[tuple[Rows, Array]], again: Callable[[], Iterable[Rows]], most_rows: int
+    body: Body, batches: Iterable[tuple[TextRows, Array]], again: Callable[[], Iterable[TextRows]], most_rows: int
 ) -> Sheet:
     """The table among batches of rows and their numbers. `again` gives the same batches, for their text."""
     layout = body.layout

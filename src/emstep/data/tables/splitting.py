@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from emstep.data.tables import arrow
-from emstep.data.tables.grid import Grid, Rows, check_width
+from emstep.data.tables.grid import Grid, TextRows, check_width
 from emstep.engine.values import Array
 
 NEWLINE = ord("\n")
@@ -17,7 +17,7 @@ ASCII_DELIMITER = "\x1f"  # stands in for one that takes several bytes, which Ar
 
 
 class Split(NamedTuple):
-    rows: Rows
+    rows: TextRows
     """Their lines count from 0."""
     n_lines: int
     unfinished: str
@@ -46,7 +46,7 @@ def split(text: str, delimiter: str, width: int) -> Split:
         is_empty = np.diff(np.flatnonzero(is_newline), prepend=-1) == 1
         uneven |= {i: [] for i in np.flatnonzero(is_empty[lines[:-1]]).tolist()}
     done = int(lines[-1])
-    return Split(Rows(grid, lines[:-1], uneven), done, text.split("\n", done)[-1] if done < n_lines else "")
+    return Split(TextRows(grid, lines[:-1], uneven), done, text.split("\n", done)[-1] if done < n_lines else "")
 
 
 def _parse(content: bytes, delimiter: str, width: int) -> tuple[list[Any], list[Any]]:

@@ -25,7 +25,7 @@ MOST_THREADS = 4  # each holds a batch
 TOP_ROWS = 200  # enough to tell codes from numbers and labels from free text
 
 Item = TypeVar("Item")
-Mapped = TypeVar("Outcome")
+Mapped = TypeVar("Mapped")
 TextScan = Callable[[Sequence[int]], Iterable[Grid]]
 """Gives the text of some columns, batch after batch from the first row."""
 

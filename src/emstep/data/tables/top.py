@@ -8,7 +8,7 @@ from math import isfinite, isnan
 import numpy as np
 
 from emstep.data.cells import SPACES, WORD, CellRules, is_numeral, label_key, plain_text, shorten, split_unit
-from emstep.data.tables.grid import Grid, Row
+from emstep.data.tables.grid import Grid, TextRow
 from emstep.data.tables.options import TableOptions
 from emstep.data.tables.rows import filled, is_hashed, reach, usual_length
 from emstep.errors import InputError
@@ -20,7 +20,7 @@ LONGEST_HEADER = 6  # rows; weather loggers write four
 class Top:
     """The first rows that are neither blank nor comments, with each cell read as a number."""
 
-    def __init__(self, rows: Sequence[Row], rules: CellRules) -> None:
+    def __init__(self, rows: Sequence[TextRow], rules: CellRules) -> None:
         self.rows, self.rules = rows, rules
         self.length = usual_length([row.cells for row in rows])
         self.width = 0
@@ -112,7 +112,7 @@ class Top:
     def _names_numbers(self, i: int) -> bool:
         return self.words_and_numbers(self.values(i))[0] >= max(1, len(set(self.numeric) - {0}))
 
-    def more_header(self, i: int) -> list[Row]:
+    def more_header(self, i: int) -> list[TextRow]:
         """The rows of units, labels or questions between the names and the data."""
         return [self.rows[j] for j in takewhile(self._describes_columns, range(i, i + LONGEST_HEADER - 1))]
 
@@ -143,7 +143,7 @@ class Top:
         ).strip("-")
         return bracketed or (not labelled and (len(units) > 1 or [*units.values()] == ["-"]))
 
-    def hashed_header(self, rows: Sequence[Row], start: int, options: TableOptions) -> Row | None:
+    def hashed_header(self, rows: Sequence[TextRow], start: int, options: TableOptions) -> TextRow | None:
         """A header such as `# x y`, as NumPy writes it, or `#CHROM`."""
         above = [row for row in rows if row.line < self.rows[start].line]
         if options.header is False or not above or not is_hashed(above[-1].cells):
@@ -154,8 +154,8 @@ class Top:
         if reach(cells) != self.width or self.words_and_numbers(self.read(cells))[1]:
             return None
         if self.numeric:
-            return None if self.words_and_numbers(self.values(start))[0] else Row(line, cells)
-        return Row(line, cells) if self.width > 1 and first[1:2].strip() else None
+            return None if self.words_and_numbers(self.values(start))[0] else TextRow(line, cells)
+        return TextRow(line, cells) if self.width > 1 and first[1:2].strip() else None
 
     def is_header(self, start: int, source: str) -> bool:
         cells = self.rows[start].cells

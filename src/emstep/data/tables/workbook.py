@@ -8,7 +8,7 @@ import numpy as np
 from emstep.data.cells import CellRules, label_key
 from emstep.data.opening import LocalFile
 from emstep.data.tables.body import Body
-from emstep.data.tables.grid import Grid, Row, Rows, check_width
+from emstep.data.tables.grid import Grid, TextRow, TextRows, check_width
 from emstep.data.tables.layout import find_layout
 from emstep.data.tables.options import TableOptions
 from emstep.data.tables.rows import is_plain
@@ -81,12 +81,12 @@ def _read_grid(rows: Sequence[Any], options: TableOptions, source: str) -> Sheet
 
     width = len(rows[0][1]) if rows else 1
     check_width(width)
-    head: list[Row] = []
+    head: list[TextRow] = []
     batches, n_plain = [], 0
     for some in cut(len(rows), batch_length(width)):
-        spelled = [Row(line, list(map(spell, values))) for line, values in rows[some]]
+        spelled = [TextRow(line, list(map(spell, values))) for line, values in rows[some]]
         batches.append(
-            Rows(Grid.of([row.cells for row in spelled], width), np.array([row.line for row in spelled]), {})
+            TextRows(Grid.of([row.cells for row in spelled], width), np.array([row.line for row in spelled]), {})
         )
         for row in spelled:
             if n_plain < HEAD_ROWS:
