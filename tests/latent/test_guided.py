@@ -305,3 +305,11 @@ def test_an_empty_list_of_covariates_is_none():
     rows = np.random.default_rng(0).normal(size=(40, 1))
     with_none, with_empty = (emstep.Mixture("gaussian", 1).fit(rows, covariates=given) for given in (None, []))
     assert with_empty.log_likelihood_ == with_none.log_likelihood_
+
+
+def test_noise_is_found_in_a_table_so_large_that_the_starts_race_on_a_sample():
+    rng = np.random.default_rng(0)
+    rows = np.append(rng.normal(np.repeat([0, 8], 7200)), rng.uniform(-30, 40, 1600))[:, None]
+    model = emstep.Mixture("gaussian", 2, noise=True, random_state=0).fit(rows)
+    assert model.noise_ == pytest.approx(0.1, abs=0.01)
+    assert model.means_.ravel() == pytest.approx([0, 8], abs=0.1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Protocol
 
 from emstep.engine.results import Step
@@ -53,5 +53,7 @@ class Settings:
             raise InputError(f"max_iter must be a whole number, zero or more, not {self.max_iter!r}")
         if self.n_init is not None and (not isinstance(self.n_init, Integral) or self.n_init < 1):
             raise InputError(f"n_init must be a whole number, 1 or more, not {self.n_init!r}")
+        if isinstance(self.seed, Real) and (not isinstance(self.seed, Integral) or self.seed < 0):
+            raise InputError(f"the seed must be a whole number, zero or more, not {self.seed!r}")
         if self.n_jobs == 0:
             raise InputError("n_jobs must not be 0: give a number of threads, or -1 for every core")

@@ -204,13 +204,13 @@ class HMM(HmmEstimator):
 
     def coefficient_table(self, X: Any, lengths: Any = None, **beside: Any) -> list[Coefficient]:
         """Given the data of the fit: each coefficient of each state, with its error, 95% interval and p-value."""
-        hmm, errors = self.result_, self._errors(X, lengths, **beside).errors
+        hmm, errors = self._stored().hmm, self._errors(X, lengths, **beside).errors
         return coefficient_table(
             *(hmm.lines(own, self.variables_.columns, first=0) for own in (hmm.params, errors)), first=0
         )
 
     def _errors(self, X: Any, lengths: Any, **beside: Any) -> StandardErrors:
-        beside |= {"with_labels": True} if self.result_.roles else {}
+        beside |= {"with_labels": True} if self._stored().hmm.roles else {}
         return self._apply("standard_errors", X, lengths, **beside)
 
 

@@ -16,7 +16,7 @@ from emstep.hmm.covariates import CovariateHmm, FittedCovariateHmm
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.model import CHAIN_NAMES, RACE_TOL_PER_ROW, HmmModel, HmmParams, HmmPriors
 from emstep.hmm.series import Series
-from emstep.latent.fitting import DEFAULT_SETTINGS, check_count, fit_model
+from emstep.latent.fitting import DEFAULT_SETTINGS, check_count, fit_model, read_counts
 from emstep.latent.labels import Labelled
 from emstep.latent.logit import LOG_ODDS
 from emstep.latent.roles import NO_ROLES, Roles
@@ -46,10 +46,7 @@ def fit_series(
     call for.
     """
     fixed = name_set(fixed)
-    counts = None if k is None else list(k) if isinstance(k, Iterable) else [k]
-    for count in counts or ():
-        check_states(count)
-    counts = roles.counts(counts)
+    counts = roles.counts(read_counts(k, "state", MOST_STATES))
     family, series = _bind(family, min(counts or [1]), series, fixed)
     guided: Any = Labelled(family) if roles.labels else family
     search = search if search and np.size(counts or []) != 1 else StateSearch
@@ -89,8 +86,9 @@ class StateSearch(Search):
         model, rough = self._model(key), self.fits[key].fit
         fit = _fit(model, self.series, self.tol, self.settings, rough.params).fit
         assert fit is not None
-        trace = np.concatenate([rough.trace, fit.trace[1:]])
-        return FittedHmm.of(model, replace(fit, params=model.arrange(fit.params), trace=trace, starts=rough.starts))
+        trace, objectives = np.append(rough.trace, fit.trace[1:]), np.append(rough.objectives, fit.objectives[1:])
+        whole = replace(fit, trace=trace, objectives=objectives, starts=rough.starts)
+        return FittedHmm.of(model, replace(whole, params=model.arrange(fit.params)))
 
     def _model(self, key: Key) -> HmmModel:
         return self.make(self.families[key[1]], key[0], len(self.series))

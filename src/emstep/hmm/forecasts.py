@@ -46,8 +46,12 @@ def forecast(
     """
     if hmm.roles.design:
         raise InputError("a forecast would need future covariates; add rows that have only those, and decode them")
-    if not 1 <= n_steps <= MOST_FORECAST_ROWS // (len(series.offsets) - 1):
-        raise InputError(f"a forecast has from 1 step up to {MOST_FORECAST_ROWS:,} rows over all sequences")
+    if not isinstance(n_steps, (int, np.integer)) or not 1 <= n_steps <= MOST_FORECAST_ROWS // (
+        len(series.offsets) - 1
+    ):
+        raise InputError(
+            f"a forecast has whole steps, from 1 step up to {MOST_FORECAST_ROWS:,} rows over all sequences"
+        )
     if np.diff(series.offsets).min() <= hmm.family.lags:
         raise InputError("a sequence is too short to forecast from")
     for part, own, _ in hmm.family.parts():

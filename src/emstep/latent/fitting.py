@@ -1,5 +1,6 @@
 """The limits and tolerances with which a mixture or a hidden Markov model is fitted."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -19,6 +20,18 @@ class TooManyParameters(InputError):
 def check_count(k: Any, noun: str, most: int) -> None:
     if not isinstance(k, Integral) or not 1 <= int(k) <= most:
         raise InputError(f"the number of {noun}s must be a whole number from 1 to {most}, not {k!r}")
+
+
+def read_counts(given: Any, noun: str, most: int) -> list[int] | None:
+    """One number of components or several, as a sorted list. None stays None."""
+    if given is None:
+        return None
+    counts = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not counts:
+        raise InputError("give at least one number to choose from")
+    for k in counts:
+        check_count(k, noun, most)
+    return sorted(set(map(int, counts)))
 
 
 def default_tol(n_distinct_rows: int) -> float:

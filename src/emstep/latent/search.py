@@ -10,15 +10,14 @@ from dataclasses import replace
 from math import inf, nan
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from emstep.errors import InputError, InvalidParameters, ObjectiveFell
+from emstep.engine.climb import FAILURES
+from emstep.errors import InputError
 from emstep.families import Family
 from emstep.latent.fitted import Candidate, FittedModel
 from emstep.latent.fitting import TooManyParameters
 
 CRITERIA = ("bic", "icl")
-FAILURES = (InvalidParameters, TooManyParameters, ObjectiveFell, ArithmeticError, np.linalg.LinAlgError)
+CANDIDATE_FAILURES = (*FAILURES, TooManyParameters, ArithmeticError)
 
 
 class Variant(NamedTuple):
@@ -71,8 +70,6 @@ class Search:
 
     def run(self, counts: Sequence[int] | None, most: int, show: Callable[..., None] = lambda *_: None) -> Any:
         """The best fitted model, with its `candidates`. The data allow at `most` components; `show` sees progress."""
-        if counts is not None and not len(counts):
-            raise InputError("give at least one number to choose from")
         asked = sorted(set(counts or range(1, self.n_usual + 1)))
         wanted = [k for k in asked if k == asked[0] or k <= most]
         for done, k in enumerate(wanted):
@@ -133,7 +130,7 @@ class Search:
         """A candidate that fails leaves the search, unless it has an earlier fit and this one is not `final`."""
         try:
             yield
-        except FAILURES as error:
+        except CANDIDATE_FAILURES as error:
             self._failures.append(error)
             for key in (key for key in keys if final or key not in self.fits):
                 k, (family, covariance) = key

@@ -6,9 +6,11 @@ from typing import Any
 from emstep.data.frames import as_seed
 from emstep.engine import Settings
 from emstep.families import Family
+from emstep.latent.fitting import read_counts
 from emstep.mixture.estimator import Mixture, MixtureEstimator
 from emstep.mixture.loading import mixture_estimator
 from emstep.mixture.model_file import StoredMixture
+from emstep.mixture.rows import MOST_COMPONENTS
 from emstep.mixture.selection import USUAL_COUNTS, select
 from emstep.shell.estimator import as_family
 from emstep.shell.estimator_data import open_rows
@@ -36,7 +38,9 @@ def select_mixture(
     >>> select_mixture(X, range(1, 4)).n_components
     2
     """
-    counts, forms = _listed(n_components), _listed(covariance_type)
+    counts = read_counts(n_components, "component", MOST_COMPONENTS)
+    named = [covariance_type] if isinstance(covariance_type, str) else covariance_type
+    forms = None if named is None else list(named)
     largest = max(counts or USUAL_COUNTS)
     family, variables, source, data = open_rows(Mixture(), as_family(family), X, sample_weight, largest)
     settings = Settings(seed=as_seed(random_state), n_jobs=n_jobs)
@@ -47,9 +51,3 @@ def select_mixture(
     estimator.selection_, estimator.candidates_ = selection, selection.candidates
     estimator._warn(meant_to_converge=True)
     return estimator
-
-
-def _listed(given: Any) -> list[Any] | None:
-    if given is None:
-        return None
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

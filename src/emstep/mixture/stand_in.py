@@ -51,6 +51,8 @@ class StandIn(MixtureEstimator):
 
     def _check_before_fit(self, X: Any, sample_weight: Any) -> None:
         refuse_overrides(self, HOOKS, "scikit-learn")
+        if self.verbose and not self.verbose_interval >= 1:
+            raise InputError(f"verbose_interval must be 1 or more, not {self.verbose_interval!r}")
         n_rows, k = len(X) if isinstance(X, np.ndarray) and X.ndim == 2 else 0, self.n_components
         if sample_weight is None and isinstance(k, Integral) and 0 < n_rows < int(k):
             raise BadData(
