@@ -80,9 +80,8 @@ def _choose_climb(problem: Problem, settings: Settings, bar: ProgressBar) -> tup
     n_starts = settings.n_init or hooks.n_starts(sample)
     starts = hooks.starts(sample, rng)
     if n_starts == 1:
-        return Climb(
-            problem, next(starts) if sample is problem.data else hooks.generalize(next(starts)), settings
-        ), Starts()
+        start = next(starts) if sample is problem.data else hooks.generalize(next(starts))
+        return Climb(problem, start, settings), Starts()
     race = Race(
         settings,
         n_starts,

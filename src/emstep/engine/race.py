@@ -21,6 +21,7 @@ FINALISTS = 3  # climbs that go on for as long as they might win
 LONGEST_FINAL = 1000  # E-steps; only the winner goes further
 MOST_HEATS = 40  # after the first: revisions of the leader, and more starts
 AGREEMENT = 50  # climbs this many `race_tol` apart are on the same optimum
+DISTINCT = 5  # leaders nearer than this many count as one; more could drop a rival, and fewer finish one twice
 
 
 class Entrant(NamedTuple):
@@ -132,7 +133,7 @@ class Race:
     def _distinct(self, leaders: list[Entrant]) -> list[Entrant]:
         distinct = leaders[:1]
         for each in leaders[1:]:
-            if distinct[-1].objective - each.objective > 5 * self.tol:
+            if distinct[-1].objective - each.objective > DISTINCT * self.tol:
                 distinct.append(each)
         return distinct[:FINALISTS]
 
@@ -176,13 +177,8 @@ class Race:
     def _knock_out(self, climbs: Climbs, rival: float, reach: float) -> tuple[list[int], set[int]]:
         """The finalists and the collapsed. The field halves each round; a place lost to a collapse goes to the next."""
         fallen: set[int] = set()
-        waiting, places, budget, state = (
-            list(range(len(climbs))),
-            len(climbs),
-            climbs.problem.hooks.first_round,
-            climbs.state,
-        )
-        best = -inf
+        waiting, places, best = list(range(len(climbs))), len(climbs), -inf
+        budget, state = climbs.problem.hooks.first_round, climbs.state
         if reach < inf and rival == -inf:
             climbs.advance(self.tol, FIRST_GOAL)
             best = climbs.objectives.max()
@@ -200,9 +196,8 @@ class Race:
             field.sort(key=lambda row: -objectives[row])
             if not field or budget >= LONGEST_FINAL:
                 return field, fallen
-            if (
-                reach < inf and max(rival, objectives[field[0]]) < best - self.margin
-            ):  # the goal was set by a climb that has since collapsed
+            goal_has_collapsed = reach < inf and max(rival, objectives[field[0]]) < best - self.margin
+            if goal_has_collapsed:
                 best, waiting = objectives[field[0]], field + waiting
                 continue
             best = objectives[field[0]]

@@ -1,6 +1,6 @@
 """A hidden Markov model in which each row of the transitions is a multinomial logit of covariates."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from emstep.hmm.model import CHAIN_NAMES, HmmModel, HmmParams, HmmPriors
 from emstep.hmm.series import Series
 from emstep.kernels.tiles import from_tiles
 from emstep.latent.logit import LOG_ODDS, SEPARATION, Averages, Logit
-from emstep.latent.model import MOST_STARTS, N_MOVES
+from emstep.latent.model import MOST_STARTS
 from emstep.latent.roles import Roles
 
 BATCH_NUMBERS = 1 << 17  # transition probabilities in a batch of climbs: more leave the cache
@@ -109,15 +109,8 @@ class CovariateHmm(HmmModel):
     def with_given(self, start: Sequence[Any]) -> Any:
         return super().with_given((start[0], *[self.priors[1].starting_at(start[1])] * 2, start[-1]))
 
-    def generalize(self, params: Any) -> Any:
-        emissions = params.emissions if self.is_located else self.family.soften(params.emissions)
-        return params._replace(start=self.priors[0].softened(params.start, 0.01), emissions=emissions)
-
-    def revisions(self, params: Any, data: Encoded, rng: np.random.Generator) -> Iterator[Any]:
-        if self.k == 1 or self.is_located:
-            return iter(())
-        posterior = _probabilities(self.family, self.logit, params, data.chunks)[1]
-        return map(self._completed, self.starter(data, rng).revisions(posterior, N_MOVES))
+    def _posterior(self, params: Any, data: Encoded) -> Array:
+        return _probabilities(self.family, self.logit, params, data.chunks)[1]
 
 
 class FittedCovariateHmm(FittedHmm):
@@ -149,7 +142,7 @@ class FittedCovariateHmm(FittedHmm):
     def _chunks(self, series: Series) -> tuple[Any, list[varying.VaryingChunk]]:
         if series.get("covariates") is None:
             raise InputError(f"the model needs its covariates: {', '.join(self.logit.design.names)}")
-        family, series = self._meeting(series)
+        family, series = self._with_labels(series)
         return family, varying.varying_chunks(family, self.logit, series)
 
     def score(self, series: Series, n_jobs: int | None = None) -> float:
@@ -176,7 +169,7 @@ class FittedCovariateHmm(FittedHmm):
     def standard_errors(self, series: Series, n_jobs: int | None = None) -> StandardErrors:
         family = self.family.bind(series.values, series.tally(), self.fixed - {*CHAIN_NAMES, LOG_ODDS})
         held = {name: self.by_name()[name] for name in self.fixed}
-        family = self._meeting(series, family)[0]
+        family = self._with_labels(series, family)[0]
         covariates = series.get("covariates")
         design = self.logit.design.bind(covariates, ~np.isnan(covariates).any(1))
         model = CovariateHmm(design, family, self.k, len(series), held, self.fixed)

@@ -39,9 +39,8 @@ class FittedHmm(FittedModel):
     def probabilities(self, series: Series, n_jobs: int | None = None, filtered: bool = False) -> tuple[float, Array]:
         """The log-likelihood, and each state's probability at each row given all the rows, or those so far."""
         table = np.empty((len(series), self.k))
-        return self._total(
-            series, partial(inference.state_probabilities, table=table, filtered=filtered), n_jobs
-        ), table
+        fill = partial(inference.state_probabilities, table=table, filtered=filtered)
+        return self._total(series, fill, n_jobs), table
 
     def likeliest_states(
         self, series: Series, n_jobs: int | None = None, filtered: bool = False
@@ -86,7 +85,7 @@ class FittedHmm(FittedModel):
     def standard_errors(self, series: Series, n_jobs: int | None = None) -> StandardErrors:
         """Given the data that it was fitted to."""
         family = self.family.bind(series.values, series.tally(), self.fixed.difference(CHAIN_NAMES))
-        family = self._meeting(series, family)[0]
+        family = self._with_labels(series, family)[0]
         model = HmmModel(family, self.k, len(series), {name: self.by_name()[name] for name in self.fixed}, self.fixed)
         return self.errors_as_shown(standard_errors(model, model.encode(series), self.params, n_jobs))
 
@@ -94,8 +93,8 @@ class FittedHmm(FittedModel):
         """For people to read: its own `params`, or others of that shape, such as their errors."""
         return params.lines(self.family, columns, terms=self.roles.design.terms if self.roles.design else (), **options)
 
-    def _meeting(self, series: Series, family: Any = None) -> tuple[Any, Series]:
-        """The family and the series as they meet, which differs if the series has labels."""
+    def _with_labels(self, series: Series, family: Any = None) -> tuple[Any, Series]:
+        """The family and the series, checked, and with any labels as a last column that the family reads."""
         if (d := series.values.shape[1]) != self.family.n_columns:
             raise InputError(f"the model has {self.family.n_columns} columns, but the data have {d}")
         if not len(series):
@@ -104,7 +103,7 @@ class FittedHmm(FittedModel):
         return family if own is series else Labelled(family.grouped(self.k)), own
 
     def _total(self, series: Series, job: Callable[[PreparedHmm, SeriesChunk], float], n_jobs: int | None) -> float:
-        family, own = self._meeting(series)
+        family, own = self._with_labels(series)
         try:
             with Workers(n_jobs) as workers:
                 return sum(workers.map(partial(job, self._prepared), cut(family, own, self.k)))

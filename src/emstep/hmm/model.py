@@ -33,6 +33,8 @@ RACE_NUMBERS = 1 << 19  # rows x states in the sample on which starts are raced:
 RACE_SHARE = 0.1  # of the rows; the sample is halved or doubled towards this
 BATCH_NUMBERS = 1 << 17  # densities in a batch: more leave the cache, and fewer spend more time in Python
 SMALL = 50_000  # rows x states squared, below which a step's time is mostly Python
+UNSEEN_FIRST = 0.01  # of the first states' probability, shared out after that race: a sample has few first rows
+UNSEEN_MOVES = 0.1  # moves in the sample, likewise; more would blur long dwells, and fewer take EM long to regrow
 N_PIECES = 64  # stretches in that sample: more see more of the data, and each shows less of a long dwell
 
 
@@ -111,9 +113,8 @@ class HmmModel(LatentModel):
         )
         super().__init__(family, k, n_rows, chain, start, fixed, priors.emissions)
         given, self._equal = self.priors[1].given, np.full(k, 1 / k)
-        self.first_round = (
-            16 if n_rows * k * k < SMALL else 8
-        )  # a longer one ranks starts better, at little cost if small
+        # A longer first round ranks starts better, and on small data it costs little.
+        self.first_round = 16 if n_rows * k * k < SMALL else 8
         self._is_one_way = given is not None and not given.all()
 
     def encode(self, series: Series) -> Encoded:
@@ -176,9 +177,9 @@ class HmmModel(LatentModel):
 
     def generalize(self, params: HmmParams) -> HmmParams:
         """A first state, a move or a value that the sample never showed may still occur in the rest of the data."""
-        start, transitions, emissions = super().generalize(params)
-        first, moves = self.priors
-        return HmmParams(first.softened(start, 0.01), moves.softened(transitions, 0.1 / self.race_size()), emissions)
+        first, moves = self.priors[:2]
+        params = super().generalize(params)._replace(start=first.softened(params.start, UNSEEN_FIRST))
+        return params._replace(transitions=moves.softened(params.transitions, UNSEEN_MOVES / self.race_size()))
 
     def n_starts(self, data: Encoded) -> int:
         if self.is_located:
@@ -208,11 +209,14 @@ class HmmModel(LatentModel):
     def revisions(self, params: HmmParams, data: Encoded, rng: np.random.Generator) -> Iterator[HmmParams]:
         if self.k == 1 or self.is_located:
             return iter(())
+        return map(self._completed, self.starter(data, rng).revisions(self._posterior(params, data), N_MOVES))
+
+    def _posterior(self, params: HmmParams, data: Encoded) -> Array:
         posterior = np.empty((len(data.data), self.k))
         prepared = PreparedHmm(Chain(params.start, params.transitions), self.family.prepare(params.emissions))
         for chunk in data.chunks:
             state_probabilities(prepared, chunk, posterior)
-        return map(self._completed, self.starter(data, rng).revisions(posterior, N_MOVES))
+        return posterior
 
     def _completed(self, start: HmmStart) -> HmmParams:
         return self.with_given((self._equal, *start))

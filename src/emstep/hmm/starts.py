@@ -138,7 +138,7 @@ class HmmStarter:
             shares[~by_window] = self.rng.uniform(0.05, 0.95, ((~by_window).sum(), n_values)).take(self.codes, axis=1)
         elif not by_window.all():
             tiles = to_tiles(self._by_value(weights[~by_window]).T + 1e-12, padding=0)
-            shares[~by_window] = self.values.partitioner.many_halves(tiles).take(self.codes, axis=1)
+            shares[~by_window] = self.values.partitioner.halves(tiles).take(self.codes, axis=1)
             if tiles.shape[1] > N_NARROW:
                 recipes = [Recipe(False, 1, 1, False, 0, core) for core in self.rng.uniform(0.03, 0.2, N_NARROW)]
                 narrow = self.values.partitioner.divide(2, recipes, np.ascontiguousarray(tiles[:, -N_NARROW:])) == 0

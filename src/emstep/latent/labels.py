@@ -1,6 +1,5 @@
 """Rows whose component is known."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,9 +29,6 @@ class Labelled:
 
     def grouped(self, k: int) -> "Labelled":
         return Labelled(self.family.grouped(k))
-
-    def with_covariances(self, codes: Sequence[str]) -> "Labelled":
-        return Labelled(self.family.with_covariances(codes))
 
     def check(self, values: Array) -> None:
         self.family.check(values[:, :-1])

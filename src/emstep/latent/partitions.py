@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain, cycle, islice
+from itertools import chain, count, cycle, islice
 from math import log
 from typing import NamedTuple
 
@@ -37,6 +37,8 @@ class Recipe(NamedTuple):
 
 
 class Partitioner:
+    """Divides weighted rows into groups by k-means and its relatives, several partitions in each call of the kernel."""
+
     def __init__(self, points: Array, weights: Array, rng: np.random.Generator) -> None:
         """`points` is (rows, features), from `Family.embed`."""
         self.plain, self.weights, self.rng = points.T, weights, rng
@@ -74,8 +76,8 @@ class Partitioner:
         """(size, rows) labels from 0 to k - 1, or `UNASSIGNED`, without end."""
         recipes = cycle(self.recipes(k, kind))
         if kind == "random":
-            return (self.rng.integers(k, size=(size, len(self.weights))) for _ in cycle([0]))
-        return (self.divide(k, list(islice(recipes, size))) for _ in cycle([0]))
+            return (self.rng.integers(k, size=(size, len(self.weights))) for _ in count())
+        return (self.divide(k, list(islice(recipes, size))) for _ in count())
 
     def partitions(self, k: int, kind: str = "mixed") -> Iterator[Array]:
         """The same, one at a time."""
@@ -95,14 +97,7 @@ class Partitioner:
         partition(self._tiles, whitened, weights, table, draws, k, empty_tiles(n_groups, 4), centres, costs, labels)
         return labels
 
-    def k_means(self, points: Array, k: int, trials: int = 1) -> Array:
-        return self.divide(k, [Recipe(False, k, trials)])[0]
-
     def halves(self, weights: Array) -> Array:
-        """`many_halves` for one (rows,) array of weights."""
-        return self.many_halves(to_tiles(weights[:, None], padding=0))[0]
-
-    def many_halves(self, weights: Array) -> Array:
         """For each column of these tiles, its rows in two parts: side by side, or a dense core and its surroundings."""
         recipes = [
             Recipe(space < 0.5, 2, 2, rounds=3) if shape < 2 / 3 else Recipe(space < 0.5, 1, 2, False, 0, core=1 / 3)

@@ -220,5 +220,5 @@ class Starter:
     def _split(self, memberships: Array, divided: Array, vacant: Array) -> None:
         """Share each of the `divided` columns of these tiles with one of the `vacant` ones, which are empty."""
         whole = memberships.take(divided, axis=1)
-        half = whole * to_tiles(self.partitioner.many_halves(whole * self.block.weights).T)
+        half = whole * to_tiles(self.partitioner.halves(whole * self.block.weights).T)
         memberships[:, divided], memberships[:, vacant] = half, whole - half

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.mixture import BayesianGaussianMixture as Peer
 
 from emstep.data.dataset import Dataset
-from emstep.data.frames import as_seed
 from emstep.data.output import PathLike, write_files
+from emstep.data.variables import Variables
 from emstep.engine import Settings, StandardErrors
 from emstep.engine.values import Array
 from emstep.errors import InputError, InvalidParameters
@@ -125,7 +125,7 @@ class BayesianGaussianMixture(StandIn, Peer):
         self.lower_bound_, self.lower_bounds_ = fitted.fit.objective, fitted.fit.objectives[1:].tolist()
         factors = self._factors()
         self._adopt(replace(fitted, params=fitted.params._replace(weights=factors / factors.sum())), variables)
-        self._warn(self.max_iter > 0 and self.tol != 0)
+        self._warn(self._means_to_converge)
         return self
 
     def _family(self) -> Gaussian:
@@ -171,13 +171,11 @@ class BayesianGaussianMixture(StandIn, Peer):
     def _adopt_own(self, mixture: FittedMixture) -> None:
         self.weights_ = self._prior().weights(self._counts())
 
-    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
-        """(n_samples, d) random rows from the posterior means, and the component of each."""
-        mixture = self._fitted()[0]
-        if n_samples < 1:
-            raise ValueError(f"Invalid value for 'n_samples': it must be 1 or more, not {n_samples}")
+    def _to_sample(self) -> tuple[FittedMixture, Variables]:
+        """Rows are drawn with the weights' posterior means, not with the factors that score them."""
+        mixture, variables = self._fitted()
         params = mixture.params._replace(weights=self.weights_ / np.sum(self.weights_))
-        return replace(mixture, params=params).sample(n_samples, np.random.default_rng(as_seed(self.random_state)))
+        return replace(mixture, params=params), variables
 
     def standard_errors(self, X: Any, sample_weight: Any = None, **beside: Any) -> StandardErrors:
         """Not offered: the attributes describe the posterior."""

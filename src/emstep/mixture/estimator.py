@@ -66,14 +66,9 @@ class MixtureEstimator(DensityMixin, Estimator):
     n_jobs: int | None
     random_state: Any
 
-    def _fit(self, X: Any, sample_weight: Any, family: Family, k: int, **options: Any) -> Self:
-        family, variables, source, data = open_rows(self, family, X, sample_weight, k)
-        with variables.placed(source):
-            if options.get("noise"):
-                options["noise"] = Noise.of(family, data)
-            self._adopt(fit_mixture(family, k, data, tol=self.tol, settings=self._settings(), **options), variables)
-        self._warn(self.max_iter > 0 and self.tol != 0, stacklevel=4)
-        return self
+    @property
+    def _means_to_converge(self) -> bool:
+        return self.max_iter > 0 and self.tol != 0
 
     def _settings(self) -> Settings:
         seed = as_seed(self.random_state)
@@ -168,12 +163,15 @@ class MixtureEstimator(DensityMixin, Estimator):
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """(n_samples, d) random rows, and the component of each. Label columns come back as labels."""
-        mixture, variables = self._fitted()
+        mixture, variables = self._to_sample()
         if n_samples < 1:
             raise ValueError(f"Invalid value for 'n_samples': it must be 1 or more, not {n_samples}")
         rng = np.random.Generator(np.random.SFC64(as_seed(self.random_state)))  # a fifth quicker than the default
         values, components = mixture.sample(n_samples, rng)
         return variables.decode(values), components
+
+    def _to_sample(self) -> tuple[FittedMixture, Variables]:
+        return self._fitted()
 
     def plot(
         self,
@@ -315,5 +313,11 @@ class Mixture(MixtureEstimator):
             (k,) = side.roles.counts(None if k == 1 else [k])
         if side.roles.covariates and weights is not None:
             check_weights(weights := np.asarray(weights, float), side.n_rows)
-        options = {"roles": side.roles.bound(side, weights), "noise": self.noise or None}
-        return self._fit(side, weights, as_family(self.family), k, start=self.start, fixed=self.fixed, **options)
+        options: Any = {"start": self.start, "fixed": self.fixed, "roles": side.roles.bound(side, weights)}
+        family, variables, source, data = open_rows(self, as_family(self.family), side, weights, k)
+        with variables.placed(source):
+            noise = Noise.of(family, data) if self.noise else None
+            fitted = fit_mixture(family, k, data, noise=noise, tol=self.tol, settings=self._settings(), **options)
+            self._adopt(fitted, variables)
+        self._warn(self._means_to_converge)
+        return self

@@ -19,7 +19,7 @@ from emstep.latent.labels import Labelled
 from emstep.latent.logit import LOG_ODDS, Averages, Logit
 from emstep.latent.model import N_MOVES
 from emstep.latent.partitions import Partitioner
-from emstep.latent.posterior import normalise, responsibilities
+from emstep.latent.posterior import NEGLIGIBLE, normalise, responsibilities
 from emstep.latent.prior import Probabilities
 from emstep.latent.roles import NO_ROLES, Roles
 from emstep.latent.starts import Starter
@@ -178,8 +178,7 @@ class GuidedMixture(MixtureModel):
 
     def what_is_identified(self, params: Any) -> str | None:
         """Covariates, labels and repeated rows each identify more than the response alone does."""
-        too_many = not self.roles and self.n_parameters > self.family.n_distinguishable()
-        return self.family.what_is_identified(params.weights, params.components) if too_many else None
+        return None if self.roles else super().what_is_identified(params)
 
     def with_given(self, start: Sequence[Any], noise: float = NOISE_STARTS[0]) -> GuidedParams:
         shares = start[0] if len(start[0]) == self.n_shares else np.append((1 - noise) * start[0], noise)
@@ -198,7 +197,7 @@ class GuidedMixture(MixtureModel):
         revised = starter.revised(params.weights, params.components, N_MOVES)
         if self.noise:  # the rows that are noise stay out of the new clusters
             block = self._encode(self.family, rows.data.replace(weights=None))
-            kept = 1 - np.minimum(self.posterior(self.prepare(params), block, -25.0)[0][:, -1:], 1)
+            kept = 1 - np.minimum(self.posterior(self.prepare(params), block, NEGLIGIBLE)[0][:, -1:], 1)
             revised = (tiles * kept for tiles in revised)
         return (self.with_given(start, noise) for tiles in revised for start in starter.from_tiles(tiles))
 

@@ -38,12 +38,11 @@ class GuidedSearch(Search):
         self._rows: dict[int, Encoded] = {}
 
     def survey(self, k: int, variants: list[Variant]) -> None:
-        rough = replace(self.settings, n_init=SURVEY_STARTS, max_iter=min(self.settings.max_iter, SURVEY_UPDATES))
-        for variant in variants:
-            with self.attempting((k, variant)):
-                self.record(
-                    (k, variant), self._fit((k, variant), SURVEY_TOL, replace(rough, n_init=1) if k == 1 else rough)
-                )
+        n_starts, max_iter = SURVEY_STARTS if k > 1 else 1, min(self.settings.max_iter, SURVEY_UPDATES)
+        rough = replace(self.settings, n_init=n_starts, max_iter=max_iter)
+        for key in ((k, variant) for variant in variants):
+            with self.attempting(key):
+                self.record(key, self._fit(key, SURVEY_TOL, rough))
 
     def race(self, key: Key) -> None:
         self.record(key, self._fit(key, self.tol, self.settings), final=True)

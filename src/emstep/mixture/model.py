@@ -44,8 +44,13 @@ class MixtureStats(NamedTuple):
     components: Any
 
 
+def count_parameters(family: Family, k: int, fixed: frozenset[str]) -> int:
+    """Of a plain mixture whose family was not bound by a fit, and so does not know what is `fixed`."""
+    return family.n_parameters(k, fixed) + (0 if "weights" in fixed else k - 1)
+
+
 class MixtureModel(LatentModel):
-    """The arguments are those of `LatentModel`. `start_kind` is one of `Partitioner.partitions`."""
+    """The arguments are those of `LatentModel`. `start_kind` is one of the kinds of `Partitioner.recipes`."""
 
     Params = MixtureParams
     simpler = "covariance form"
@@ -102,7 +107,7 @@ class MixtureModel(LatentModel):
 
     def what_is_identified(self, params: MixtureParams) -> str | None:
         too_many = self.n_parameters > self.family.n_distinguishable()
-        return self.family.what_is_identified(*params) if too_many else None
+        return self.family.what_is_identified(params.weights, params.components) if too_many else None
 
     def subsample(self, rows: Encoded, rng: np.random.Generator) -> Encoded:
         data = rows.data
@@ -122,6 +127,7 @@ class MixtureModel(LatentModel):
         return max(RACE_TOL_PER_ROW, noise) * self.n_rows
 
     def step_seconds(self, n_rows: int) -> float:
+        """A rough cost of one EM step: Python's share, and then each row's responsibilities and densities."""
         return 6e-5 + 1e-9 * n_rows * (2.5 * self.k + 0.14 * self.n_parameters)
 
     def n_starts(self, rows: Encoded) -> int:

@@ -10,7 +10,7 @@ from emstep.latent.fitted import stored_fields
 from emstep.latent.logit import LOG_ODDS, Logit
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.guided import GuidedParams
-from emstep.mixture.model import MixtureParams
+from emstep.mixture.model import MixtureParams, count_parameters
 from emstep.mixture.noise import Noise
 from emstep.shell.model_file import model_text
 
@@ -34,8 +34,7 @@ def mixture_from(document: dict[str, Any]) -> StoredMixture:
     family, k = family_from(document["family"], len(variables.columns)), len(parameters["weights"])
     if not k or not 0 < document["n_rows"] < float("inf"):
         raise InputError("it needs at least one component and one row")
-    fixed = frozenset(document["fixed"])
-    counted = {"n_parameters": family.n_parameters(k, fixed) + (0 if "weights" in fixed else k - 1)}  # not in 0.2.0's
+    counted = {"n_parameters": count_parameters(family, k, frozenset(document["fixed"]))}  # 0.2.0's files lack it
     fields, widths = stored_fields(counted | document), document.get("noise_log_widths")
     noise = None if widths is None else Noise(read_array("noise_log_widths", widths, (family.n_columns,)))
     given = [*parameters["weights"], *([parameters["noise"]] if noise else [])]

@@ -118,7 +118,7 @@ class GaussianMixture(StandIn, Peer):
                 lambda settings: fit_mixture(family, self.n_components, data, settings=settings, **options)
             )
         self._adopt(fitted, variables)
-        self._warn(self.max_iter > 0 and self.tol != 0)
+        self._warn(self._means_to_converge)
         return self
 
     def _start(self, n_columns: int) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from emstep.families import Gaussian
 from emstep.families.gaussian import GaussianParams
 from emstep.mixture.estimator import MixtureEstimator
 from emstep.mixture.fitted import FittedMixture
-from emstep.mixture.model import MixtureParams
+from emstep.mixture.model import MixtureParams, count_parameters
 from emstep.shell.hooks import refuse_overrides
 
 HOOKS = frozenset(
@@ -123,7 +123,7 @@ class StandIn(MixtureEstimator):
         params = MixtureParams(factors / factors.sum(), GaussianParams(means, covariances))
         known = getattr(self, "result_", None) or FittedMixture(family, params, 0.0, False, 1.0)
         variables = getattr(self, "variables_", None) or Variables([f"V{j + 1}" for j in range(d)])
-        n_parameters = family.n_parameters(k, known.fixed) + (0 if "weights" in known.fixed else k - 1)
+        n_parameters = count_parameters(family, k, known.fixed)
         return replace(known, family=family, params=params, n_parameters=n_parameters), variables
 
     def score_samples(self, X: Any, **beside: Any) -> Array:
