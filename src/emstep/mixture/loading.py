@@ -3,7 +3,8 @@
 from typing import Any
 
 from emstep.mixture.bayesian import load_bayesian
-from emstep.mixture.estimator import Mixture, MixtureEstimator
+from emstep.mixture.estimator import Mixture
+from emstep.mixture.estimator_base import MixtureEstimator
 from emstep.mixture.model_file import StoredMixture, mixture_from
 from emstep.mixture.scikit_learn import GaussianMixture
 

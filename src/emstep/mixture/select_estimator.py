@@ -7,7 +7,8 @@ from emstep.data.frames import as_seed
 from emstep.engine import Settings
 from emstep.families import Family
 from emstep.latent.fitting import read_counts
-from emstep.mixture.estimator import Mixture, MixtureEstimator
+from emstep.mixture.estimator import Mixture
+from emstep.mixture.estimator_base import MixtureEstimator
 from emstep.mixture.loading import mixture_estimator
 from emstep.mixture.model_file import StoredMixture
 from emstep.mixture.rows import MOST_COMPONENTS

@@ -15,7 +15,7 @@ from emstep.engine.values import Array
 from emstep.errors import BadData, InputError
 from emstep.families import Gaussian
 from emstep.families.gaussian import GaussianParams
-from emstep.mixture.estimator import MixtureEstimator
+from emstep.mixture.estimator_base import MixtureEstimator
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.model import MixtureParams, count_parameters
 from emstep.shell.hooks import refuse_overrides

@@ -1,10 +1,8 @@
-"""hmmlearn's conventions: parameters as attributes, letters that name them, priors as concentrations, a monitor."""
+"""hmmlearn's conventions: parameters as attributes, letters that name them, priors as concentrations."""
 
 import logging
-import sys
 from abc import abstractmethod
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
@@ -15,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 from emstep.data.frames import ArraySource, as_seed
 from emstep.data.variables import Variables
-from emstep.engine import Settings, Step
+from emstep.engine import Settings
 from emstep.engine.values import Array
 from emstep.errors import BadCell, BadRow, InputError
 from emstep.families import Family
@@ -26,6 +24,7 @@ from emstep.hmm.estimator_base import HmmEstimator
 from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.fitting import check_states, fit_series, restore_params
 from emstep.hmm.formats.model_file import StoredHmm
+from emstep.hmm.hmmlearn.monitor import ConvergenceMonitor, conclude, listener
 from emstep.hmm.model import HmmPriors
 from emstep.hmm.series import Series, offsets_of
 from emstep.shell.hooks import refuse_overrides
@@ -57,40 +56,6 @@ SHARED_ARGUMENTS = """n_components: The number of states, k.
         n_init: Starts to race. By default as many as the problem needs; 1 is a single start.
         accelerate: False takes plain EM steps, which equal hmmlearn's.
         n_jobs: Threads; by default, every core."""
-
-
-class ConvergenceMonitor:
-    """The progress of a fit, as a model's `monitor_`. A subclass that overrides `converged` can stop a fit.
-
-    `tol`, `n_iter` and `verbose` are the model's, unless you set them or assign a monitor of your own: the fit then
-    obeys them. `history` has the log-likelihood before each update.
-
-    >>> from emstep import hmm
-    >>> hmm.PoissonHMM(1).fit([[2], [4]]).monitor_.converged
-    True
-    """
-
-    def __init__(self, tol: float | None, n_iter: int, verbose: bool) -> None:
-        self.tol, self.n_iter, self.verbose = tol, n_iter, verbose
-        self._reset()
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}(iter={self.iter}, converged={self.converged}, tol={self.tol})"
-
-    def _reset(self) -> None:
-        self.history: deque[float] = deque()
-        self.iter, self._tolerance_met = 0, False
-
-    def report(self, log_prob: float) -> None:
-        if self.verbose:
-            gain = log_prob - self.history[-1] if self.history else np.nan
-            print(f"{self.iter + 1:>10d} {log_prob:>16.8f} {gain:>+16.8f}", file=sys.stderr)
-        self.history.append(log_prob)
-        self.iter += 1
-
-    @property
-    def converged(self) -> bool:
-        return self._tolerance_met
 
 
 class HmmlearnBase(HmmEstimator):
@@ -187,7 +152,7 @@ class HmmlearnBase(HmmEstimator):
             if unset := fixed - start.keys():
                 first = fit_series(family, k, series, start=start, settings=replace(settings, max_iter=0, n_init=1))
                 start |= {n: v for n, v in first.by_name().items() if n in unset}
-            settings = replace(settings, callback=self._listener())
+            settings = replace(settings, callback=listener(self.monitor_))
             per_row = None if self._tol() is None else settings.tol / len(series)
             fit = partial(
                 fit_series, family, k, start=start, fixed=fixed, priors=priors, tol=per_row, settings=settings
@@ -196,7 +161,8 @@ class HmmlearnBase(HmmEstimator):
                 hmm = fit(_in_canonical_order(series))
             except (BadCell, BadRow):
                 hmm = fit(series)  # fails alike, and names the row as the user counts them
-        self._finish_monitor(hmm, heard=settings.callback is not None)
+        assert hmm.fit is not None
+        conclude(self.monitor_, hmm.fit, listened=settings.callback is not None)
         self._keep(StoredHmm(hmm, variables, source.named))
         self._adopt_fit(hmm, settings)
         return self
@@ -245,29 +211,6 @@ class HmmlearnBase(HmmEstimator):
         if not (np.isfinite(values) & (values >= least)).all():
             raise InputError(f"{name} must be finite" + (f" and at least {least:g}" if least > -np.inf else ""))
         return values
-
-    def _listener(self) -> Callable[[Step], bool] | None:
-        monitor, before = self.monitor_, []
-        monitor._reset()
-
-        def listen(step: Step) -> bool:
-            before.append(step.log_likelihood)
-            if step.iteration:
-                monitor.report(before[-2])
-            return bool(step.iteration and monitor.converged)
-
-        return listen if monitor.verbose or type(monitor) is not ConvergenceMonitor else None
-
-    def _finish_monitor(self, hmm: FittedHmm, heard: bool) -> None:
-        assert hmm.fit is not None
-        monitor = self.monitor_
-        judges = type(monitor).converged is not ConvergenceMonitor.converged
-        for log_likelihood in () if heard else hmm.fit.trace[:-1].tolist():
-            monitor.report(log_likelihood)
-        for _ in range(2):  # a monitor of the user's judges by its last two values, and the top is where EM stays
-            if hmm.converged and judges and not (monitor.history and monitor.converged):
-                monitor.report(hmm.log_likelihood)
-        monitor._tolerance_met = hmm.converged
 
     def _keep(self, stored: StoredHmm) -> None:
         values = stored.hmm.by_name()
