@@ -46,12 +46,9 @@ def forecast(
     """
     if hmm.roles.design:
         raise InputError("a forecast would need future covariates; add rows that have only those, and decode them")
-    if not isinstance(n_steps, (int, np.integer)) or not 1 <= n_steps <= MOST_FORECAST_ROWS // (
-        len(series.offsets) - 1
-    ):
-        raise InputError(
-            f"a forecast has whole steps, from 1 step up to {MOST_FORECAST_ROWS:,} rows over all sequences"
-        )
+    most_steps = MOST_FORECAST_ROWS // (len(series.offsets) - 1)
+    if not isinstance(n_steps, (int, np.integer)) or not 1 <= n_steps <= most_steps:
+        raise InputError(f"a forecast has from 1 whole step up to {MOST_FORECAST_ROWS:,} rows over all sequences")
     if np.diff(series.offsets).min() <= hmm.family.lags:
         raise InputError("a sequence is too short to forecast from")
     for part, own, _ in hmm.family.parts():

@@ -70,6 +70,8 @@ class Search:
 
     def run(self, counts: Sequence[int] | None, most: int, show: Callable[..., None] = lambda *_: None) -> Any:
         """The best fitted model, with its `candidates`. The data allow at `most` components; `show` sees progress."""
+        if counts is not None and not len(counts):
+            raise InputError("give at least one number to choose from")
         asked = sorted(set(counts or range(1, self.n_usual + 1)))
         wanted = [k for k in asked if k == asked[0] or k <= most]
         for done, k in enumerate(wanted):
