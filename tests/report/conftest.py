@@ -2,6 +2,7 @@ import base64
 import re
 import shlex
 import shutil
+import socket
 import sys
 from html import unescape
 from pathlib import Path
@@ -99,3 +100,59 @@ def tab(browser):
     yield page
     page.close()
     assert faults == []
+
+
+class ChromiumWindow:
+    def __init__(self, tab):
+        self.tab, self.value, self.press = tab, tab.evaluate, tab.press
+
+    def open(self, path, width, height, fragment=""):
+        self.tab.set_viewport_size({"width": width, "height": height})
+        self.tab.goto("about:blank")
+        self.tab.goto(f"{path.resolve().as_uri()}#{fragment}")
+
+
+class FirefoxWindow:
+    """Through Marionette, since Playwright drives only its own build of Firefox."""
+
+    def __init__(self, session):
+        self.session = session
+
+    def open(self, path, width, height, fragment=""):
+        self.session.navigate("about:blank")
+        frame = self.value("[outerWidth - innerWidth, outerHeight - innerHeight]")
+        self.session.set_window_rect(width=width + frame[0], height=height + frame[1])
+        self.session.navigate(f"{path.resolve().as_uri()}#{fragment}")
+
+    def value(self, expression):
+        return self.session.execute_script(f"return {expression}")
+
+    def press(self, selector, key):
+        from marionette_driver.keys import Keys
+
+        code = {"Enter": Keys.ENTER, "ArrowLeft": Keys.ARROW_LEFT}[key]
+        self.session.find_element("css selector", selector).send_keys(code)
+
+
+@pytest.fixture(scope="session")
+def firefox(tmp_path_factory):
+    marionette = pytest.importorskip("marionette_driver.marionette", reason="needs `pip install marionette_driver`")
+    if (program := shutil.which("firefox-esr") or shutil.which("firefox")) is None:
+        pytest.skip("these tests need Firefox on the PATH (on Debian: apt install firefox-esr)")
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    folder = tmp_path_factory.mktemp("firefox")
+    session = marionette.Marionette(
+        bin=program, port=port, headless=True, workspace=str(folder), gecko_log=str(folder / "gecko.log")
+    )
+    session.start_session()
+    yield session
+    session.cleanup()
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def window(request):
+    """The little that both browsers' drivers can do: `open` a file, get the `value` of a script, and `press` a key."""
+    if request.param == "chromium":
+        return ChromiumWindow(request.getfixturevalue("tab"))
+    return FirefoxWindow(request.getfixturevalue("firefox"))

@@ -1,7 +1,8 @@
 """The demo as one call: the reader's numbers checked, and the six problems solved."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import shlex
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from math import nan
 from typing import Any
@@ -12,10 +13,28 @@ from emstep.data.names import count_of
 from emstep.demo import counting, sequences
 from emstep.demo.scenes import Lesson, demo_page
 from emstep.errors import InputError
+from emstep.genetics.alleles import allele_frequencies
 from emstep.shell.result import Result, TextTable
 
-STARTS = {"mean": 0, "means": None, "coins": (0.6, 0.5), "alleles": (0.4, 0.2, 0.4), "sixes": 0.25, "motif": None}
 COUNTS = {"A": 16, "B": 2, "AB": 1, "O": 11}
+NUMBERS = {
+    "values": (5, 11, nan, nan),
+    "means": (0, 3),
+    "heads": (5, 9, 8, 4, 7),
+    "flips": 10,
+    "counts": COUNTS,
+    "sixes": 0.6,
+    "motif": "TGACGTCA",
+}
+STARTS = {"mean": 0, "means": None, "coins": (0.6, 0.5), "alleles": (0.4, 0.2, 0.4), "sixes": 0.25, "motif": None}
+PROBLEMS = {  # each one's numbers, and its start
+    "missing": (["values"], "mean"),
+    "normals": (["means"], "means"),
+    "coins": (["heads", "flips"], "coins"),
+    "alleles": (["counts"], "alleles"),
+    "casino": (["sixes"], "sixes"),
+    "motif": (["motif"], "motif"),
+}
 MOST_VALUES = 100  # in a list of draws or rounds: more cannot be told apart in a chart
 LARGEST = 10_000  # of a value or a mean: beside a variance of 1, larger ones leave the curves too narrow to see
 
@@ -23,14 +42,16 @@ LARGEST = 10_000  # of a value or a mean: beside a variance of 1, larger ones le
 @dataclass
 class Demo(Result):
     lessons: list[Lesson]
+    options: dict[str, str]
+    opening: str
     seed: int
     notes = ()
 
     def page(self, command: str = "") -> str:
-        return demo_page(self.lessons, command, self.seed)
+        return demo_page(self.lessons, self.options, self.opening, command, self.seed)
 
     def summary(self) -> Iterator[TextTable]:
-        yield TextTable(["problem", "steps"], [[lesson.title, len(lesson.steps) - 1] for lesson in self.lessons])
+        yield TextTable(["problem", "end"], [[lesson.title, lesson.ending()] for lesson in self.lessons])
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -41,24 +62,14 @@ class Demo(Result):
         return {"emstep-demo.html": self.page()}
 
 
-def replay(
-    *,
-    values: Sequence[float] = (5, 11, nan, nan),
-    means: Sequence[float] = (0, 3),
-    heads: Sequence[int] = (5, 9, 8, 4, 7),
-    flips: int = 10,
-    counts: Mapping[str, float] = COUNTS,
-    sixes: float = 0.6,
-    motif: str = "TGACGTCA",
-    start: Mapping[str, Any] | None = None,
-    seed: int = 0,
-) -> Demo:
+def replay(*, start: Mapping[str, Any] | None = None, seed: int = 0, **numbers: Any) -> Demo:
     """Solve the six problems of `emstep demo` by plain EM, keeping every step.
 
     `values` are normal draws with NaN for the missing ones, and `means` the true means of two Gaussians. `heads` has
-    the heads in each round of `flips`, and `counts` the people of blood groups A, B, AB and O. `sixes` is the loaded
-    die's chance of a six, and `motif` the word to plant. `start` may set "mean", "means", "coins", "alleles", "sixes"
-    and "motif". The result's `to_dict()` has each parameter's path, and `write(folder)` writes the page.
+    the heads in each round of `flips`, and `counts` the people of each blood group, as `allele_frequencies` takes
+    them. `sixes` is the loaded die's chance of a six, and `motif` the word to plant. `start` may set "mean", "means",
+    "coins", "alleles", "sixes" and "motif". The result's `to_dict()` has each parameter's path, and `write(folder)`
+    writes the page, which opens on the first problem whose numbers or start were given.
 
     >>> from emstep.demo import replay
     >>> replay().to_dict()["missing"]["mean"][:4].tolist()
@@ -66,33 +77,54 @@ def replay(
     """
     if unknown := set(start or ()) - set(STARTS):
         raise InputError(f"--start {unknown.pop()}: write NAME=VALUES, where NAME is one of {', '.join(STARTS)}")
+    if unknown := set(numbers) - set(NUMBERS):
+        raise TypeError(f"replay() got an unexpected keyword argument {unknown.pop()!r}")
+    numbers = {name: value for name, value in numbers.items() if value is not None}
+    own: dict[str, Any] = NUMBERS | numbers
     first: dict[str, Any] = STARTS | dict(start or {})
-    draws, means = _numbers("--values", values, missing=True), _numbers("--means", means, 2)
+    draws, means = _numbers("--values", own["values"], missing=True), _numbers("--means", own["means"], 2)
     if np.isnan(draws).all():
         raise InputError("--values needs at least one number")
-    if len(heads := _whole("--heads", heads, flips)) < 2:
+    if len(heads := _whole("--heads", own["heads"], own["flips"])) < 2:
         raise InputError("--heads needs two rounds or more")
-    if set(counts) - set(COUNTS):
-        raise InputError(f"--counts takes the blood groups {', '.join(COUNTS)}, as in A=16,B=2,AB=1,O=11")
-    if not any(people := _whole("--counts", [counts.get(group, 0) for group in COUNTS], 10**9)):
-        raise InputError("--counts: there is nobody to count")
+    own["counts"] = _blood_groups(own["counts"])
     if abs(sum(alleles := _probabilities("--start alleles", first["alleles"], 3)) - 1) > 0.011:  # thirds as 0.33 pass
         raise InputError(f"--start alleles: the frequencies of A, B and O must sum to 1, not {sum(alleles):g}")
-    first_means = [max(means), max(means) + 2]
-    if first["means"] is not None:
-        first_means = _numbers("--start means", first["means"], 2)
-    first_word = first["motif"] and _word("--start motif", first["motif"], "ACGTN")
-    dice = _probabilities("--sixes", sixes, 1) + _probabilities("--start sixes", first["sixes"], 1)
+    first["means"] = [max(means), max(means) + 2] if first["means"] is None else first["means"]
+    own["motif"] = _word("--motif", own["motif"], "ACGT")
+    first["motif"] = _word("--start motif", first["motif"] or sequences.misspelled(own["motif"]), "ACGTN")
+    dice = _probabilities("--sixes", own["sixes"], 1) + _probabilities("--start sixes", first["sixes"], 1)
     rngs = np.random.default_rng(seed).spawn(3)  # so that an option changes only its own problem
     lessons = [
         counting.missing_values(np.array(draws), _numbers("--start mean", first["mean"], 1)[0]),
-        counting.two_normals(means, first_means, rngs[0]),
-        counting.two_coins(heads, flips, _probabilities("--start coins", first["coins"], 2)),
-        counting.blood_groups(dict(zip(COUNTS, people, strict=True)), [p / sum(alleles) for p in alleles]),
+        counting.two_normals(means, _numbers("--start means", first["means"], 2, largest=2 * LARGEST), rngs[0]),
+        counting.two_coins(heads, own["flips"], _probabilities("--start coins", first["coins"], 2)),
+        counting.blood_groups(own["counts"], [p / sum(alleles) for p in alleles]),
         sequences.casino(dice[0], dice[1], rngs[1]),
-        sequences.planted_motif(_word("--motif", motif, "ACGT"), first_word, rngs[2]),
+        sequences.planted_motif(own["motif"], first["motif"], rngs[2]),
     ]
-    return Demo(lessons, seed)
+    options = {
+        key: shlex.join([*(word for name in names for word in (f"--{name}", _spelled(own[name]))), "--start"])
+        + f" {origin}={_spelled(first[origin])}"
+        for key, (names, origin) in PROBLEMS.items()
+    }
+    given = [key for key, (names, origin) in PROBLEMS.items() if numbers.keys() & names or origin in (start or ())]
+    return Demo(lessons, options, [*given, lessons[0].key][0], seed)
+
+
+def _spelled(value: Any) -> str:
+    """As the command takes it."""
+    if isinstance(value, Mapping):
+        return ",".join(f"{name}={count}" for name, count in value.items())
+    return value if isinstance(value, str) else ",".join("?" if x != x else f"{x:.12g}" for x in np.atleast_1d(value))
+
+
+def _blood_groups(counts: Any) -> dict[str, int]:
+    try:
+        observed = allele_frequencies(counts, "abo").observed
+    except InputError as error:
+        raise InputError(f"--counts: {error}") from None
+    return dict(zip(COUNTS, _whole("--counts", [observed.get(group, 0) for group in COUNTS], 10**9), strict=True))
 
 
 def _numbers(

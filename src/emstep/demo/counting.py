@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from math import log, pi
 
 import numpy as np
 
-from emstep.demo.scenes import Lesson, Mark, axis, chart, mark
+from emstep.demo.scenes import Lesson, Mark, axis, chart, mark, moves, shown
 from emstep.engine import Settings, Step, solve
 from emstep.engine.values import Array
 from emstep.families import Binomial, Gaussian
@@ -17,10 +16,19 @@ from emstep.mixture.fitting import fit_mixture
 from emstep.shell.report.style import BLUE, COLOURS, GREY, INK, ORANGE, PALE
 from emstep.shell.report.text import listed, number
 
-MOST_STEPS = 60  # each adds about 5 kB to the page
+MOST_STEPS = 10_000  # about a second; only groups that all but coincide need more
 TOL = 1e-6  # the last decimal that the page shows
+TOL_A_ROW = 1e-10  # where the likelihood is flat, a looser one stops with the means visibly short of their limit
 N_POINTS, FIRST_SHARE = 1000, 0.35  # of the two Gaussians: a smooth histogram, and weights that plainly differ
 E_STEP, M_STEP = "E-step: ", "M-step: "
+SADDLE = (
+    "A saddle point: the two {0} start alike, so every E-step treats them alike and EM can never tell them apart. It "
+    "stops where the likelihood is level, which need not be where it is highest. Start them apart, however slightly."
+)
+SWITCHED = (
+    "Label switching: {0}. That is no error. Swapping the names leaves the likelihood as it is, so the start alone "
+    "decides which is which."
+)
 
 
 def plain_steps(steps: list[Step], tol: float = TOL) -> Settings:
@@ -41,7 +49,7 @@ class UnitNormal:
 
 def missing_values(draws: Array, start: float) -> Lesson:
     steps: list[Step] = []
-    solve(model := UnitNormal(), draws, plain_steps(steps), start)
+    fit = solve(model := UnitNormal(), draws, plain_steps(steps), start)
     means, missing, places = [step.params for step in steps], np.isnan(draws), np.arange(1, len(draws) + 1)
     low, high = np.nanmin([*draws, start]), np.nanmax([*draws, start])
     low, high = low - (margin := max(0.16 * (high - low), 1)), high + margin
@@ -82,7 +90,7 @@ def missing_values(draws: Array, start: float) -> Lesson:
             E_STEP + "expect the missing values",
             "Each missing value is expected to equal the current mean, the dashed line.",
             (axis("Draw", ends[0], ends[1], whole=True), axis("Value", low, high)),
-            map(completed, means[:-1]),
+            [completed(old.params) for old, _ in moves(steps)],
             {"observed": BLUE, "expected": ORANGE},
         ),
         chart(
@@ -90,13 +98,13 @@ def missing_values(draws: Array, start: float) -> Lesson:
             "The E-step makes a bound that touches the log-likelihood at the old mean. The new mean, the average of "
             "all the values, is the top of that bound, so the log-likelihood there is at least as high.",
             (axis("Mean", low, high), axis("Log-likelihood", floor - 0.2 * (top - floor), top + 0.08 * (top - floor))),
-            [bound(old, new) for old, new in pairwise(steps)],
+            [bound(old, new) for old, new in moves(steps)],
             {"log-likelihood": INK, "lower bound": ORANGE, "where they touch": GREY},
         ),
     ]
     spelled = ", ".join("?" if value != value else number(value) for value in draws)
     story = f"Draws from a normal distribution with variance 1 came out as {spelled}. What is its mean?"
-    return Lesson("missing", "Missing values", story, steps, {"mean": means}, charts)
+    return Lesson("missing", "Missing values", story, steps, fit.converged, {"mean": means}, charts)
 
 
 def two_normals(truth: Sequence[float], start: Sequence[float], rng: np.random.Generator) -> Lesson:
@@ -104,7 +112,7 @@ def two_normals(truth: Sequence[float], start: Sequence[float], rng: np.random.G
     steps: list[Step] = []
     given = {"weights": [0.5, 0.5], "means": start, "covariances": 1.0}
     settings = plain_steps(steps)
-    fitted = fit_mixture(Gaussian(), 2, points, start=given, fixed=["covariances"], tol=TOL / 10, settings=settings)
+    fitted = fit_mixture(Gaussian(), 2, points, start=given, fixed=["covariances"], tol=TOL_A_ROW, settings=settings)
     low, high = min(points.min(), *start) - 1, max(points.max(), *start) + 1
     counts, edges = np.histogram(points, 48, (low, high))
     middles, width, grid = (edges[:-1] + edges[1:]) / 2, edges[1] - edges[0], np.linspace(low, high, 140)
@@ -129,7 +137,7 @@ def two_normals(truth: Sequence[float], start: Sequence[float], rng: np.random.G
             E_STEP + "share out the points",
             "Each point is divided between the two normals by how likely each is to have made it.",
             axes,
-            map(shared, steps[:-1]),
+            [shared(old) for old, _ in moves(steps)],
             key,
         ),
         chart(
@@ -137,7 +145,7 @@ def two_normals(truth: Sequence[float], start: Sequence[float], rng: np.random.G
             "Each mean becomes the average of its share of the points, and each weight the size of that share. The old "
             "curves are dashed.",
             axes,
-            [[data, *curves(old, True), *curves(new, False)] for old, new in pairwise(steps)],
+            [[data, *curves(old, True), *curves(new, False)] for old, new in moves(steps)],
             key,
         ),
     ]
@@ -151,13 +159,20 @@ def two_normals(truth: Sequence[float], start: Sequence[float], rng: np.random.G
         f"{N_POINTS:,} points were drawn from two normals with variance 1: {FIRST_SHARE:.0%} around {number(truth[0])} "
         f"and the rest around {number(truth[1])}. Which point came from which is hidden. Can EM find the means?"
     )
-    return Lesson("normals", "Two Gaussians", story, steps, parameters, charts)
+    remarks = []
+    if start[0] == start[1]:
+        remarks.append(SADDLE.format("normals"))
+    elif steps[-1].params.weights.min() < 1 / N_POINTS:
+        remarks.append("One normal ends without any points, and cannot win them back. Start it nearer to the data.")
+    elif (means[-1, 0] - means[-1, 1]) * (truth[0] - truth[1]) < 0:
+        remarks.append(SWITCHED.format(f"EM's first normal ends as the second group, around {number(truth[1])}"))
+    return Lesson("normals", "Two Gaussians", story, steps, fitted.converged, parameters, charts, remarks)
 
 
 def two_coins(heads: Sequence[int], flips: int, start: Sequence[float]) -> Lesson:
     rounds, steps = np.array(heads, float)[:, None], list[Step]()
     given, settings = {"probabilities": start}, plain_steps(steps)
-    fitted = fit_mixture(Binomial(flips), 2, rounds, start=given, fixed=["weights"], tol=TOL / 100, settings=settings)
+    fitted = fit_mixture(Binomial(flips), 2, rounds, start=given, fixed=["weights"], tol=TOL_A_ROW, settings=settings)
     biases, places = np.array([step.params.components.probabilities[:, 0] for step in steps]), np.arange(len(heads))
 
     def shared(step: Step) -> list[Mark]:
@@ -175,7 +190,7 @@ def two_coins(heads: Sequence[int], flips: int, start: Sequence[float]) -> Lesso
             E_STEP + "which coin was it?",
             "The probability that each round used coin A, given its heads and the current biases.",
             (axis(f"Heads in each round of {flips}", -0.6, len(heads) - 0.4, ticks), axis("Probability", 0, 1.1)),
-            map(shared, steps[:-1]),
+            [shared(old) for old, _ in moves(steps)],
             key,
         ),
         _paths(
@@ -188,11 +203,11 @@ def two_coins(heads: Sequence[int], flips: int, start: Sequence[float]) -> Lesso
     ]
     story = (
         f"In each round one of two bent coins was picked at random, and flipped {flips} time{'s' * (flips > 1)}. The "
-        f"heads were {listed(list(map(str, heads)), 20)}. Which coin was used is hidden. What are their biases? "
+        f"heads were {listed(list(map(str, heads)), 20)}. Which coin was used is hidden. What are their biases?"
     )
-    return Lesson(
-        "coins", "Two coins", story + " ".join(fitted.notes), steps, dict(zip(key, biases.T, strict=True)), charts
-    )
+    remarks = [SADDLE.format("coins")] if start[0] == start[1] else fitted.notes
+    parameters = dict(zip(key, biases.T, strict=True))
+    return Lesson("coins", "Two coins", story, steps, fitted.converged, parameters, charts, remarks)
 
 
 def blood_groups(counts: Mapping[str, int], start: Sequence[float]) -> Lesson:
@@ -216,7 +231,7 @@ def blood_groups(counts: Mapping[str, int], start: Sequence[float]) -> Lesson:
             E_STEP + "split the groups into genotypes",
             "People of group A are divided between A/A and A/O by the current frequencies, and likewise group B.",
             (axis("Genotype", -0.6, 5.6, enumerate(genotypes)), axis("Expected people", 0, 1.1 * max(counts.values()))),
-            map(shared, steps[:-1]),
+            [shared(old) for old, _ in moves(steps)],
             {"group A": BLUE, "group B": ORANGE, "known for sure": GREY},
         ),
         _paths(
@@ -232,17 +247,19 @@ def blood_groups(counts: Mapping[str, int], start: Sequence[float]) -> Lesson:
         f"A sample has the blood groups {seen}. Someone of group A may carry A/A or A/O, and which is hidden. How "
         "common are the alleles A, B and O?"
     )
-    return Lesson("alleles", "ABO alleles", story, steps, dict(zip(key, frequencies.T, strict=True)), charts)
+    parameters = dict(zip(key, frequencies.T, strict=True))
+    return Lesson("alleles", "ABO alleles", story, steps, len(steps) <= MOST_STEPS, parameters, charts)
 
 
 def _paths(title: str, caption: str, name: str, values: Array, key: Mapping[str, str]) -> dict:
     """Probabilities, a column each, as they move from step to step."""
-    last = len(values) - 1
+    last, frames = len(values) - 1, shown(values)
 
     def so_far(t: int) -> list[Mark]:
-        pairs = zip(key.values(), values[: t + 1].T, strict=True)
-        lines = [mark(shape, shade, x=range(t + 1), y=y, size=3) for shade, y in pairs for shape in ("line", "dots")]
+        x = [0, *frames[: frames.index(t) + 1]]
+        pairs = zip(key.values(), values[x].T, strict=True)
+        lines = [mark(shape, shade, x=x, y=y, size=3) for shade, y in pairs for shape in ("line", "dots")]
         return [*lines, mark("text", x=[t] * len(key), y=values[t], text=[f"{p:.3f}" for p in values[t]], lift=12)]
 
     axes = axis("Step", -0.04 * last, 1.07 * last, whole=True), axis(name, 0, 1.08)
-    return chart(M_STEP + title, caption, axes, map(so_far, range(1, last + 1)), key)
+    return chart(M_STEP + title, caption, axes, map(so_far, frames), key)

@@ -1,12 +1,13 @@
 """What the demo's script draws: charts made of marks, one set of marks for each EM step."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
+from emstep.data.names import count_of
 from emstep.engine import Step
 from emstep.motifs.logos import glyph
 from emstep.shell.report.page import render
@@ -15,6 +16,8 @@ from emstep.shell.report.text import MINUS, number
 
 Mark = dict[str, Any]
 Ticks = Iterable[tuple[float, str]]
+MOST_FRAMES = 60  # each adds about 5 kB to the page
+UNSKIPPED = 30  # of a longer climb's first steps, where most of the change is
 
 
 class Lesson(NamedTuple):
@@ -22,10 +25,34 @@ class Lesson(NamedTuple):
     title: str
     story: str
     steps: Sequence[Step]
-    """The start and each update. Frame t shows the E-step at step t, and the M-step that leads to step t + 1."""
+    """The start and each update. The frame of step t shows the E-step at step t - 1, and the M-step that follows."""
+    converged: bool
     parameters: Mapping[str, Any]
     """Each one's value at each step."""
     charts: list[dict[str, Any]]
+    remarks: Sequence[str] = ()
+    """What a learner should know about where this climb ends."""
+
+    def ending(self) -> str:
+        n_steps = len(self.steps) - 1
+        text = f"EM {'converges' if self.converged else 'has not converged'} after {count_of(n_steps, 'step')}."
+        slow = (
+            f" Past step {UNSKIPPED} the page skips ahead: EM is slow where the data say little about what is hidden."
+        )
+        return text + slow * (n_steps > MOST_FRAMES)
+
+
+def shown(steps: Sized) -> list[int]:
+    """The steps that get a frame: all, or the first ones and then fewer and fewer, up to the last."""
+    if (last := len(steps) - 1) <= MOST_FRAMES:
+        return list(range(1, last + 1))
+    later = np.geomspace(UNSKIPPED, last, MOST_FRAMES - UNSKIPPED + 1).round().astype(int)
+    return [*range(1, UNSKIPPED), *np.unique(later).tolist()]
+
+
+def moves(steps: Sequence[Step]) -> list[tuple[Step, Step]]:
+    """Before and after, for each frame."""
+    return [(steps[t - 1], steps[t]) for t in shown(steps)]
 
 
 def mark(shape: str, colour: Any = INK, **fields: Any) -> Mark:
@@ -56,29 +83,37 @@ def chart(
     return {"title": title, "caption": caption, "x": axes[0], "y": axes[1], "frames": list(frames), "key": legend}
 
 
-def demo_page(lessons: Sequence[Lesson], command: str, seed: int) -> str:
+def demo_page(lessons: Sequence[Lesson], options: Mapping[str, str], opening: str, command: str, seed: int) -> str:
+    """`options` has those that give each lesson its numbers, and `opening` is the key of the one shown first."""
     outlines = {letter: _outline(glyph(letter)) for letter in "ACGT"}
-    data = {"lessons": list(map(_document, lessons)), "glyphs": outlines}
-    return render("demo.html.j2", "emstep.demo", lessons=lessons, data=data, command=command, seed=seed)
+    data = {"lessons": list(map(_document, lessons)), "glyphs": outlines, "opening": opening}
+    return render(
+        "demo.html.j2", "emstep.demo", lessons=lessons, options=options, data=data, command=command, seed=seed
+    )
 
 
 def _document(lesson: Lesson) -> dict[str, Any]:
     columns = {**lesson.parameters, "log-likelihood": [step.log_likelihood for step in lesson.steps]}
-    table = [[name, [f"{x:z.6f}".replace("-", MINUS) for x in values]] for name, values in columns.items()]
+    steps = shown(lesson.steps)
+    table = [
+        [name, [[f"{x:z.6f}".replace("-", MINUS) for x in values[t - 1 : t + 1]] for t in steps]]
+        for name, values in columns.items()
+    ]
     charts = [*lesson.charts, _likelihood_chart(lesson.steps)]
-    return {"key": lesson.key, "steps": len(lesson.steps) - 1, "table": table, "charts": charts}
+    return {"key": lesson.key, "steps": steps, "converged": lesson.converged, "table": table, "charts": charts}
 
 
 def _likelihood_chart(steps: Sequence[Step]) -> dict[str, Any]:
-    x, y = np.arange(len(steps)), np.array([step.log_likelihood for step in steps])
+    x = np.array([0, *shown(steps)])
+    y = np.array([steps[t].log_likelihood for t in x])
     margin = max(0.06 * np.ptp(y), 0.01)
     axes = (
         axis("Step", -0.03 * x[-1], 1.03 * x[-1], whole=True),
         axis("Log-likelihood", y.min() - margin, y.max() + margin),
     )
     frames = [
-        [mark("line", PALE, x=x, y=y), mark("line", x=x[: t + 1], y=y[: t + 1]), mark("dots", x=[t], y=y[t], size=5)]
-        for t in x[1:]
+        [mark("line", PALE, x=x, y=y), mark("line", x=x[:n], y=y[:n]), mark("dots", x=[t], y=y[n - 1], size=5)]
+        for n, t in enumerate(x[1:], 2)
     ]
     return chart("The likelihood climbs", "No step ever lowers it.", axes, frames)
 

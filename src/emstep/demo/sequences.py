@@ -1,13 +1,12 @@
 """The two problems on sequences: a dishonest casino and a planted motif."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
 from emstep.data.sequences import DNA, from_texts
-from emstep.demo.counting import E_STEP, M_STEP, plain_steps
-from emstep.demo.scenes import Lesson, Mark, axis, chart, mark
+from emstep.demo.counting import E_STEP, M_STEP, SADDLE, SWITCHED, TOL_A_ROW, plain_steps
+from emstep.demo.scenes import Lesson, Mark, axis, chart, mark, moves
 from emstep.engine import Step, solve
 from emstep.engine.values import Array
 from emstep.families import Categorical
@@ -40,7 +39,7 @@ def casino(sixes: float, start: float, rng: np.random.Generator) -> Lesson:
     series, steps = Series(rolls[:, None], np.array([0, N_ROLLS])), list[Step]()
     given = {"start": [0.5, 0.5], "transitions": [[0.9, 0.1], [0.1, 0.9]], "probabilities": [dice(start)]}
     family = Categorical([range(1, 7)])
-    fitted = fit_series(family, 2, series, start=given, fixed=["start"], tol=1e-5, settings=plain_steps(steps))
+    fitted = fit_series(family, 2, series, start=given, fixed=["start"], tol=TOL_A_ROW, settings=plain_steps(steps))
     runs = np.flatnonzero(np.diff(states.astype(int), prepend=0, append=0)).reshape(-1, 2)
     truth = mark("bars", ORANGE, x=runs.mean(1) + 0.5, width=np.diff(runs)[:, 0], base=1.04, y=1.1)
     seen = mark("bars", x=np.flatnonzero(rolls == 5) + 1, width=0.8, base=-0.1, y=-0.04)
@@ -64,14 +63,14 @@ def casino(sixes: float, start: float, rng: np.random.Generator) -> Lesson:
             E_STEP + "when was the die loaded?",
             "The forward-backward algorithm gives the probability of the loaded die at each roll, given all the rolls.",
             (axis("Roll", 0, N_ROLLS + 1), axis("Probability of loaded", -0.12, 1.12)),
-            map(loaded, steps[:-1]),
+            [loaded(old) for old, _ in moves(steps)],
             {"probability": BLUE, "truly loaded": ORANGE, "a six": INK},
         ),
         chart(
             M_STEP + "count each die's faces",
             "Each die's probabilities become its expected counts of the faces, and likewise the chances of a switch.",
             (axis("Face", 0.4, 6.6, whole=True), axis("Probability", 0, 1.1 * tallest)),
-            [faces(old, new) for old, new in pairwise(steps)],
+            [faces(old, new) for old, new in moves(steps)],
             {"fair die": BLUE, "loaded die": ORANGE, "before": INK},
         ),
     ]
@@ -85,23 +84,32 @@ def casino(sixes: float, start: float, rng: np.random.Generator) -> Lesson:
         f"A casino rolled a die {N_ROLLS} times. Now and then it switched to a loaded die, which shows a six "
         f"{sixes:.0%} of the time, and then back. EM sees only the rolls, and learns both dice and the switches."
     )
-    return Lesson("casino", "Dishonest casino", story, steps, parameters, charts)
+    fair, other = steps[-1].params.emissions[0][:, 5]
+    remarks = []
+    if np.allclose(*steps[-1].params.emissions[0], atol=1e-3):
+        remarks.append(SADDLE.format("dice"))
+    elif abs(fair - sixes) < abs(other - sixes) and abs(other - 1 / 6) < abs(fair - 1 / 6):
+        remarks.append(SWITCHED.format("the die that EM calls fair ends as the loaded one"))
+    return Lesson("casino", "Dishonest casino", story, steps, fitted.converged, parameters, charts, remarks)
 
 
-def planted_motif(word: str, start: str | None, rng: np.random.Generator) -> Lesson:
-    """Without a `start`, EM begins from the word with every third letter wrong."""
+def misspelled(word: str) -> str:
+    """With every third letter wrong."""
+    return "".join(DNA.letters[(DNA.letters.index(letter) + (i % 3 == 1)) % 4] for i, letter in enumerate(word))
+
+
+def planted_motif(word: str, start: str, rng: np.random.Generator) -> Lesson:
     width, planted = len(word), np.array([DNA.letters.index(letter) for letter in word])
     codes: Array = rng.integers(4, size=(N_SEQUENCES, LENGTH))
     sites: Array = rng.integers(LENGTH - width + 1, size=N_SEQUENCES)
     for i, site in enumerate(sites):
         kept = np.flatnonzero(rng.random(width) >= MUTATION)
         codes[i, site + kept] = planted[kept]
-    start = start or DNA.decode((planted + (np.arange(width) % 3 == 1)) % 4)
     texts, lean = [DNA.decode(row) for row in codes], allowed_letters(start, DNA)
     matrix = (1 - START_LEAN) / 4 + START_LEAN * lean / lean.sum(1, keepdims=True)
     model, steps = ExactlyOne(MotifShape((len(start),)), np.zeros(matrix.shape)), list[Step]()
     (chunk,) = lay_out(from_texts(texts, DNA), plain_background(np.ones(4), "uniform"))
-    solve(model, [chunk], plain_steps(steps, 0.01), MotifParams(matrix, 1.0, np.ones(1)))
+    fit = solve(model, [chunk], plain_steps(steps, 0.01), MotifParams(matrix, 1.0, np.ones(1)))
     x, y = np.meshgrid(np.arange(LENGTH) + 1, np.arange(N_SEQUENCES) + 1)
     letters = mark("text", x=x.ravel(), y=y.ravel(), text=list("".join(texts)), size=10)
     truth = mark("bars", BLUE, x=sites + (width + 1) / 2, width=width, base=y[:, 0] + 0.38, y=y[:, 0] + 0.47)
@@ -130,7 +138,7 @@ def planted_motif(word: str, start: str | None, rng: np.random.Generator) -> Les
                 axis("Position", 0.4, LENGTH + 0.6),
                 axis("Sequence", N_SEQUENCES + 0.6, 0.4, [(1, "1"), (N_SEQUENCES, str(N_SEQUENCES))]),
             ),
-            map(covered, steps[:-1]),
+            [covered(old) for old, _ in moves(steps)],
             {"expected site": ORANGE, "true site": BLUE},
         )
         | {"overlay": [letters]},
@@ -138,7 +146,7 @@ def planted_motif(word: str, start: str | None, rng: np.random.Generator) -> Les
             M_STEP + "count the letters in the sites",
             "Each column of the motif becomes the expected counts of its letters. Taller stacks are more conserved.",
             (axis("Column", 0.4, len(start) + 0.6, whole=True), axis("Bits", 0, 2)),
-            map(logo, steps[1:]),
+            [logo(new) for _, new in moves(steps)],
         ),
     ]
     parameters = {"information (bits)": [letter_heights(step.params.matrix).sum() for step in steps]}
@@ -146,4 +154,4 @@ def planted_motif(word: str, start: str | None, rng: np.random.Generator) -> Les
         f"The word {word} was planted, with a few changes, once in each of {N_SEQUENCES} random DNA sequences. The "
         f"places are hidden. EM starts from a faint leaning towards {start}."
     )
-    return Lesson("motif", "Planted motif", story, steps, parameters, charts)
+    return Lesson("motif", "Planted motif", story, steps, fit.converged, parameters, charts)

@@ -42,7 +42,7 @@ def alleles(data: tuple[str, ...], definitions: tuple[str, ...], start: tuple[st
       emstep alleles donors.csv --by region
       emstep alleles cohort.vcf.gz --by populations.csv -o results
     """
-    given = _file_or_numbers(data, "a count such as A=16")
+    given = file_or_numbers(data, "a count such as A=16")
     return allele_frequencies(given, phenotypes=_phenotype_map(definitions), start=_start(start), **options)
 
 
@@ -68,10 +68,10 @@ def haplotypes(file: str, start: tuple[str, ...], **options: Any) -> Result:
 
 
 def _start(words: tuple[str, ...]) -> str | dict[str, float] | None:
-    return _file_or_numbers(words, "a frequency such as A=0.4") or None
+    return file_or_numbers(words, "a frequency such as A=0.4") or None
 
 
-def _file_or_numbers(words: tuple[str, ...], what: str) -> str | dict[str, float]:
+def file_or_numbers(words: tuple[str, ...], what: str) -> str | dict[str, float]:
     """One path, or words such as A=16 and A=.4,B=.2 as numbers by name."""
     if len(words) == 1 and (words[0] == "-" or os.path.exists(words[0])):
         return words[0]

@@ -1,6 +1,6 @@
 "use strict";
 // Draws the frames that emstep recorded. Nothing here computes a step.
-const { lessons, glyphs } = JSON.parse(document.getElementById("data").textContent);
+const { lessons, glyphs, opening } = JSON.parse(document.getElementById("data").textContent);
 const [back, step, play, slider, counter] = ["back", "step", "play", "slider", "counter"].map(
   (id) => document.getElementById(id));
 const BOX = { left: 70, right: 472, top: 8, bottom: 254 };
@@ -73,17 +73,24 @@ function drawChart(figure, chart, frame) {
   add(svg, "text", { transform: `translate(8 ${top + height / 2}) rotate(-90)` }, chart.y.name);
 }
 
+// Frames count from 1. A long climb has fewer frames than steps.
 function show(n) {
+  const isLast = n === lesson.steps.length, focused = document.activeElement;
+  const [now, all] = [lesson.steps[n - 1], lesson.steps.at(-1)].map((count) => count.toLocaleString("en"));
   slider.value = n;
-  counter.textContent = `Step ${n} of ${lesson.steps}`;
+  counter.textContent = `Step ${now} of ${all}${isLast ? (lesson.converged ? ": converged" : ": not converged") : ""}`;
+  slider.setAttribute("aria-valuetext", counter.textContent);
   back.disabled = n === 1;
-  step.disabled = n === lesson.steps;
+  step.disabled = isLast;
+  // A disabled button drops the keyboard's focus.
+  if (focused.disabled) [step, back, play].find((button) => !button.disabled).focus();
   document.querySelectorAll(".chart").forEach((figure, i) => drawChart(figure, lesson.charts[i], n - 1));
-  const body = document.querySelector("#parameters tbody");
-  body.replaceChildren();
+  const list = document.getElementById("parameters");
+  list.replaceChildren();
   for (const [name, values] of lesson.table) {
-    const row = add(body, "tr");
-    for (const text of [name, values[n - 1], values[n]]) add(row, "td", {}, text);
+    const entry = add(list, "div");
+    add(entry, "dt", {}, name);
+    add(entry, "dd", {}, values[n - 1].join(" → "));
   }
 }
 
@@ -95,16 +102,16 @@ function pause() {
 
 function goTo(n) {
   pause();
-  show(Math.min(Math.max(n, 1), lesson.steps));
+  show(Math.min(Math.max(n, 1), lesson.steps.length));
 }
 
 function choose() {
-  lesson = lessons.find(({ key }) => `#${key}` === location.hash) ?? lessons[0];
+  lesson = lessons.find(({ key }) => `#${key}` === location.hash) ?? lessons.find(({ key }) => key === opening);
   for (const tab of document.querySelectorAll("[data-lesson]")) {
     tab.setAttribute("aria-pressed", tab.dataset.lesson === lesson.key);
   }
   for (const story of document.querySelectorAll("[data-story]")) story.hidden = story.dataset.story !== lesson.key;
-  slider.max = lesson.steps;
+  slider.max = lesson.steps.length;
   goTo(1);
 }
 
@@ -113,12 +120,12 @@ step.onclick = () => goTo(slider.valueAsNumber + 1);
 slider.oninput = () => goTo(slider.valueAsNumber);
 play.onclick = () => {
   if (timer !== null) return pause();
-  if (slider.valueAsNumber === lesson.steps) show(1);
+  if (slider.valueAsNumber === lesson.steps.length) show(1);
   play.textContent = "Pause";
   timer = setInterval(() => {
-    show(Math.min(slider.valueAsNumber + 1, lesson.steps));
-    if (slider.valueAsNumber === lesson.steps) pause();
-  }, lesson.steps > 20 ? 350 : 700);
+    show(Math.min(slider.valueAsNumber + 1, lesson.steps.length));
+    if (slider.valueAsNumber === lesson.steps.length) pause();
+  }, lesson.steps.length > 20 ? 350 : 700);
 };
 for (const tab of document.querySelectorAll("[data-lesson]")) {
   tab.onclick = () => { location.hash = tab.dataset.lesson; };
