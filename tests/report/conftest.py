@@ -26,7 +26,8 @@ class Page:
 
     def __init__(self, path):
         self.path, self.html = path, path.read_text(encoding="utf-8")
-        images = re.findall(r'alt="Figure: (\w+)" src="data:image/svg\+xml;base64,([^"]+)"', self.html)
+        images = re.findall(r'data-kind="(\w+)" src="data:image/svg\+xml;base64,([^"]+)"', self.html)
+        self.terms = dict(re.findall(r"<dt>([^<]+)</dt> <dd>(.*?)</dd>", unescape(self.html)))
         self.kinds = [kind for kind, _ in images]
         self.figures = [ElementTree.fromstring(base64.b64decode(data)) for _, data in images]
         self.text = unescape(re.sub(r"<[^>]+>", " ", self.html.partition("<body>")[2]))

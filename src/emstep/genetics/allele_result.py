@@ -1,10 +1,14 @@
 """The results of `allele_frequencies`."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from heapq import nlargest
+from itertools import islice
 from math import isnan
 from typing import TYPE_CHECKING, Any
 
+from emstep.data.names import count_of, listing
 from emstep.data.output import Content
 from emstep.data.tables import columns_writer
 from emstep.diagnostics import Diagnostic
@@ -19,7 +23,9 @@ if TYPE_CHECKING:
     from emstep.shell.report.view import View
 
 FILES = (MODEL_FILE, "frequencies.csv", "genotypes.csv")
-LONGEST_TABLE = 30  # genotypes or phenotypes; a longer table would push the frequencies off the screen
+# With no more than these a summary fits a small window. --details has the rest.
+MOST_ALLELES, FEW_PHENOTYPES = 10, 6
+MOST_POPULATIONS, MOST_ACROSS = 15, 6  # the second is of alleles, side by side
 
 
 @dataclass
@@ -45,27 +51,51 @@ class AlleleFrequencies(Frequencies):
     def n_people(self) -> int:
         return sum(self.observed.values())
 
+    @property
+    def p_value(self) -> float | None:
+        """Of the test of Hardy-Weinberg proportions: by permutation where that was run, and None without a test."""
+        test = self.hardy_weinberg
+        return test.p_value if test.permutation_p_value is None else test.permutation_p_value
+
     def summary(self) -> Iterator[str | TextTable]:
         yield from self._trace()
-        yield f"{self.n_people:,} people, {self.system.name} system. {fit_line(self.fit)}\n"
-        rows = []
-        for name, frequency in self.frequencies.items():
-            error, (low, high) = self.standard_errors[name], self.intervals[name]
-            shown = "fixed" if name in self.fixed else "-" if isnan(error) else _share(error)
-            rows.append([name, _share(frequency), shown, f"{_share(low)} to {_share(high)}" if low < high else "-"])
-        yield from (TextTable(["allele", "frequency", "std. error", "95% interval"], rows), "")
-        if len(self.observed) <= LONGEST_TABLE:
-            rows = [[name, str(count), f"{self.expected[name]:.2f}"] for name, count in self.observed.items()]
-            yield from (TextTable(["phenotype", "observed", "expected"], rows), "")
-        if len(self.observed) < len(self.genotype_counts) <= LONGEST_TABLE:
-            rows = [[name, f"{people:.2f}"] for name, people in self.genotype_counts.items()]
-            yield from (TextTable(["genotype", "expected people"], rows), "")
+        system = f", {self.system.name} system" * (self.system.name != "custom")
+        yield f"{self.n_people:,} people{system}, {count_of(len(self.frequencies), 'allele')}. {fit_line(self.fit)}\n"
+        shown = _commonest(self.frequencies)
+        yield self._frequency_table(shown)
+        if rest := [p for name, p in self.frequencies.items() if name not in shown]:
+            yield f"and {len(rest):,} more, which add up to {sum(rest):.6f}; --details has them all"
+        yield ""
+        if len(self.observed) <= FEW_PHENOTYPES:
+            yield from (self._phenotype_table(), "")
         chi_square, df, p, permuted, note = self.hardy_weinberg
         if chi_square is not None:
             also = "" if permuted is None else f"; by permutation p = {permuted:.3g}"
             yield f"Hardy-Weinberg: chi-square {chi_square:.4f}, {df} df, p = {p:.3g}{also}."
         if note and note not in self.notes:
             yield note
+
+    def details(self) -> Iterator[str | TextTable]:
+        if len(self.frequencies) > MOST_ALLELES:
+            yield from ("", self._frequency_table(self.frequencies))
+        if len(self.observed) > FEW_PHENOTYPES:
+            yield from ("", self._phenotype_table())
+        if len(self.observed) < len(self.genotype_counts):
+            rows = [[name, f"{people:.2f}"] for name, people in self.genotype_counts.items()]
+            yield from ("", TextTable(["genotype", "expected people"], rows))
+
+    def _frequency_table(self, names: Iterable[str]) -> TextTable:
+        rows = []
+        for name in names:
+            error, (low, high) = self.standard_errors[name], self.intervals[name]
+            shown = "fixed" if name in self.fixed else "-" if isnan(error) else _share(error)
+            interval = f"{_share(low)} to {_share(high)}" if low < high else "-"
+            rows.append([name, _share(self.frequencies[name]), shown, interval])
+        return TextTable(["allele", "frequency", "std. error", "95% interval"], rows)
+
+    def _phenotype_table(self) -> TextTable:
+        rows = [[name, str(count), f"{self.expected[name]:.2f}"] for name, count in self.observed.items()]
+        return TextTable(["phenotype", "observed", "expected"], rows)
 
     def to_dict(self) -> dict[str, Any]:
         names = "standard_errors intervals observed expected genotype_counts hardy_weinberg boundary identified notes"
@@ -102,8 +132,30 @@ class AllelesByPopulation(dict[str, AlleleFrequencies], SavedResult):
         ]
 
     def summary(self) -> Iterator[str | TextTable]:
+        if any(result.steps for result in self.values()):
+            yield from self._each()
+            return
+        totals = Counter[str]()
+        for result in self.values():
+            totals.update({name: p * result.n_people for name, p in result.frequencies.items()})
+        shown, rows = _commonest(totals, MOST_ACROSS), []
+        for name, result in islice(self.items(), MOST_POPULATIONS):
+            shares, p = [_share(result.frequencies.get(allele, 0.0)) for allele in shown], result.p_value
+            rows.append([name, f"{result.n_people:,}", *shares, "-" if p is None else f"{p:.3g}"])
+        yield f"The frequencies of {count_of(len(totals), 'allele')} in {count_of(len(self), 'population')}.\n"
+        yield TextTable([self.by, "people", *shown, "Hardy-Weinberg p"], rows)
+        more = {"more allele": len(totals) - len(shown), "more population": len(self) - len(rows)}
+        hidden = "".join(f"{count_of(n, noun)}, " for noun, n in more.items() if n)
+        yield f"\n--details has {hidden}each population's intervals and counts."
+        if stopped := [name for name, result in self.items() if not result.converged]:
+            yield f"NOT converged (raise --max-iter): {listing(stopped)}"
+
+    def details(self) -> Iterable[str | TextTable]:
+        return () if any(result.steps for result in self.values()) else self._each()
+
+    def _each(self) -> Iterator[str | TextTable]:
         for name, result in self.items():
-            yield from (f"== {self.by}: {name} ==", *result.summary(), "")
+            yield from ("", f"== {self.by}: {name} ==", *result.summary(), *result.details())
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -123,6 +175,11 @@ class AllelesByPopulation(dict[str, AlleleFrequencies], SavedResult):
         from emstep.genetics.allele_view import AlleleView
 
         return AlleleView(self, self.source)
+
+
+def _commonest(frequencies: Mapping[str, float], most: int = MOST_ALLELES) -> list[str]:
+    """All in their own order, if they are few."""
+    return list(frequencies) if len(frequencies) <= most else nlargest(most, frequencies, frequencies.__getitem__)
 
 
 def _share(value: float) -> str:

@@ -38,7 +38,7 @@ class AlleleView(View):
     def answer(self) -> str:
         if self.single is None:
             people = count_of(sum(result.n_people for result in self.results.values()), "individual")
-            tested = {name: p for name, result in self.results.items() if (p := _p_value(result)) is not None}
+            tested = {name: p for name, result in self.results.items() if (p := result.p_value) is not None}
             text = f"Allele frequencies were estimated from {people} in {count_of(len(self.results), 'population')}."
             departing = listed([shortened(name, 30) for name, p in tested.items() if p < LEVEL]) or "none"
             tests = f" Of the {len(tested)} tested for Hardy-Weinberg proportions, p is below {LEVEL} in {departing}."
@@ -48,7 +48,7 @@ class AlleleView(View):
         shares = listed([f"{shortened(name, 30)} ({percent(result.frequencies[name])})" for name in commonest])
         which = "alleles" if len(result.frequencies) <= 5 else f"commonest of {len(result.frequencies)} alleles"
         text = f"Among {number(result.n_people)} individuals the {which} are {shares}."
-        if (p := _p_value(result)) is None:
+        if (p := result.p_value) is None:
             return text
         verdict = "depart from" if p < LEVEL else "show no significant departure from"
         return f"{text} The counts {verdict} Hardy-Weinberg proportions (p = {number(p, digits=2)})."
@@ -60,7 +60,9 @@ class AlleleView(View):
             for note in result.notes
             if not isinstance(note, Reading)
         ]
-        return [*notes[:MOST_POPULATIONS], *unconverged(*(result.fit for result in self.results.values()))]
+        if (n_more := len(notes) - MOST_POPULATIONS) > 0:
+            notes[MOST_POPULATIONS:] = [f"The command prints {count_of(n_more, 'more such note')}."]
+        return [*notes, *unconverged(*(result.fit for result in self.results.values()))]
 
     def summary(self) -> PageTable:
         rows = []
@@ -119,7 +121,8 @@ class AlleleView(View):
         caption = "The count of each phenotype, observed and expected under Hardy-Weinberg proportions."
         if self.single is not None and len(self.single.observed) <= MOST_BARS:
             return Panel("counts", caption, partial(_bars, self.single))
-        return Panel("counts", f"{caption} Points on the line agree.", self._agreement)
+        cut = f" The first {MOST_POPULATIONS} populations are shown." * (len(self.results) > MOST_POPULATIONS)
+        return Panel("counts", f"{caption} Points on the line agree.{cut}", self._agreement)
 
     def _agreement(self, ax: Axes) -> None:
         results = list(self.results.values())[:MOST_POPULATIONS]
@@ -143,11 +146,6 @@ class AlleleView(View):
         width = 6 if any(row[-1] != NONE for row in rows) else 5
         header = ["Population", "Individuals", "Chi-square", "df", "p", "p by permutation"]
         return PageTable(header[:width], [row[:width] for row in rows], " ".join(list(dict.fromkeys(notes))[:3]))
-
-
-def _p_value(result: AlleleFrequencies) -> float | None:
-    test = result.hardy_weinberg
-    return test.p_value if test.permutation_p_value is None else test.permutation_p_value
 
 
 def _bars(result: AlleleFrequencies, ax: Axes) -> None:

@@ -32,7 +32,7 @@ relatives_option = click.option("--keep-relatives", is_flag=True, help="Also cou
 @relatives_option
 @fitting_options
 @reading_options
-@runs_job(*allele_result.FILES)
+@runs_job(*allele_result.FILES, details=True)
 def alleles(data: tuple[str, ...], definitions: tuple[str, ...], start: tuple[str, ...], **options: Any) -> Result:
     """Estimate allele frequencies from phenotypes or genotypes, and test Hardy-Weinberg proportions.
 
@@ -53,7 +53,7 @@ def alleles(data: tuple[str, ...], definitions: tuple[str, ...], start: tuple[st
 @click.option("--ignore-phase", is_flag=True, help="Treat phased calls as unphased.")
 @fitting_options
 @reading_options
-@runs_job(*haplotype_result.FILES)
+@runs_job(*haplotype_result.FILES, details=True)
 def haplotypes(file: str, start: tuple[str, ...], **options: Any) -> Result:
     """Estimate haplotype frequencies, each person's likeliest pair, and linkage disequilibrium.
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from emstep.shell.report.view import View
 
 FILES = (MODEL_FILE, "frequencies.csv", "pairs.csv", "linkage.csv")
-SHOWN = 10  # rows of each table in the summary; the files have them all
+SHOWN = 10  # haplotypes and loci in the summary; --details and the files have them all
 CONFIDENT = 0.95
 
 
@@ -81,25 +81,36 @@ class HaplotypeFrequencies(Frequencies):
         yield from self._trace(SHOWN)
         yield f"{self.who()}; loci ({len(self.loci)}): {_some(self.loci)}."
         yield f"{fit_line(self.fit)}\n"
-        top = list(islice(self.frequencies.items(), SHOWN))
-        rows = [[_brief(name), f"{p:.6f}", f"{self.standard_errors[name]:.6f}".replace("nan", "-")] for name, p in top]
-        yield TextTable(["haplotype", "frequency", "std. error"], rows)
-        if more := len(self.frequencies) - len(top):
+        yield self._frequency_table(SHOWN)
+        if (more := len(self.frequencies) - SHOWN) > 0:
             yield f"and {more:,} more, which add up to {self.fit.params[SHOWN:].sum():.6f}"
+        yield ""
         if len(self.loci) > 1:
-            yield from self._linkage_summary()
+            yield from self._strongest_linkage()
         if self.pairs is not None:
             n_sure = count_of(int((self.pairs.probability >= CONFIDENT).sum()), "person", "people")
-            yield f"\nThe likeliest pair has probability {CONFIDENT} or more for {n_sure}; -o DIR lists each."
+            yield f"The likeliest pair has probability {CONFIDENT} or more for {n_sure}; -o DIR lists each."
 
-    def _linkage_summary(self) -> Iterator[str | TextTable]:
+    def details(self) -> Iterator[str | TextTable]:
+        if len(self.loci) > SHOWN:
+            yield f"\nThe loci, in order: {', '.join(self.loci)}."
+        if len(self.frequencies) > SHOWN:
+            yield from ("", self._frequency_table(None))
+        if len(self.loci) > 1:
+            rows = zip(*self._linkage_columns().values(), strict=True)
+            cells = [[f"{a} {b}", *(v if isnan(v) else f"{v:.4f}" for v in measures)] for a, b, *measures in rows]
+            yield from ("", TextTable(["loci", "D'", "r2"], cells))
+
+    def _frequency_table(self, most: int | None) -> TextTable:
+        top = islice(self.frequencies.items(), most)
+        rows = [[_brief(name), f"{p:.6f}", f"{self.standard_errors[name]:.6f}".replace("nan", "-")] for name, p in top]
+        return TextTable(["haplotype", "frequency", "std. error"], rows)
+
+    def _strongest_linkage(self) -> Iterator[str]:
         columns = self._linkage_columns()
-        strongest = np.sort(np.argsort(-columns["r2"], kind="stable")[:SHOWN])
-        rows = zip(*(column[strongest] for column in columns.values()), strict=True)
-        cells = [[f"{a} {b}", *(v if isnan(v) else f"{v:.4f}" for v in measures)] for a, b, *measures in rows]
-        yield from ("", TextTable(["loci", "D'", "r2"], cells))
-        if more := len(columns["r2"]) - len(strongest):
-            yield f"and {more:,} weaker pairs of loci"
+        if not np.isnan(columns["r2"]).all():
+            a, b, d_prime, r2 = (column[np.nanargmax(columns["r2"])] for column in columns.values())
+            yield f"Strongest linkage: {a} with {b}, D' {d_prime:.4f}, r2 {r2:.4f}. --details has the full tables."
         if constant := [name for name, r2 in zip(self.loci, self.linkage.r2.diagonal(), strict=True) if isnan(r2)]:
             yield f"D' and r2 are undefined for a locus with one allele: {_some(constant)}."
 

@@ -19,6 +19,7 @@ from emstep.shell.report.view import HALF, PageTable, Panel, Section, View
 # More than these make a figure or a table too long to read. frequencies.csv has the rest.
 MOST_DRAWN = 15
 MOST_LISTED = 30
+MOST_LOCI = 12  # in the answer; the first section names them all
 LONGEST_NAME = 32  # in a figure; longer haplotypes go by their rank in the table
 
 
@@ -28,6 +29,7 @@ class HaplotypeView(View):
 
     def __post_init__(self) -> None:
         self.title = titled("Haplotypes", self.result.source)
+        self.loci = listed([shortened(name, 30) for name in self.result.loci], MOST_LOCI)
         top = dict(islice(self.result.frequencies.items(), MOST_LISTED))
         bases = all(len(name) == 2 * len(self.result.loci) - 1 for name in top) and len(self.result.loci) > 5
         self.names = [name.replace(SEPARATOR, "") if bases else name for name in top]
@@ -37,7 +39,7 @@ class HaplotypeView(View):
         result, frequencies = self.result, self.result.fit.params
         n_common = min(int(np.searchsorted(np.cumsum(frequencies), 0.9)) + 1, len(frequencies))
         text = (
-            f"In {result.who()} typed at {listed([shortened(name, 30) for name in result.loci])}, in that order, "
+            f"In {result.who()} typed at {self.loci}, in that order, "
             f"the commonest haplotype is {shortened(self.names[0], 60)} ({percent(frequencies[0])}), and it takes "
             f"{n_common:,} of the {len(frequencies):,} found to cover 90% of chromosomes."
         )
@@ -56,7 +58,7 @@ class HaplotypeView(View):
             [f"{i}. {shortened(name, 80)}", number(p), number(error, digits=2), percent(min(total, 1))]
             for i, (name, p, error, total) in enumerate(shares, 1)
         ]
-        caption = f"Loci: {listed([shortened(name, 30) for name in self.result.loci], 12)}."
+        caption = f"Loci: {self.loci}."
         if n_more := len(self.result.frequencies) - len(rows):
             caption += f" There are {n_more:,} rarer haplotypes."
         return PageTable(["Haplotype", "Frequency", "Standard error", "Running total"], rows, caption)
@@ -67,7 +69,8 @@ class HaplotypeView(View):
         if self.result.pairs is not None:
             caption = "How sure the phase is: the probability of each person's likeliest pair of haplotypes."
             panels.append(Panel("phase", caption, self._phase, panels[0].size))
-        yield Section("Frequencies", panels, [self.summary()], " ".join(self.result.notes))
+        order = [f"The loci, in order: {', '.join(self.result.loci)}."] * (len(self.result.loci) > MOST_LOCI)
+        yield Section("Frequencies", panels, [self.summary()], " ".join([*order, *self.result.notes]))
         if np.isfinite(self.result.linkage.r2.diagonal()).sum() > 1:
             d_prime, r2 = self.result.linkage
             panels = [self._linkage("linkage", "r²", r2), self._linkage("d_prime", "|D'|", d_prime)]

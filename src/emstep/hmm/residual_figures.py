@@ -42,6 +42,10 @@ def residual_panels(residuals: Mapping[str, Array]) -> list[Panel]:
         ax.legend()
 
     return [
-        Panel("residuals", "Under the right model the points lie on the line." + cut, quantiles),
+        Panel(
+            "residuals",
+            "Their quantiles against a normal's. Under the right model the points lie on the line." + cut,
+            quantiles,
+        ),
         Panel("autocorrelation", "Under the right model about 95% of the points lie in the band." + cut, correlations),
     ]

@@ -12,20 +12,48 @@ from emstep.data.output import Content
 from emstep.diagnostics import NoErrors
 from emstep.engine import StandardErrors, Step
 from emstep.engine.values import Array
+from emstep.families.columns import COEFFICIENT, most_telling
 from emstep.hmm.decoding import VITERBI, Decoding
 from emstep.hmm.domains import SHORTEST_STAY
+from emstep.hmm.fitted import FittedHmm
 from emstep.hmm.formats.model_file import StoredHmm, hmm_text, letter_fields
 from emstep.hmm.formats.timeline import NONE
+from emstep.hmm.formats.tracks import Tracks
 from emstep.hmm.profiles import base_profile, chain_profile, residual_checks
-from emstep.shell.family_result import column_lines, estimates_of, model_fields, model_summary, role_lines
+from emstep.shell.effort import fit_line
+from emstep.shell.family_result import (
+    column_lines,
+    estimates_of,
+    marginals_of,
+    model_fields,
+    model_summary,
+    role_lines,
+)
 from emstep.shell.result import MODEL_FILE, SavedResult, TextTable
 
 if TYPE_CHECKING:
     from emstep.shell.report.view import View
 
 FEW_SEGMENTS = 10  # up to this many are listed in the summary
-MOST_MOVES_AT_FIRST = 5  # states; above this the moves between them wait for --details
+MOST_LINES_AT_FIRST = 8  # of parameters; with more, only the columns that differ most come before --details
 MOST_MOVES_SHOWN = 30  # states; above this the summary lists only the chance of staying, as a full matrix is unreadable
+
+
+def rival_sentence(hmm: FittedHmm) -> str:
+    """Empty if no other number of states could be fitted."""
+    if not (rivals := [own for own in hmm.candidates if own.usable and own.k != hmm.k]):
+        return ""
+    second, largest = min(rivals, key=lambda own: own.bic), hmm.candidates[-1].k
+    text = f"That is the best by BIC of {hmm.candidates[0].k} to {largest}; the next is {second.k}, "
+    return text + f"{second.bic - hmm.bic:.1f} behind." + " More were not tried." * (hmm.k == largest)
+
+
+def timeline_lines(tracks: Tracks) -> list[str]:
+    keys = {
+        "Sequences by": tracks.timeline.sequence,
+        "Time": tracks.timeline.time and ", ".join([tracks.timeline.time, *tracks.timeline.finer]),
+    }
+    return [f"{role}: {name}" for role, name in keys.items() if name not in (None, NONE)]
 
 
 @dataclass(repr=False)
@@ -94,20 +122,14 @@ class HmmResult(SavedResult):
         if not tracks.letters:
             yield from column_lines(hmm.family, tracks.variables, tracks.left_out)
         yield from role_lines(hmm.roles)
-        keys = {
-            "Sequences by": tracks.timeline.sequence,
-            "Time": tracks.timeline.time and ", ".join([tracks.timeline.time, *tracks.timeline.finer]),
-        }
-        yield from (f"{role}: {name}" for role, name in keys.items() if name not in (None, NONE))
+        yield from timeline_lines(tracks)
         if hmm.k > 1:
             yield from ("", self._state_table())
         if len(tracks.names) < self.decoding.lengths_by_state[0].sum() <= FEW_SEGMENTS:
             names = ["sequence"] * (len(tracks.names) > 1) + ["state"]
             names += ["from", "to"] if tracks.timeline.times else ["start", "end"]
             yield from ("", TextTable(names, [[own[name] for name in names] for own in self.decoding.segments]))
-        most_moves = MOST_MOVES_SHOWN if self.errors or self.steps else MOST_MOVES_AT_FIRST
-        lines = partial(hmm.lines, columns=tracks.variables.columns, most_moves=most_moves)
-        yield from model_summary(hmm, "state", lines, self.errors, self.steps)
+        yield from self._parameters() if self.errors or self.steps else self._emissions()
         if self.decoding.with_residuals:
             rows = [[name, *residual_checks(own)] for name, own in self.decoding.residuals_in_time.items()]
             yield from (
@@ -128,9 +150,29 @@ class HmmResult(SavedResult):
                 for own in self.hmm.candidates
             ]
             yield from ("", TextTable(["states", "log-likelihood", "BIC"], rows))
-        if MOST_MOVES_AT_FIRST < self.k <= MOST_MOVES_SHOWN and not (self.errors or self.steps):
-            moves = [[state, *row] for state, row in enumerate(self.hmm.params.transitions.round(6).tolist(), 1)]
-            yield from ("", TextTable(["from, to", *map(str, range(1, self.k + 1))], moves))
+        if not (self.errors or self.steps):
+            yield from self._parameters()
+
+    def _parameters(self) -> Iterator[str | TextTable]:
+        lines = partial(self.hmm.lines, columns=self.tracks.variables.columns, most_moves=MOST_MOVES_SHOWN)
+        return model_summary(self.hmm, "state", lines, self.errors, self.steps)
+
+    def _emissions(self) -> Iterator[str | TextTable]:
+        """What sets the states apart: their parameters for the columns that differ most."""
+        hmm, columns = self.hmm, self.tracks.variables.columns
+        lines = [] if self.tracks.letters else hmm.family.table(hmm.params.emissions, columns)
+        if len(lines) > MOST_LINES_AT_FIRST:
+            marginals = marginals_of(hmm.family, hmm.params.emissions, self.tracks.variables)
+            most = MOST_LINES_AT_FIRST // (1 + any(own.density for own in marginals))
+            telling = most_telling(marginals, np.asarray(self.decoding.shares), most)
+            lines = [line for line in lines if line[0] == COEFFICIENT][:MOST_LINES_AT_FIRST]
+            lines += [("mean" if own.density else "probability", own.name, own.means) for own in telling]
+            lines += [("spread", own.name, np.sqrt(own.variances)) for own in telling if own.density]
+        rows = [[f"{name} {column}".strip(), *values.round(9).tolist()] for name, column, values in lines]
+        yield from ("", TextTable(["state", *map(str, range(1, self.k + 1))], rows)) if rows else ()
+        assert hmm.fit is not None
+        yield f"\n{fit_line(hmm.fit)} BIC {hmm.bic:.2f}."
+        yield f"Emissions: {hmm.family.caption()}. --details has every parameter, the moves and any search."
 
     def _answer(self) -> str:
         hmm, tracks, n_missing = self.hmm, self.tracks, self.tracks.n_missing()
@@ -140,10 +182,7 @@ class HmmResult(SavedResult):
         missing = f", {count_of(n_missing, 'letter' if tracks.letters else 'cell')} missing" if n_missing else ""
         data = f"{tracks.n_rows} {unit}s in {count_of(len(tracks.names), 'sequence')}{missing}"
         text = f"{count_of(hmm.k, 'state')} in {tracks.source} ({data})."
-        if rivals := [own for own in hmm.candidates if own.usable and own.k != hmm.k]:
-            second, largest = min(rivals, key=lambda own: own.bic), hmm.candidates[-1].k
-            text += f"\nThat is the best by BIC of {hmm.candidates[0].k} to {largest}; the next is {second.k}, "
-            text += f"{second.bic - hmm.bic:.1f} behind." + " More were not tried." * (hmm.k == largest)
+        text += f"\n{rival_sentence(hmm)}".rstrip()
         for state in self.profile.get("island_states", ()):
             text += f"\nState {state} has the letters of CpG islands."
         return text

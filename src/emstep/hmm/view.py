@@ -22,23 +22,24 @@ from emstep.hmm.formats.tracks import Tracks
 from emstep.hmm.model import HmmParams
 from emstep.hmm.profiles import base_profile, chain_profile
 from emstep.hmm.residual_figures import residual_panels
+from emstep.hmm.result import rival_sentence, timeline_lines
 from emstep.hmm.track_figure import MOST_UNBINNED, N_BINS, PathFigure
 from emstep.latent.outliers import Outliers
+from emstep.shell.family_result import marginals_of
 from emstep.shell.report.climb import choice_panel, climb_section, total, unconverged
 from emstep.shell.report.components import (
     MOST_COMPONENTS,
     Components,
     error_remark,
     family_words,
-    left_out_text,
-    marginals_of,
+    inputs_text,
 )
 from emstep.shell.report.covariates import covariate_panels
 from emstep.shell.report.marks import heat_map, name_ticks, probability_texts, rows_height
 from emstep.shell.report.regressions import coefficient_tables, regression_panels
 from emstep.shell.report.sample import MOST_CELLS, MOST_ROWS, Sample, some_of
 from emstep.shell.report.style import INK, colour
-from emstep.shell.report.text import listed, number, shortened, titled
+from emstep.shell.report.text import number, shortened, titled
 from emstep.shell.report.view import HALF, PageTable, Panel, Section, View
 
 MOST_RUNS = 200_000  # kept for the quantiles of their lengths
@@ -86,14 +87,14 @@ class HmmView(View):
     def answer(self) -> str:
         hmm, sizes = self.hmm, self.components.shares_text()
         model = count_of(hmm.k, "hidden state")
-        model += f", the best of {len(hmm.candidates)} models by BIC" * (len(hmm.candidates) > 1)
+        rival = f" {rival_sentence(hmm)}".rstrip()
         if self.tracks is None:
-            return f"A model with {model}." + f" In the long run they hold {sizes} of the rows." * (hmm.k > 1)
+            return f"A model with {model}.{rival}" + f" In the long run they hold {sizes} of the rows." * (hmm.k > 1)
         data = count_of(self.tracks.n_rows, self.tracks.unit)
         data += f" in {len(self.tracks.names):,} sequences" * (len(self.tracks.names) > 1)
         path = "The likeliest path" if not self.decoding or self.decoding.method == VITERBI else "Posterior decoding"
         path = f" {path} has {count_of(self.runs[0], 'segment')}, and the states hold {sizes} of it."
-        return f"The {data} are fitted with {model}." + path * (hmm.k > 1)
+        return f"The {data} are fitted with {model}.{rival}" + path * (hmm.k > 1)
 
     def warnings(self) -> Sequence[str]:
         found = [own for own in (self.decoding.notes if self.decoding else ()) if isinstance(own, SHOWN_NOTES)]
@@ -120,13 +121,7 @@ class HmmView(View):
             if n > MOST_UNBINNED and self.runs[0] > N_BINS / 4:
                 width = max(CLOSE_UP_RUNS * n // self.runs[0], 200)
                 panels.append(track.panel("close_up", *self._busy_stretch(width)))
-            used = "" if self.tracks.letters else listed([shortened(name, 40) for name in self.variables.columns], 12)
-            yield Section(
-                "The states",
-                panels,
-                self._segment_tables(),
-                text=used and f"Columns used: {used}.{left_out_text(self.tracks.left_out)}",
-            )
+            yield Section("The states", panels, self._segment_tables(), self._inputs(self.tracks))
             closing.append(self._lengths(track.unit))
         if sample is not None and (path := self.path) is not None:
             trends = hmm.family.trends(hmm.params.emissions, self.variables.columns, sample.values)
@@ -145,6 +140,10 @@ class HmmView(View):
         if self.decoding and self.decoding.with_residuals and self.decoding.residuals_in_time:
             yield Section("Pseudo-residuals", residual_panels(self.decoding.residuals_in_time))
         yield climb_section(hmm.fit, choice_panel(hmm.candidates, "bic", "state"))
+
+    def _inputs(self, tracks: Tracks) -> str:
+        text = "" if tracks.letters else inputs_text(self.hmm.family, self.variables, self.hmm.roles, tracks.left_out)
+        return " ".join([text, *(f"{line}." for line in timeline_lines(tracks))]).strip()
 
     def _segment_tables(self) -> list[PageTable]:
         if self.decoding is None or self.runs[0] > MOST_SEGMENTS_LISTED:

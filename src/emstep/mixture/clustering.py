@@ -148,11 +148,12 @@ def cluster(
                 "noise": Noise.of(chosen.family, values) if noise else None,
             }
             request = _Request(counts, covariance, (criterion or "bic").lower(), given, fixed, effort, guides)
+            origin = ""
             with place(whole, chosen.family, largest, effort.on_dask, device) as rows:
                 if is_plain or roles or noise or not chosen.family.covariance_widths(values.shape[1]):
                     mixture, selection = _fit(chosen.family, rows, request, settings, remarks)
                 else:
-                    mixture, selection = choose_model(chosen.family, whole, rows, counts, effort.tol, settings)
+                    mixture, selection, origin = choose_model(chosen.family, whole, rows, counts, effort.tol, settings)
                 standard_errors = mixture.standard_errors(rows, n_jobs=effort.n_jobs) if errors else None
             if standard_errors and are_sampling:
                 standard_errors = sandwich_errors(mixture, whole, standard_errors)
@@ -172,6 +173,7 @@ def cluster(
         ratio,
         outcomes,
         are_sampling,
+        origin,
     )
 
 

@@ -1,5 +1,6 @@
 """A clustering in the words and tables that people read: what was found, how sure that is, and what differs."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,12 +9,13 @@ import numpy as np
 from emstep.data.names import count_of, listing
 from emstep.data.variables import Variables
 from emstep.engine.values import Array
-from emstep.families.columns import COEFFICIENT, most_telling
+from emstep.families.columns import COEFFICIENT, Marginal, most_telling
 from emstep.mixture.bootstrap_test import RatioTest
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.latent_classes import ClassFit
 from emstep.mixture.selection import Selection
 from emstep.mixture.trust import CLOSE, RunnerUp
+from emstep.shell.family_result import marginals_of
 from emstep.shell.result import TextTable
 
 MOST_LINES = 6  # of columns in the table of clusters: with the rest, a summary then fits a small window
@@ -50,7 +52,12 @@ def rival_sentence(selection: Selection, trust: Trust) -> str:
     counts, criterion = sorted({own.k for own in selection.candidates}), CRITERIA[selection.criterion]
     tried = f"{counts[0]} to {counts[-1]} clusters" if len(counts) > 1 else count_of(len(selection.candidates), "form")
     if (rival := trust.runner_up) is None:
-        return f"Chosen among {tried}; no other gives groups that stand apart."
+        text = f"Chosen among {tried}; no other gives groups that stand apart."
+        scores = sorted((own.score, own.k) for own in selection.candidates if own.score is not None)
+        if len(scores) < 2 or scores[0][1] != selection.best.k:
+            return text
+        (best, _), (second, k) = scores[:2]
+        return f"{text} Nearest: {count_of(k, 'cluster')}, {second - best:,.1f} behind in score."
     form = f" ({rival.covariance})" if rival.covariance else ""
     verdict = "which is close" if rival.margin < CLOSE else "a clear margin"
     return (
@@ -81,16 +88,27 @@ def cluster_table(mixture: FittedMixture, variables: Variables, trust: Trust) ->
     rows[:0] = [["class", *map(str, mixture.roles.class_names(mixture.k)[shown])]] if mixture.roles.labels else []
     if not np.isnan(trust.stability).all():
         rows.append(["stability", *("-" if own != own else f"{own:.2f}" for own in trust.stability[shown])])
-    marginals = mixture.family.marginals(mixture.params.components, variables.columns)
-    rows += [[own.name, *_digits(own.means[shown], 4)] for own in most_telling(marginals, weights, MOST_LINES)]
+    marginals = _without_complements(marginals_of(mixture.family, mixture.params.components, variables))
+    for own in (telling := most_telling(marginals, weights, MOST_LINES)):
+        rows.append(
+            [own.name, *(_digits(own.means[shown], 4) if own.density else map("{:.3f}".format, own.means[shown]))]
+        )
     coefficients = [line[1:] for line in mixture.lines(mixture.params, variables.columns) if line[0] == COEFFICIENT]
     rows += [[term, *(f"{own:.4g}" for own in values[shown])] for term, values in coefficients[:MOST_COEFFICIENTS]]
     yield TextTable(["cluster", *(str(number + 1) for number in range(mixture.k)[shown])], rows)
-    hidden = [count_of(len(marginals) - MOST_LINES, "more column")] if len(marginals) > MOST_LINES else []
+    hidden = [count_of(len(marginals) - MOST_LINES, "more line")] if len(marginals) > MOST_LINES else []
     hidden += [count_of(mixture.k - MOST_CLUSTERS, "more cluster")] if mixture.k > MOST_CLUSTERS else []
     hidden += [count_of(n_more, "more coefficient")] if (n_more := len(coefficients) - MOST_COEFFICIENTS) > 0 else []
-    what = "Centres and coefficients" if marginals and coefficients else "Coefficients" if coefficients else "Centres"
+    kinds = ["centres" if own.density else "probabilities" for own in telling] + ["coefficients"] * bool(coefficients)
+    what = " and ".join(dict.fromkeys(kinds)).capitalize() or "Sizes"
     yield f"{what} are shown. --details has {''.join(f'{own}, ' for own in hidden)}every parameter and any search."
+
+
+def _without_complements(marginals: list[Marginal]) -> list[Marginal]:
+    """Of a column's two outcomes, the second says all."""
+    outcomes = Counter(own.position for own in marginals if own.density is None)
+    last = {own.position: own for own in marginals}
+    return [own for own in marginals if outcomes[own.position] != 2 or own is last[own.position]]
 
 
 def _digits(values: Array, digits: int) -> list[str]:

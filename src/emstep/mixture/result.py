@@ -136,6 +136,8 @@ class Clustering(Memberships, SavedResult):
     test: RatioTest | None = None
     outcome_names: Sequence[str] = ()
     are_sampling_weights: bool = False
+    origin: str = ""
+    """Where the fit's start came from, if it was chosen and not raced."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -200,7 +202,7 @@ class Clustering(Memberships, SavedResult):
             assert mixture.fit is not None
             yield "\n" + model_sentence(mixture, variables.columns)
             yield from verdicts(self.selection, self.trust)
-            yield f"{fit_line(mixture.fit)} BIC {mixture.bic:.2f}.\n"
+            yield f"{fit_line(mixture.fit, self.origin)} BIC {mixture.bic:.2f}.\n"
             yield from cluster_table(mixture, variables, self.trust)
         if self.outcomes:
             yield "\n" + OUTCOMES_CAPTION
@@ -215,7 +217,7 @@ class Clustering(Memberships, SavedResult):
     def _parameters(self) -> Iterator[str | TextTable]:
         mixture, variables, _ = self.stored
         lines_of = partial(mixture.lines, columns=variables.columns)
-        return model_summary(mixture, "cluster", lines_of, self.errors, self.steps)
+        return model_summary(mixture, "cluster", lines_of, self.errors, self.steps, self.origin)
 
     def to_dict(self) -> dict[str, Any]:
         mixture, variables, _ = self.stored
@@ -244,6 +246,7 @@ class Clustering(Memberships, SavedResult):
             data=self.data,
             outcomes=self.outcomes,
             weights_count=not self.are_sampling_weights,
+            origin=self.origin,
         )
 
     def _doubts(self) -> list[Diagnostic]:

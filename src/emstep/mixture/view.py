@@ -23,8 +23,9 @@ from emstep.mixture.outcomes import OUTCOMES_CAPTION, Outcome, outcome_cells
 from emstep.mixture.scatter import ellipsoids_of, scatter_panel
 from emstep.mixture.selection import Selection
 from emstep.mixture.trust import UNSTABLE
+from emstep.shell.family_result import marginals_of
 from emstep.shell.report.climb import choice_panel, climb_section, total, unconverged
-from emstep.shell.report.components import Components, error_remark, family_words, left_out_text, marginals_of
+from emstep.shell.report.components import Components, error_remark, family_words, inputs_text
 from emstep.shell.report.covariates import covariate_panels
 from emstep.shell.report.marks import name_ticks
 from emstep.shell.report.regressions import coefficient_tables, regression_panels
@@ -35,9 +36,8 @@ from emstep.shell.report.view import PageTable, Panel, Section, View
 
 CONFIDENT = 0.9
 MOST_DOUBTFUL = 10
-MOST_NAMES = 500  # of columns; past this a list tells nobody anything
 MOST_BARS = 60
-MOST_CELLS_SHOWN = 6
+MOST_CELLS_SHOWN = 8  # columns beside a doubtful row; more do not fit the page
 ERROR_SECONDS = 0.4  # by a formula and not a clock, so that the page repeats
 
 
@@ -59,6 +59,7 @@ class ClusterView(View):
     """All the rows that the sample is from, for a model that reads more than their values."""
     outcomes: Sequence[Outcome] = ()
     weights_count: bool = True
+    origin: str = ""
 
     def __post_init__(self) -> None:
         self.title = titled("Clusters", self.source.source if self.source else None)
@@ -105,16 +106,18 @@ class ClusterView(View):
             panels += covariate_panels(covariates, rows, self.mixture.shares_at, "Share", components)
         sizes = [self._sizes()] if self.mixture.k > 1 else []
         panels += components.histograms(marginals, self.sample, 2 - len(panels + sizes) % 2 if panels else 2) + sizes
-        used = listed([shortened(name, 40) for name in self.variables.columns], MOST_NAMES)
+        used = inputs_text(mixture.family, self.variables, mixture.roles, self.left_out)
+        if self.sample is not None and self.sample.weights is not None:
+            used += " Each row counts by its weight."
         tables = [self._sizes_table(self.trust)] if self.trust and self.mixture.k > 1 else []
         tables += [PageTable(*outcome_cells(self.outcomes), OUTCOMES_CAPTION)] if self.outcomes else []
-        yield Section("The clusters", panels, tables, f"Columns used: {used}.{left_out_text(self.left_out)}")
+        yield Section("The clusters", panels, tables, used)
         if self.source is not None:  # only the page has tables, and errors take time
             yield Section("Parameters", tables=self._parameters())
             yield self._doubtful(marginals)
         selection = self.selection
         chosen = choice_panel(selection.candidates, selection.criterion, "cluster") if selection else None
-        yield climb_section(self.mixture.fit, chosen)
+        yield climb_section(self.mixture.fit, chosen, origin=self.origin)
 
     @cached_property
     def probabilities(self) -> Array:
@@ -196,8 +199,10 @@ class ClusterView(View):
         doubtful = [i for i in distinct[:MOST_DOUBTFUL] if certainty[i] < 0.995]
         if not doubtful:
             return Section(title, text=f"Every row has one cluster with probability 0.995 or more.{sample.remark()}")
-        telling = most_telling(marginals, self.components.weights, MOST_CELLS_SHOWN)
-        positions = list(dict.fromkeys(marginal.position for marginal in telling))
+        positions = list(range(n_columns := len(self.variables.columns)))
+        if n_columns > MOST_CELLS_SHOWN:
+            telling = most_telling(marginals, self.components.weights, MOST_CELLS_SHOWN)
+            positions = list(dict.fromkeys(marginal.position for marginal in telling))
         names, rows = [self.variables.columns[j] for j in positions], []
         for i in doubtful:
             row = [self.source.place(int(sample.rows[i])).rpartition(", ")[2]]
@@ -206,6 +211,8 @@ class ClusterView(View):
             rows.append(row + [self._cell(*pair) for pair in zip(names, sample.values[i, positions], strict=True)])
         header = ["Row", "Cluster", "Probability", "Or", "Probability", *(shortened(name, 24) for name in names)]
         caption = f"The distinct rows whose cluster is most in doubt, with their second choice.{sample.remark()}"
+        if n_hidden := n_columns - len(positions):
+            caption += f" {n_hidden:,} of the {n_columns:,} columns are hidden; clusters.csv has them all."
         return Section(title, tables=[PageTable(header, rows, caption)])
 
     def _cell(self, column: str, value: float) -> str:

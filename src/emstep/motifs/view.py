@@ -90,7 +90,7 @@ class MotifView(View):
             (HALF if motif.width <= WIDEST_HALF else FULL, 1.65 if motif.alphabet.nucleic else 2.1),
             (0.62, 0.32),
         )
-        panels = [Panel("logo", "The motif.", partial(_logo, motif, False), size, margins)]
+        panels = [Panel("logo", "The motif's logo.", partial(_logo, motif, False), size, margins)]
         if motif.alphabet.name == "DNA":
             panels.append(Panel("reverse", "Its reverse complement.", partial(_logo, motif, True), size, margins))
         size, margins, sites = (HALF, max(1.8, size[1])), (0.72, 0.5), motif.sites

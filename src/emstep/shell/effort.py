@@ -106,6 +106,8 @@ def fit_fields(fit: Fit) -> dict[str, Any]:
     }
 
 
-def fit_line(fit: Fit) -> str:
+def fit_line(fit: Fit, origin: str = "") -> str:
+    """`origin` says where a single start came from, if more than chance chose it."""
     ending = "converged" if fit.converged else "NOT converged (raise --max-iter)"
-    return f"Log-likelihood {fit.log_likelihood:.4f}, {ending} after {count_of(fit.n_iter, 'update')} ({fit.starts})."
+    updates = count_of(fit.n_iter, "update")
+    return f"Log-likelihood {fit.log_likelihood:.4f}, {ending} after {updates} ({origin or fit.starts})."

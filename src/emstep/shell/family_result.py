@@ -12,13 +12,14 @@ from emstep.engine import StandardErrors, Step
 from emstep.engine.values import Array
 from emstep.families import Family
 from emstep.families.catalogue import family_fields
-from emstep.families.columns import COEFFICIENT, Lines
+from emstep.families.columns import COEFFICIENT, Lines, Marginal
 from emstep.latent.roles import Roles
 from emstep.shell.coefficients import coefficient_cells, coefficient_table
 from emstep.shell.effort import fit_fields, fit_line, trace_table
 from emstep.shell.result import TextTable
 
 MOST_LINES = 60  # of parameters in a summary: about one screen
+MOST_NAMES = 30  # of columns in a line of a summary
 
 
 def count_missing(values: Array, is_missing: Callable[[Array], Array] = np.isnan) -> Array:
@@ -30,23 +31,32 @@ def size_line(source: str, n_rows: int, n_missing: int) -> str:
     return f"{source}: {n_rows} rows" + (f", {n_missing} missing cells" if n_missing else "")
 
 
-def column_lines(family: Family, variables: Variables, left_out: Mapping[str, str]) -> Iterator[str]:
+def column_lines(
+    family: Family, variables: Variables, left_out: Mapping[str, str], most: int = MOST_NAMES
+) -> Iterator[str]:
     """Which columns each family models, and why the others are not used."""
     for part, positions, _ in family.parts():
         names, n_own = [variables.columns[j] for j in positions], len(positions) - part.n_predictors
-        predictors = f"; predictors: {listing(names[n_own:], 30)}" * bool(part.n_predictors)
-        yield f"Columns used ({part.stem}): {listing(names[:n_own], 30)}{predictors}"
-    yield from left_out_lines(left_out)
+        predictors = f"; predictors: {listing(names[n_own:], most)}" * bool(part.n_predictors)
+        yield f"Columns used ({part.stem}): {listing(names[:n_own], most)}{predictors}"
+    yield from left_out_lines(left_out, most)
 
 
-def left_out_lines(left_out: Mapping[str, str]) -> Iterator[str]:
+def left_out_lines(left_out: Mapping[str, str], most: int = MOST_NAMES) -> Iterator[str]:
     for reason in dict.fromkeys(left_out.values()):
-        yield f"Left out ({reason}): {listing([name for name, why in left_out.items() if why == reason], 30)}"
+        yield f"Left out ({reason}): {listing([name for name, why in left_out.items() if why == reason], most)}"
 
 
-def role_lines(roles: Roles) -> Iterator[str]:
+def marginals_of(family: Family, params: Any, variables: Variables, values: Array | None = None) -> list[Marginal]:
+    """The family's marginals. A column of two words is named with the word whose probability is shown."""
+    words = {name: labels[-1] for name, labels in variables.labels.items()}
+    marginals = family.marginals(params, variables.columns, values)
+    return [own._replace(name=f"{own.name}: {words[own.name]}") if own.name in words else own for own in marginals]
+
+
+def role_lines(roles: Roles, most: int = MOST_NAMES) -> Iterator[str]:
     if roles.covariates:
-        yield f"Covariates: {listing(roles.covariates.columns, 30)}"
+        yield f"Covariates: {listing(roles.covariates.columns, most)}"
     if roles.labels:
         yield f"Known classes: {listing(roles.labels.columns)}"
     if roles.subjects:
@@ -94,7 +104,12 @@ def model_fields(
 
 
 def model_summary(
-    fitted: Any, noun: str, lines_of: Callable[[Any], Lines], errors: StandardErrors | None, steps: Sequence[Step]
+    fitted: Any,
+    noun: str,
+    lines_of: Callable[[Any], Lines],
+    errors: StandardErrors | None,
+    steps: Sequence[Step],
+    origin: str = "",
 ) -> Iterator[str | TextTable]:
     """Any trace, the fit, and the parameters with a column per component."""
     lines, k = lines_of(fitted.params), fitted.k
@@ -103,7 +118,7 @@ def model_summary(
         yield ""
         yield trace_table(steps, names, lambda params: np.concatenate([values for *_, values in lines_of(params)]))
     yield f"\n{count_of(k, noun)}, {fitted.family.caption()}. BIC {fitted.bic:.2f}."
-    yield fit_line(fitted.fit) + "\n"
+    yield fit_line(fitted.fit, origin) + "\n"
     error_lines = lines_of(errors.errors) if errors else []
     if coefficients := coefficient_table(lines, error_lines) if errors else []:
         lines, error_lines = ([line for line in own if line[0] != COEFFICIENT] for own in (lines, error_lines))

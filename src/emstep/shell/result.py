@@ -85,9 +85,9 @@ class Result:
     def write_into(self, folder: OutputFolder, command: str, seed: int | None) -> tuple[list[str], list[str]]:
         """`write`, returning also the names of the earlier files that were removed."""
         folder.write(files := self.files())
-        return [*files, *self._write_report(folder, command, seed)], folder.remove_earlier()
+        return [*files, *self._write_report(folder, list(files), command, seed)], folder.remove_earlier()
 
-    def _write_report(self, folder: OutputFolder, command: str, seed: int | None) -> list[str]:
+    def _write_report(self, folder: OutputFolder, files: list[str], command: str, seed: int | None) -> list[str]:
         try:
             if command and type(self).view is not Result.view:
                 load_without_help()
@@ -95,7 +95,7 @@ class Result:
                 return []
             from emstep.shell.report.page import report_page
 
-            folder.write({REPORT_FILE: report_page(view, command, seed)})
+            folder.write({REPORT_FILE: report_page(view, command, seed, files)})
         except Exception as error:
             cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             return [NoReport(f"The results are complete, but there is no report ({cause}).")]

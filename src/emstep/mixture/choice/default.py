@@ -37,6 +37,8 @@ RARE_SEPARATION = 4.0  # sd; a rare group must stand well apart, or it is a tail
 class Choice(NamedTuple):
     mixture: FittedMixture
     selection: Selection | None
+    origin: str = ""
+    """Where the fit's one start came from."""
 
 
 def choose_model(
@@ -64,7 +66,8 @@ def choose_model(
     if by_likelihood:
         return _fit_counts(start.family, placed, counts, tol, settings)
     mixture = _fit_all(start, placed, whole, wild, tol, settings)
-    return Choice(mixture, Selection(mixture, "score", candidates) if len(candidates) > 1 else None)
+    selection = Selection(mixture, "score", candidates) if len(candidates) > 1 else None
+    return Choice(mixture, selection, "started from the consensus of several models" * (mixture.k > 1))
 
 
 def _showing_every_column(sample: Array, whole: Dataset, wild: Array) -> Array:

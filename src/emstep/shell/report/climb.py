@@ -12,21 +12,18 @@ from emstep.engine import Fit
 from emstep.families.forms import Form
 from emstep.shell.report.marks import legend_above, whole_ticks
 from emstep.shell.report.style import BLUE, GREY, INK, PALE, colour
-from emstep.shell.report.text import number
+from emstep.shell.report.text import listed, number
 from emstep.shell.report.view import Panel, Section
 
 TITLE = "How the fit was found"
 MOST_CURVES = 10  # more cannot be told apart by colour
-CRITERIA = {
-    "bic": ("BIC", "the misfit plus a charge for each parameter"),
-    "icl": ("ICL", "BIC plus a charge for rows in doubt"),
-    "score": ("Score", "the misfit plus charges for parameters and for rows in doubt"),
-}
+CRITERIA = {"bic": "BIC", "icl": "ICL", "score": "Score"}
 NAMED_FORMS = 4  # one for each of the dashes
 DASHES: list[Any] = ["-", "--", "-.", (0, (1, 1))]
 
 
-def climb_section(fit: Fit | None, *before: Panel | None) -> Section:
+def climb_section(fit: Fit | None, *before: Panel | None, origin: str = "") -> Section:
+    """`origin` is as for `fit_line`."""
     panels = [panel for panel in before if panel]
     if fit is None:
         return Section(TITLE, panels)
@@ -34,7 +31,7 @@ def climb_section(fit: Fit | None, *before: Panel | None) -> Section:
     verb = "converged" if fit.converged else "had not converged"
     text = f"EM {verb} after {count_of(fit.n_iter, 'update')}, at log-likelihood {total(fit.log_likelihood)}. "
     trace = Panel("trace", caption + _prior_remark(fit), partial(_trace, fit))
-    return Section(TITLE, [*panels, trace], text=text + race(fit))
+    return Section(TITLE, [*panels, trace], text=text + (f"It was {origin}." if origin else race(fit)))
 
 
 def climbs_section(fits: Mapping[str, Fit], noun: str, text: str) -> Section:
@@ -99,8 +96,9 @@ def choice_panel(candidates: Sequence[Any], criterion: str, noun: str) -> Panel 
     barred = [(own.k, own.score) for own in candidates if not own.usable and own.score is not None]
     if not curves or sum(map(len, curves.values())) + len(barred) < 2:
         return None
-    name = CRITERIA[criterion][0]
+    name = CRITERIA[criterion]
     ranked = sorted(curves, key=lambda form: min(curves[form].values()))
+    leading = [Form.named(form).name for form in ranked[:NAMED_FORMS] if form]
 
     def draw(ax: Axes) -> None:
         lines = []
@@ -113,7 +111,7 @@ def choice_panel(candidates: Sequence[Any], criterion: str, noun: str) -> Panel 
         ax.plot(k, best, "o", ms=11, mfc="none", mec=INK, mew=1.2)
         ax.plot(*np.reshape(barred, (-1, 2)).T, "x", color=GREY, ms=5)
         if len(ranked) > 1:
-            names = [*(Form.named(str(form)).name for form in ranked[:NAMED_FORMS]), "others"][: len(ranked)]
+            names = [*leading, "others"][: len(ranked)]
             legend_above(ax, lines[: len(names)], names)
         if not barred and (reach := max(max(curves[form].values()) for form in ranked[:NAMED_FORMS]) - best) > 0:
             ax.set_ylim(best - 0.07 * reach, best + 1.07 * reach)  # hopeless forms would flatten the contenders
@@ -128,5 +126,6 @@ def choice_panel(candidates: Sequence[Any], criterion: str, noun: str) -> Panel 
         if barred
         else "Degenerate fits are left out"
     )
-    caption = f"{name} by number of {noun}s{forms}: {CRITERIA[criterion][1]}. The best is ringed. {others}."
+    caption = f"{name} by number of {noun}s{forms}. The best is ringed. {others}."
+    caption += f" The leading forms are {listed(leading)}." * (len(ranked) > 1)
     return Panel("bic", caption, draw)

@@ -13,6 +13,8 @@ from emstep.engine import StandardErrors
 from emstep.engine.values import Array
 from emstep.families import Family
 from emstep.families.columns import Lines, Marginal, most_telling
+from emstep.latent.roles import Roles
+from emstep.shell.family_result import column_lines, role_lines
 from emstep.shell.report.marks import heat_map, legend_above, probability_texts, rows_height, whole_ticks
 from emstep.shell.report.regressions import draw_angles
 from emstep.shell.report.sample import Sample
@@ -22,6 +24,7 @@ from emstep.shell.report.view import HALF, PageTable, Panel
 
 MOST_PROFILED = 30  # lines of a heat map; more cannot be labelled
 MOST_COMPONENTS = 30  # in a legend or a table
+MOST_NAMES = 500  # of columns; past this a list tells nobody anything
 MOST_LINES = 120  # of a table; the model file has the rest
 
 
@@ -161,13 +164,6 @@ class Components(NamedTuple):
             ax.set_ylim(0, min(ax.get_ylim()[1], 3 * (heights / np.diff(edges)).max()))
 
 
-def marginals_of(family: Family, params: Any, variables: Variables, values: Array | None = None) -> list[Marginal]:
-    """The family's marginals. A column of two words is named with the word whose probability is shown."""
-    words = {name: labels[-1] for name, labels in variables.labels.items()}
-    marginals = family.marginals(params, variables.columns, values)
-    return [own._replace(name=f"{own.name}: {words[own.name]}") if own.name in words else own for own in marginals]
-
-
 def family_words(family: Family) -> str:
     return listed([part.caption().replace(")", " covariance)") for part, _, _ in family.parts()])
 
@@ -180,7 +176,13 @@ def error_remark(errors: StandardErrors | None) -> str:
 
 def left_out_text(left_out: Mapping[str, str] | None) -> str:
     names = [f"{shortened(name, 40)} ({reason})" for name, reason in (left_out or {}).items()]
-    return f" Left out: {listed(names)}." if names else ""
+    return f" Left out: {listed(names, MOST_NAMES)}." if names else ""
+
+
+def inputs_text(family: Family, variables: Variables, roles: Roles, left_out: Mapping[str, str] | None) -> str:
+    """Every column, and the part that it plays."""
+    lines = [*column_lines(family, variables, {}, MOST_NAMES), *role_lines(roles, MOST_NAMES)]
+    return ". ".join(lines) + "." + left_out_text(left_out)
 
 
 def _edges(marginal: Marginal, weights: Array, cells: Array, n_rows: float) -> Array:

@@ -43,7 +43,8 @@ def covariate_panels(
         legend_above(ax, handles, components.names[: len(handles)], components.noun.capitalize())
 
     others = ", with the other covariates at their means or commonest labels" * (len(typical) > 1)
+    cut = f" The first {MOST_COVARIATES} covariates are drawn." * (len(typical) > MOST_COVARIATES)
     return [
-        Panel(f"covariate_{j + 1}" if j else "covariate", f"{what} along {name}{others}.", partial(draw, j, name))
+        Panel(f"covariate_{j + 1}" if j else "covariate", f"{what} along {name}{others}.{cut}", partial(draw, j, name))
         for j, name in enumerate(covariates.columns[:MOST_COVARIATES])
     ]

@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64encode
+from collections.abc import Sequence
 from functools import cache
 from io import BytesIO
 from typing import Any
@@ -14,6 +15,7 @@ from matplotlib.figure import Figure
 
 from emstep import __version__
 from emstep.shell.report.style import styled
+from emstep.shell.report.terms import Glossary, file_meaning
 from emstep.shell.report.text import visible
 from emstep.shell.report.view import HALF, Panel, View
 
@@ -42,13 +44,15 @@ def render(template: str, package: str = __package__, **values: Any) -> str:
     return _templates(package).get_template(template).render(version=__version__, **values)
 
 
-def report_page(view: View, command: str, seed: int | None = None) -> str:
+def report_page(view: View, command: str, seed: int | None = None, files: Sequence[str] = ()) -> str:
+    """`files` are the names of the result's other files, which lie beside the page."""
+    shared = {"glossary": Glossary(), "files": {name: file_meaning(name) for name in files}}
     with matplotlib.rc_context():
         # The same page whatever the user's matplotlibrc says. `rcdefaults` would first read every style sheet.
         own, default = dict(dict.items(matplotlib.rcParams)), dict(dict.items(matplotlib.rcParamsDefault))
         matplotlib.rcParams.update({k: v for k, v in default.items() if k != "backend" and own[k] != v} | SVG)
         with styled():
-            return render("report.html.j2", view=view, image=_image, half=HALF, command=command, seed=seed)
+            return render("report.html.j2", view=view, image=_image, half=HALF, command=command, seed=seed, **shared)
 
 
 def _image(panel: Panel) -> Markup:

@@ -47,6 +47,7 @@ def regression_panels(
         text = f"Each {components.noun}'s fitted mean of {shortened(trend.response, 60)} along "
         text += f"{shortened(trend.predictor, 60)}, over the rows, which are coloured by their likeliest."
         text += " The other predictors follow their own trend along it." * trend.has_others
+        text += f" {MOST_PANELS} of {len(trends)} such figures are drawn." * (len(trends) > MOST_PANELS)
         return text + components.cut_at(MOST_OUTLINED) + sample.remark(MOST_POINTS)
 
     return [Panel("regression", caption(trend), partial(draw, trend)) for trend in trends[:MOST_PANELS]]
