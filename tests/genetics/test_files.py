@@ -103,7 +103,7 @@ def test_populations_and_their_files(run):
     assert document["populations"]["Y"]["trace"][-1]["frequencies"]["O"] == pytest.approx(0.5, abs=1e-6)
     written = pd.read_csv("out/frequencies.csv").set_index(["population", "allele"])
     assert written.frequency["x", "O"] == pytest.approx(2 / 3, abs=1e-6)
-    assert "== town: Y ==" in run("alleles", path, "--by", "town").stdout
+    assert "== town: Y ==" in run("alleles", path, "--by", "town", "--details").stdout
     assert "would be overwritten" in run.refusal("alleles", "out/genotypes.csv", "-o", "out")
 
 

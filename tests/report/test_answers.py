@@ -107,7 +107,7 @@ def test_hidden_columns_and_covariates_are_mentioned(report):
 
 
 def test_the_runner_up_and_each_term_are_given(report):
-    page = report("cluster points.csv -k 1-3 --covariance all")
+    page = report("cluster points.csv -k 1-3 --covariance auto")
     assert re.search(r"Next best: \d clusters? \(\w+\), [\d.]+ behind in BIC", page.answer)
     assert page.html.index("<dt>BIC") < page.html.index("<main>")
     forms = set(re.findall(r"\b[EV][EVI]{2}\b", page.text + " ".join(page.labels())))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
-from emstep.families.forms import UPDATES, Form
+from emstep.families.forms import CODES, Form
 from emstep.shell.report.view import Section
 
 # Each term, how to find it, and what it means. A pattern is narrow where a column could have the same name.
@@ -90,7 +90,7 @@ TERMS += [
         rf"\b{form.code}\b|leading forms .*\b{form.name}\b",
         f"A covariance form: {form.in_words(2).partition(' (')[0]}.",
     )
-    for form in map(Form, UPDATES)
+    for form in map(Form, CODES)
 ]
 
 FILES = {
