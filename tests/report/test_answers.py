@@ -122,7 +122,10 @@ def test_the_default_model_is_explained(run, report):
     values = rng.standard_t(4, (300, 3)) + 9 * (np.arange(300) % 3)[:, None]
     pets = np.where(np.arange(300) % 3, "cat", "dog")
     pd.DataFrame(values, columns=list("xyz")).assign(pet=pets).to_csv("tails.csv", index=False)
-    page, summary = report("cluster tails.csv"), run("cluster tails.csv --details").stdout
+    page, summary = (
+        report("cluster tails.csv --columns x,y,z,pet"),
+        run("cluster tails.csv --columns x,y,z,pet --details").stdout,
+    )
     assert {"Heavy-tailed", "Score", "Scale"} <= page.terms.keys()
     for text in (page.text, summary):
         assert "consensus of several models" in text

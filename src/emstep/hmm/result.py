@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from emstep.shell.report.view import View
 
 FEW_SEGMENTS = 10  # up to this many are listed in the summary
+FEW_COLUMNS = 2  # with more, their parameters take that room, and the segments wait for --details
 MOST_LINES_AT_FIRST = 8  # of parameters; with more, only the columns that differ most come before --details
 MOST_MOVES_SHOWN = 30  # states; above this the summary lists only the chance of staying, as a full matrix is unreadable
 
@@ -46,6 +47,12 @@ def rival_sentence(hmm: FittedHmm) -> str:
     second, largest = min(rivals, key=lambda own: own.bic), hmm.candidates[-1].k
     text = f"That is the best by BIC of {hmm.candidates[0].k} to {largest}; the next is {second.k}, "
     return text + f"{second.bic - hmm.bic:.1f} behind." + " More were not tried." * (hmm.k == largest)
+
+
+def segment_fields(tracks: Tracks) -> list[str]:
+    """Those that a table of segments shows."""
+    ends = ["from", "to"] if tracks.timeline.times else ["start", "end"]
+    return ["sequence"] * (len(tracks.names) > 1) + ["state", *ends]
 
 
 def timeline_lines(tracks: Tracks) -> list[str]:
@@ -125,10 +132,8 @@ class HmmResult(SavedResult):
         yield from timeline_lines(tracks)
         if hmm.k > 1:
             yield from ("", self._state_table())
-        if len(tracks.names) < self.decoding.lengths_by_state[0].sum() <= FEW_SEGMENTS:
-            names = ["sequence"] * (len(tracks.names) > 1) + ["state"]
-            names += ["from", "to"] if tracks.timeline.times else ["start", "end"]
-            yield from ("", TextTable(names, [[own[name] for name in names] for own in self.decoding.segments]))
+        if len(tracks.variables.columns) <= FEW_COLUMNS:
+            yield from self._few_segments()
         yield from self._parameters() if self.errors or self.steps else self._emissions()
         if self.decoding.with_residuals:
             rows = [[name, *residual_checks(own)] for name, own in self.decoding.residuals_in_time.items()]
@@ -152,6 +157,13 @@ class HmmResult(SavedResult):
             yield from ("", TextTable(["states", "log-likelihood", "BIC"], rows))
         if not (self.errors or self.steps):
             yield from self._parameters()
+        if len(self.tracks.variables.columns) > FEW_COLUMNS:
+            yield from self._few_segments()
+
+    def _few_segments(self) -> Iterator[str | TextTable]:
+        if len(self.tracks.names) < self.decoding.lengths_by_state[0].sum() <= FEW_SEGMENTS:
+            names = segment_fields(self.tracks)
+            yield from ("", TextTable(names, [[own[name] for name in names] for own in self.decoding.segments]))
 
     def _parameters(self) -> Iterator[str | TextTable]:
         lines = partial(self.hmm.lines, columns=self.tracks.variables.columns, most_moves=MOST_MOVES_SHOWN)

@@ -22,7 +22,7 @@ from emstep.hmm.formats.tracks import Tracks
 from emstep.hmm.model import HmmParams
 from emstep.hmm.profiles import base_profile, chain_profile
 from emstep.hmm.residual_figures import residual_panels
-from emstep.hmm.result import rival_sentence, timeline_lines
+from emstep.hmm.result import rival_sentence, segment_fields, timeline_lines
 from emstep.hmm.track_figure import MOST_UNBINNED, N_BINS, PathFigure
 from emstep.latent.outliers import Outliers
 from emstep.shell.family_result import marginals_of
@@ -149,8 +149,7 @@ class HmmView(View):
         if self.decoding is None or self.runs[0] > MOST_SEGMENTS_LISTED:
             return []
         tracks = self.decoding.tracks
-        names = ["sequence"] * (len(tracks.names) > 1) + ["state"]
-        names += ["from", "to"] if tracks.timeline.times else ["start", "end"]
+        names = segment_fields(tracks)
         rows = [[shortened(str(own[name]), 40) for name in names] for own in self.decoding.segments]
         caption = (
             "The segments." if tracks.timeline.times else "The segments, from 0 and without their ends, as in BED."
