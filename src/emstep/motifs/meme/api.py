@@ -48,9 +48,9 @@ class MemeDiscovery(Discovery):
         report = MemeReport(self)
         return {"meme.txt": report.text(), "meme.xml": report.xml()}
 
-    def _write_report(self, folder: OutputFolder, command: str, seed: int | None) -> list[str]:
+    def _write_report(self, folder: OutputFolder, files: list[str], command: str, seed: int | None) -> list[str]:
         """It is also written as meme.html, which pipelines look for."""
-        if REPORT_FILE in (written := super()._write_report(folder, command, seed)):
+        if REPORT_FILE in (written := super()._write_report(folder, files, command, seed)):
             folder.write({"meme.html": (folder.path / REPORT_FILE).read_text("utf-8")})
             return ["meme.html", *written]
         return written
