@@ -86,7 +86,7 @@ def casino(sixes: float, start: float, rng: np.random.Generator) -> Lesson:
     )
     fair, other = steps[-1].params.emissions[0][:, 5]
     remarks = []
-    if np.allclose(*steps[-1].params.emissions[0], atol=1e-3):
+    if np.ptp(steps[-1].params.emissions[0], axis=0).max() < 1e-3:
         remarks.append(SADDLE.format("dice"))
     elif abs(fair - sixes) < abs(other - sixes) and abs(other - 1 / 6) < abs(fair - 1 / 6):
         remarks.append(SWITCHED.format("the die that EM calls fair ends as the loaded one"))

@@ -46,7 +46,7 @@ def render(template: str, package: str = __package__, **values: Any) -> str:
 
 def report_page(view: View, command: str, seed: int | None = None, files: Sequence[str] = ()) -> str:
     """`files` are the names of the result's other files, which lie beside the page."""
-    shared = {"glossary": Glossary(), "files": {name: file_meaning(name) for name in files}}
+    shared: dict[str, Any] = {"glossary": Glossary(), "files": {name: file_meaning(name) for name in files}}
     with matplotlib.rc_context():
         # The same page whatever the user's matplotlibrc says. `rcdefaults` would first read every style sheet.
         own, default = dict(dict.items(matplotlib.rcParams)), dict(dict.items(matplotlib.rcParamsDefault))
