@@ -48,7 +48,9 @@ def _read(folder, name, n_rows):
         "pandas": lambda: np.ascontiguousarray(_pandas_frame(path)),
     }
     job = f"Read {n_rows:,} x 10, {name.partition('.')[2]}"
-    return _compare(job, ways, lambda found: np.allclose(found, values, rtol=1e-14, atol=0), 30 if n_rows <= 1000 else 3)
+    return _compare(
+        job, ways, lambda found: np.allclose(found, values, rtol=1e-14, atol=0), 30 if n_rows <= 1000 else 3
+    )
 
 
 def read():

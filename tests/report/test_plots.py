@@ -18,7 +18,7 @@ from emstep.data.sequences import DNA
 from emstep.data.variables import Variables
 from emstep.mixture import scatter
 from emstep.motifs import logos
-from emstep.shell.report.components import marginals_of
+from emstep.shell.family_result import marginals_of
 from emstep.shell.report.sample import Sample
 from emstep.shell.report.text import estimate, number, percent
 
