@@ -18,6 +18,7 @@ from emstep.motifs.motif import default_strands
 from emstep.motifs.peaks.inputs import job_input
 from emstep.motifs.scanning.regions import on_genome
 from emstep.shell.effort import Effort
+from emstep.shell.given import held_names
 
 
 def discover_motifs(
@@ -97,14 +98,11 @@ def discover_motifs(
         control=control,
         starts=to_starts(start, sequences.alphabet),
         rate=rate,
-        fixed=frozenset(
-            name.strip() for names in ([fixed] if isinstance(fixed, str) else fixed) for name in names.split(",")
-        ),
+        fixed=frozenset(name.strip() for names in held_names(fixed) for name in names.split(",")),
         pseudocount=pseudocount,
     )
-    with running.running(
-        [], {}, TOL_FOR_MANY if bag is not None or len(sequences) >= MANY_SEQUENCES else DEFAULT_TOL
-    ) as settings:
+    tol = TOL_FOR_MANY if bag is not None or len(sequences) >= MANY_SEQUENCES else DEFAULT_TOL
+    with running.running([], {}, tol) as settings:
         if bag is not None:
             found = discover_on_workers(packed_partitions(bag, sequences.alphabet), options, settings)
         elif on_dask or running.on_dask:

@@ -7,7 +7,7 @@ from emstep.engine.values import Array
 from emstep.motifs.discovery.corpus import Corpus
 from emstep.motifs.model.background import Background
 
-MOST_LETTERS = 2_000_000  # of the control that are used; the test takes no more for its largest held-out set
+CONTROL_LETTERS = 2_000_000  # the most that are used; the test takes no more for its largest held-out set
 
 
 def control_corpus(
@@ -16,10 +16,9 @@ def control_corpus(
     """Pieces about as long as the sequences that they are `like`, in random order and masked as those are."""
     starts, lengths = _pieces(control, like)
     order = rng.permutation(len(starts))
-    order = order[: max(int(np.searchsorted(np.cumsum(lengths[order]), MOST_LETTERS)), min(len(like), 100))]
-    return Corpus(
-        control.stretches(starts[order], lengths[order]), background, [np.arange(len(order))], shortest_repeat
-    )
+    order = order[: max(int(np.searchsorted(np.cumsum(lengths[order]), CONTROL_LETTERS)), min(len(like), 100))]
+    pieces = control.stretches(starts[order], lengths[order])
+    return Corpus(pieces, background, [np.arange(len(pieces))], shortest_repeat)
 
 
 def _pieces(control: Sequences, like: Sequences) -> tuple[Array, Array]:

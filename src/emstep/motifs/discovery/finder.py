@@ -81,9 +81,8 @@ class MotifFinder:
         self.known.add(fit.params.matrix)
         for part in dict.fromkeys([corpus.whole, corpus]):
             is_listed = part is corpus.whole and is_new
-            sites = (
-                described[1] if is_listed else self._sites(part, shape, fit.params, VARIANT_MARGIN * (not is_new))[1]
-            )
+            margin = 0.0 if is_new else VARIANT_MARGIN
+            sites = described[1] if is_listed else self._sites(part, shape, fit.params, margin)[1]
             if kind is None:
                 part.erase(shape, sites)
             else:
@@ -135,11 +134,8 @@ class MotifFinder:
         self.test.refresh()
 
     def _sample_sites(self, candidate: ScoredMotif, chunks: Chunks) -> Sites:
-        return (
-            self._picker(candidate.model.shape, candidate.params)
-            .collect(chunks[: len(self.corpus.sample)])
-            .best_first()
-        )
+        picker = self._picker(candidate.model.shape, candidate.params)
+        return picker.collect(chunks[: len(self.corpus.sample)]).best_first()
 
     def _repeat_kind(self, candidate: ScoredMotif) -> RepeatKind | None:
         """By the sites that masking left, and only if those are few by the rest: true sites lie in repeats too."""
@@ -153,11 +149,9 @@ class MotifFinder:
 
         left, every = (self._sample_sites(candidate, chunks) for chunks in (corpus.data, corpus.unmasked))
         kind = kind_of(left, independent=True)
-        return (
-            kind
-            if kind or len(left.start) >= min(ENOUGH_SITES, len(every.start))
-            else kind_of(every, independent=False)
-        )
+        if kind or len(left.start) >= min(ENOUGH_SITES, len(every.start)):
+            return kind
+        return kind_of(every, independent=False)
 
     def _tested(
         self, candidate: ScoredMotif, kind: RepeatKind | None, given: MotifStart | None
@@ -174,9 +168,8 @@ class MotifFinder:
             candidate = self.pool.race_on(corpus.distinct).polish(candidate.start, 1, n_expect=2)
         if verdict is None:
             verdict = self._test_by_search(candidate, given)
-        elif (
-            not verdict.significant and candidate.score > DOUBTFUL_SCORE
-        ):  # too few of its sites may have been held out
+        elif not verdict.significant and candidate.score > DOUBTFUL_SCORE:
+            # Too few of its sites may have been held out.
             verdict = min(verdict, self.test.by_bayes_factor(candidate))
         return candidate, verdict
 

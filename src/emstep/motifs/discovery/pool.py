@@ -88,7 +88,8 @@ class MotifPool:
             candidate.model.ratios(candidate.params, each)
             for each in (self.corpus.training[:MOST_CHUNKS], self._negatives)
         )
-        return (gain := best_separation(*ratios)) + min(gain, max(candidate.score, 0.0) / 2)
+        gain = best_separation(*ratios)
+        return gain + min(gain, max(candidate.score, 0.0) / 2)
 
     def _race(self) -> MotifRace:
         data = self.corpus.data[: self._n_chunks]

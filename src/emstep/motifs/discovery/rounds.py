@@ -45,9 +45,10 @@ def discover(
                 stopped = "no sequence was left to search"
                 break
             motif, is_new = found
-            (
-                motifs if len(motifs) < n_given else variants if not is_new else repeats if motif.repeat else motifs
-            ).append(motif)
+            if len(motifs) < n_given or (is_new and not motif.repeat):
+                motifs.append(motif)
+            else:
+                (repeats if is_new else variants).append(motif)
         n_sought = options.n_motifs or n_given or MOST_BY_DEFAULT
         has_room = n_sought > n_given and sum(motif.significant for motif in motifs) < n_sought
         if has_room and masked_share >= NOTABLE_SHARE and not repeats:

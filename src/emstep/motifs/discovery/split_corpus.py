@@ -76,17 +76,13 @@ class SplitCorpus(Corpus):
         if tested:
             is_copy = _later_copies(sequences)[order]
             order, n_distinct = order[np.argsort(is_copy, kind="stable")], len(order) - int(is_copy.sum())
-            n_training = n_distinct - min(int(HELD_OUT_SHARE * n_distinct), MOST_HELD_OUT) * (
-                n_distinct >= MANY_SEQUENCES
-            )
+            n_held_out = min(int(HELD_OUT_SHARE * n_distinct), MOST_HELD_OUT) if n_distinct >= MANY_SEQUENCES else 0
+            n_training = n_distinct - n_held_out
         sample_letters = sample_letters or int(np.clip(len(sequences.codes) // 10, *SAMPLE_LETTERS))
         n_sampled = max(int(np.searchsorted(np.cumsum(sequences.lengths[order]), sample_letters)), FEWEST_IN_SAMPLE)
         n_sampled = n_training if n_sampled > 0.8 * n_training else n_sampled
-        shortest = (
-            shortest_repeat(self.space.widths[-1] + (options.gaps or [0])[-1])
-            if tested and sequences.alphabet.nucleic
-            else None
-        )
+        longest_site = self.space.widths[-1] + (options.gaps or [0])[-1]
+        shortest = shortest_repeat(longest_site) if tested and sequences.alphabet.nucleic else None
         super().__init__(sequences, background, np.split(order, [n_sampled, n_training, n_distinct]), shortest)
         self.control: Corpus | None = None
         if tested and options.control is not None:

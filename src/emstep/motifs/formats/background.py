@@ -10,7 +10,7 @@ from emstep.data.output import PathLike
 from emstep.data.sequences import Alphabet
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.motifs.formats.reading import NUMBER
+from emstep.motifs.formats.matrices import NUMBER
 from emstep.motifs.model.background import Background, background_from_words, check_order
 
 

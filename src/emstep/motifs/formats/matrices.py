@@ -12,7 +12,8 @@ from emstep.errors import InputError
 from emstep.motifs.motif import Motif
 
 TRANSFAC_HEADING = re.compile(r"^P[0O]\s+A\s+C\s+G\s+[TU]\s*$", re.M)
-NUMBERS = r"(?:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?:\s+|$|(?=\])))+"
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+NUMBERS = rf"(?:{NUMBER}(?:\s+|$|(?=\])))+"
 JASPAR_ROW = re.compile(rf"(?:([ACGTU])\s*\[\s*)?({NUMBERS})\]?", re.I)
 
 

@@ -13,13 +13,12 @@ from emstep.data.output import PathLike
 from emstep.data.sequences import ALPHABETS, DNA, PROTEIN, Alphabet, alphabet_named
 from emstep.engine.values import Array
 from emstep.errors import InputError
-from emstep.motifs.formats.matrices import read_matrices
+from emstep.motifs.formats.matrices import NUMBER, read_matrices
 from emstep.motifs.motif import Motif
 from emstep.shell.model_file import read_model
 
 ROW_TOLERANCE = 0.03  # files round their probabilities, some to two places
 LEAST_FREQUENCY = 1e-6  # stands for a background frequency that a file rounded to 0
-NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 STARTS_WITH_NUMBER = re.compile(r"[-+]?\.?\d")
 
 
@@ -164,14 +163,13 @@ class _MemeText:
         assert self.alphabet is not None
         matrix = np.array(rows)
         if not titles[0]:  # hundredths of a bit
-            matrix = np.exp2((matrix - matrix.max(1, keepdims=True)) / 100) * (
-                1 if self.background is None else self.background
-            )
+            odds = np.exp2((matrix - matrix.max(1, keepdims=True)) / 100)
+            matrix = odds if self.background is None else odds * self.background
         return Motif(
             names[0],
             self.alphabet,
             _normalised(matrix),
-            fields.get("nsites") or 20,
+            fields.get("nsites") or Motif.n_sites,
             " ".join(names[1:2]),
             self.background,
         )

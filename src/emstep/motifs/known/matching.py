@@ -26,6 +26,20 @@ if TYPE_CHECKING:
     from emstep.motifs.known.views import MatchView
 
 FILE_NAME = "matches.tsv"
+COLUMNS = {
+    "Query_ID": None,
+    "Target_ID": "id",
+    "Optimal_offset": "offset",
+    "p-value": "p_value",
+    "E-value": "e_value",
+    "q-value": "q_value",
+    "Overlap": "overlap",
+    "Query_consensus": None,
+    "Target_consensus": "consensus",
+    "Orientation": "strand",
+    "Target_name": "name",
+}
+"""For each column of that file, the attribute of a `Match` that it holds, unless it is the query's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,29 +64,12 @@ class Matches(Result):
 
     def columns(self) -> dict[str, list[Any]]:
         """Tomtom's columns under its names, and then the factor's name."""
-        header = (
-            "Query_ID Target_ID Optimal_offset p-value E-value q-value Overlap Query_consensus Target_consensus "
-            "Orientation Target_name"
-        )
-        rows = [
-            [
-                query.name,
-                m.id,
-                m.offset,
-                m.p_value,
-                m.e_value,
-                m.q_value,
-                m.overlap,
-                consensus,
-                m.consensus,
-                m.strand,
-                m.name,
-            ]
-            for query, matches in zip(self.queries, self.matches, strict=True)
-            for consensus in [query.consensus]
-            for m in matches
-        ]
-        return {name: [row[k] for row in rows] for k, name in enumerate(header.split())}
+        columns: dict[str, list[Any]] = {name: [] for name in COLUMNS}
+        for query, matches in zip(self.queries, self.matches, strict=True):
+            of_query = {"Query_ID": query.name, "Query_consensus": query.consensus}
+            for name, attribute in COLUMNS.items():
+                columns[name] += [getattr(match, attribute) if attribute else of_query[name] for match in matches]
+        return columns
 
     def to_pandas(self) -> Any:
         """A data frame of `columns`."""

@@ -16,6 +16,8 @@ from emstep.motifs.search.space import MotifSpace, MotifStart
 
 MARGIN = 8  # columns that one move may add on each side; more takes fewer moves, each dearer
 EVERY_COUNT = 100  # larger numbers of sites are tried in steps of 1%
+SHIFTS = (1, 0), (0, -1), (-1, 0), (0, 1), (-2, 0), (0, 2)  # of the left and right ends, tried after the best run
+MIRRORED_SHIFTS = (1, -1), (-1, 1)
 
 
 class LeastEValue:
@@ -76,13 +78,10 @@ class LeastEValue:
         yield from start(first, stop)
         if n_moves > 2:
             fewest, most = self.site_limits
-            for other in sorted(
-                {min(n_sites + n_sites // 3 + 1, most), max(n_sites * 3 // 4, fewest)} - {n_sites}, reverse=True
-            ):
+            others = {min(n_sites + n_sites // 3 + 1, most), max(n_sites * 3 // 4, fewest)} - {n_sites}
+            for other in sorted(others, reverse=True):
                 yield from start(first, stop, other)
-            for left, right in (
-                ((1, -1), (-1, 1)) if space.palindrome else ((1, 0), (0, -1), (-1, 0), (0, 1), (-2, 0), (0, 2))
-            ):
+            for left, right in MIRRORED_SHIFTS if space.palindrome else SHIFTS:
                 yield from start(first + left, stop + right)
 
     def _best_mirrored(self, letters: Array, widths: range) -> tuple[int, int]:

@@ -45,9 +45,8 @@ class ReportedSite(NamedTuple):
 @cache
 def _template(name: str) -> Template:
     options: dict[str, Any] = {"undefined": StrictUndefined, "trim_blocks": True, "keep_trailing_newline": True}
-    return Environment(loader=PackageLoader("emstep.motifs.meme"), autoescape="xml" in name, **options).get_template(
-        name
-    )
+    environment = Environment(loader=PackageLoader("emstep.motifs.meme"), autoescape="xml" in name, **options)
+    return environment.get_template(name)
 
 
 @dataclass

@@ -84,9 +84,8 @@ def _indexed_fasta(path: str, stack: ExitStack) -> Any:
 
     index, indexes = f"{path}.fai", {}
     is_current = os.path.exists(index) and os.path.getmtime(index) >= os.path.getmtime(path)
-    if not is_current and not os.access(
-        index if os.path.exists(index) else os.path.dirname(os.path.abspath(path)), os.W_OK
-    ):
+    is_writable = os.access(index if os.path.exists(index) else os.path.dirname(os.path.abspath(path)), os.W_OK)
+    if not is_current and not is_writable:
         folder = stack.enter_context(TemporaryDirectory(prefix="emstep-"))
         indexes = {key: os.path.join(folder, key) for key in ("indexname", "gzi_indexname")}
     if not is_current and os.path.getsize(path) > SLOW_TO_INDEX:

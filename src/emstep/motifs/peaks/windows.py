@@ -10,6 +10,7 @@ from emstep.data.sequences import Sequences, reverse_complement
 from emstep.diagnostics import Diagnostic, Doubt, Reading
 from emstep.engine.values import Array
 from emstep.errors import InputError
+from emstep.motifs.discovery.control import CONTROL_LETTERS
 from emstep.motifs.discovery.options import MOST_LETTERS
 from emstep.motifs.peaks.bed import NO_SUMMIT, Peaks
 from emstep.motifs.peaks.genome import Genome
@@ -18,7 +19,6 @@ from emstep.motifs.peaks.genome import Genome
 AT_SUMMIT, AT_MIDDLE = 100, 200
 MOST_MISSING = 0.2  # of the peaks, on contigs that the genome lacks; more than its unplaced ones would explain
 MOST_IN_GAPS = 0.02  # of the peaks in runs of N, where no read of the right assembly maps
-CONTROL_LETTERS = 2_000_000  # at most, which is all that discovery uses
 CONTROLS_PER_PEAK = 4  # more give a small set a sharper test
 BLOCK = 10_000  # letters read at one random place; longer blocks are quicker, and more alike within
 BLOCKS_AT_ONCE, MOST_BATCHES = 200, 60  # 120 million letters hold some 5,000 windows of CpG islands
@@ -175,8 +175,7 @@ def _random_windows(peaks: Peaks, genome: Genome, width: int, rng: np.random.Gen
             name, first = names[k], int(number - firsts[k]) * block
             if len(starts := np.arange(first, min(first + block, genome.lengths[name]) - width + 1, width)):
                 codes = genome.codes(name, first, int(starts[-1]) + width).reshape(-1, width)
-                is_free = np.searchsorted(edges[name][0], starts + width) == np.searchsorted(
-                    edges[name][1], starts, "right"
-                )
+                peak_starts, peak_ends = edges[name]
+                is_free = peak_starts.searchsorted(starts + width) == peak_ends.searchsorted(starts, "right")
                 parts.append(codes[is_free & (2 * (codes < 4).sum(1) > width)])
         yield rng.permutation(np.concatenate(parts))

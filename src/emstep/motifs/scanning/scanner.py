@@ -84,7 +84,7 @@ class Scanner:
             hits.q_value[first:stop] = q_values(hits.p_value[first:stop], int(n_windows))
         return hits
 
-    def stream(self, batches: Iterable[Sequences], n_hits: int = 500_000) -> Iterator[Hits]:
+    def stream(self, batches: Iterable[Sequences], n_hits: int) -> Iterator[Hits]:
         """About `n_hits` at a time, without q-values."""
         for batch in batches:
             parts, n_waiting = [], 0

@@ -64,12 +64,8 @@ def motif_starts(
     """
     kinds = [_word_seeds(space, data, workers)]
     if space.size > 4 or count_letters(data) <= MOST_FOR_SUBSTRINGS:
-        kinds.insert(
-            0,
-            _substring_seeds(
-                space, sample, n_starts, site_limits, workers, PAIR_BUDGET / (4 if hurried and space.size == 4 else 1)
-            ),
-        )
+        budget = PAIR_BUDGET / (4 if hurried and space.size == 4 else 1)
+        kinds.insert(0, _substring_seeds(space, sample, n_starts, site_limits, workers, budget))
     if space.size == 4 and not space.gaps and count_letters(data) > FEWEST_FOR_STRETCHES and space.widths[-1] > 8:
         kinds.append(_stretch_seeds(space, data))
     if negatives:
