@@ -12,6 +12,7 @@ from scipy import stats
 from emstep import InputError, discover_motifs, match_motifs, rank_motifs, scan_motifs
 from emstep.motifs.formats.reading import read_motifs
 from emstep.motifs.known.database import SmallDatabase, to_database
+from emstep.motifs.known.ranking import SmallControl
 from emstep.motifs.known.tomtom import TargetColumns
 
 COUNTS = np.array([[8, 1, 1, 0], [0, 10, 0, 0], [2, 2, 5, 1], [0, 0, 1, 9], [3, 3, 2, 2]])
@@ -201,3 +202,16 @@ def test_known_motifs_are_ranked_by_enrichment_and_centrality(run):
     assert {motif["name"] for motif in printed["motifs"] if motif["significant"]} == {"central", "spread", "shared"}
     assert len(pd.read_csv("out/enrichment.tsv", sep="\t")) == 4
     assert Path("out/report.html").exists()
+
+
+def test_sequences_that_a_small_control_leaves_untested_are_noted():
+    rng, box = np.random.default_rng(0), {"box": np.eye(4)[[2, 0, 3, 3, 0, 1, 0, 2]]}
+    sequences, control = (["".join(row) for row in rng.choice(list("ACGT"), shape)] for shape in ((40, 50), (40, 70)))
+    few, enough = (rank_motifs(sequences, box, control=own) for own in (control[:10], control))
+    assert (few.n_sequences, [type(note) for note in few.notes]) == (10, [SmallControl])
+    assert (enough.n_sequences, list(enough.notes)) == (40, [])
+
+
+def test_a_negative_number_of_matches_is_refused():
+    with pytest.raises(InputError, match="top"):
+        match_motifs(np.eye(4), np.eye(4), top=-1)

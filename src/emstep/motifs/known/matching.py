@@ -129,6 +129,8 @@ def match_motifs(
     """
     if not 0 < threshold <= 1:
         raise InputError(f"the q-value threshold must be above 0 and at most 1, not {threshold!r}")
+    if top is not None and top < 1:
+        raise InputError(f"top must be 1 or more, not {top!r}")
     if not (queries := to_motifs(motifs)):
         raise InputError("there are no motifs to match")
     database, strands = to_database(known), default_strands(queries[0].alphabet, both_strands)

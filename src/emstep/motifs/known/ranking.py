@@ -9,7 +9,7 @@ import numpy as np
 
 from emstep.data.output import Content
 from emstep.data.sequences import Sequences
-from emstep.diagnostics import Diagnostic
+from emstep.diagnostics import Diagnostic, Reading
 from emstep.engine.values import Array
 from emstep.engine.workers import Workers
 from emstep.errors import InputError
@@ -36,6 +36,10 @@ CHANCES = np.geomspace(0.3, 3e-4, 7)
 CENTRAL_THRESHOLD = 1  # the one of those at which sites are tested for centrality
 NEGATIVE_LETTERS, MOST_NEGATIVES = 500_000, 8  # more negatives a sequence sharpen the test of a small input
 MOST_SHOWN = 12
+
+
+class SmallControl(Reading):
+    """The control could match only some of the sequences, so only those were tested."""
 
 
 class RankedMotif(NamedTuple):
@@ -172,6 +176,9 @@ def rank_motifs(
         tested, negatives = given, control
     else:
         tested, negatives = matched(given, control, n_negatives, rng)
+    if len(tested) < len(given):
+        text = f"A random {len(tested):,} of the {len(given):,} sequences are tested: the control can match no more."
+        notes.append(SmallControl(text))
     ranker = _Ranker(tested, negatives, default_strands(given.alphabet, both_strands), len(database.motifs), rng)
     with Workers(n_jobs) as workers:
         motifs = sorted(
