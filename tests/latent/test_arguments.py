@@ -8,7 +8,7 @@ import emstep
 from emstep.errors import InputError
 
 X = np.random.default_rng(0).normal(np.repeat([[0.0], [8.0]], 20, axis=0))
-JOBS = [emstep.fit_hmm, emstep.select_mixture]
+JOBS = [emstep.cluster, emstep.fit_hmm, emstep.select_mixture]
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -23,6 +23,11 @@ def test_the_numbers_of_components_must_be_whole(job, k):
 def test_a_seed_must_be_a_natural_number(job, seed):
     with pytest.raises(InputError, match="seed"):
         job(X, 2, seed=seed)
+
+
+def test_an_unknown_criterion_is_refused_even_with_nothing_to_choose():
+    with pytest.raises(InputError, match="criterion"):
+        emstep.cluster(X, 2, criterion="aic")
 
 
 def test_a_forecast_has_whole_steps():

@@ -17,7 +17,15 @@ from emstep.latent.fitted import Candidate, FittedModel
 from emstep.latent.fitting import TooManyParameters
 
 CRITERIA = ("bic", "icl")
+CRITERION_NAMES = {"bic": "BIC", "icl": "ICL", "score": "score"}
+"""For people to read. The last is what the default choice of clusters goes by."""
 CANDIDATE_FAILURES = (*FAILURES, TooManyParameters, ArithmeticError)
+
+
+def read_criterion(given: Any) -> str:
+    if (name := str(given).lower()) not in CRITERIA:
+        raise InputError(f"the criterion must be bic or icl, not {given!r}")
+    return name
 
 
 class Variant(NamedTuple):
@@ -43,9 +51,7 @@ class Search:
     """How many of the leading candidates get a race."""
 
     def __init__(self, families: Mapping[Variant, Family], criterion: str = "bic") -> None:
-        if criterion not in CRITERIA:
-            raise InputError(f"the criterion must be bic or icl, not {criterion!r}")
-        self.families, self.criterion = families, criterion
+        self.families, self.criterion = families, read_criterion(criterion)
         self.candidates: dict[Key, Candidate] = {}
         self.fits: dict[Key, Any] = {}
         """The best fit so far of each candidate that has not failed."""
@@ -70,8 +76,6 @@ class Search:
 
     def run(self, counts: Sequence[int] | None, most: int, show: Callable[..., None] = lambda *_: None) -> Any:
         """The best fitted model, with its `candidates`. The data allow at `most` components; `show` sees progress."""
-        if counts is not None and not len(counts):
-            raise InputError("give at least one number to choose from")
         asked = sorted(set(counts or range(1, self.n_usual + 1)))
         wanted = [k for k in asked if k == asked[0] or k <= most]
         for done, k in enumerate(wanted):

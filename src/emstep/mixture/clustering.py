@@ -1,7 +1,6 @@
 """From a table and options to its clusters: the job of `emstep cluster`."""
 
 from collections.abc import Iterable, Sequence
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +14,10 @@ from emstep.engine.values import Array
 from emstep.errors import InputError
 from emstep.families import Family
 from emstep.latent.family_choice import Chosen
+from emstep.latent.fitting import read_counts
 from emstep.latent.predictors import choose_with_predictors
 from emstep.latent.roles import Roles
+from emstep.latent.search import read_criterion
 from emstep.mixture.bootstrap_test import ratio_test
 from emstep.mixture.choice.default import choose_model
 from emstep.mixture.fitted import FittedMixture
@@ -24,6 +25,7 @@ from emstep.mixture.fitting import fit_mixture
 from emstep.mixture.model_file import KIND, StoredMixture, mixture_from
 from emstep.mixture.noise import Noise
 from emstep.mixture.result import Clustering, dataset_of
+from emstep.mixture.rows import MOST_COMPONENTS
 from emstep.mixture.sampling_weights import rescaled, sandwich_errors
 from emstep.mixture.selection import USUAL_COUNTS, Selection, select
 from emstep.shell.effort import Effort
@@ -105,7 +107,7 @@ def cluster(
     """
     reading, rest = split_reading(options)
     effort, fixed = Effort(**rest), held_names(fixed)
-    counts = None if k is None else [int(k)] if isinstance(k, Integral) else sorted(set(k))  # type: ignore[arg-type]
+    counts = read_counts(k, "component", MOST_COMPONENTS)
     covariance = EVERY_FORM if str(covariance).lower() == EVERY_FORM else covariance
     origins = model_files(start)
     outcomes = [outcomes] if isinstance(outcomes, str) else list(outcomes or ())
@@ -147,7 +149,7 @@ def cluster(
                 "roles": roles.bound(table, row_weights),
                 "noise": Noise.of(chosen.family, values) if noise else None,
             }
-            request = _Request(counts, covariance, (criterion or "bic").lower(), given, fixed, effort, guides)
+            request = _Request(counts, covariance, read_criterion(criterion or "bic"), given, fixed, effort, guides)
             origin = ""
             with place(whole, chosen.family, largest, effort.on_dask, device) as rows:
                 if is_plain or roles or noise or not chosen.family.covariance_widths(values.shape[1]):

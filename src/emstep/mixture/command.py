@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from emstep.latent.search import CRITERIA
 from emstep.mixture.clustering import cluster
 from emstep.mixture.result import CLUSTERS_FILE
-from emstep.mixture.selection import CRITERIA
 from emstep.shell import command_options as shared
 from emstep.shell.family_options import Counts, family_options, regression_options, role_options
 from emstep.shell.result import MODEL_FILE, Result

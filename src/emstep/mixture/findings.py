@@ -10,6 +10,7 @@ from emstep.data.names import count_of, listing
 from emstep.data.variables import Variables
 from emstep.engine.values import Array
 from emstep.families.columns import COEFFICIENT, Marginal, most_telling
+from emstep.latent.search import CRITERION_NAMES
 from emstep.mixture.bootstrap_test import RatioTest
 from emstep.mixture.fitted import FittedMixture
 from emstep.mixture.latent_classes import ClassFit
@@ -22,7 +23,6 @@ MOST_LINES = 6  # of columns in the table of clusters: with the rest, a summary 
 MOST_COEFFICIENTS = 12  # they are the answer of a regression, so they get more room
 MOST_CLUSTERS = 12  # side by side, in about 120 characters
 LARGE_RESIDUAL = 4.0  # chi-squared on one degree of freedom exceeds it one time in twenty
-CRITERIA = {"bic": "BIC", "icl": "ICL", "score": "score"}
 
 
 class Trust(NamedTuple):
@@ -49,7 +49,7 @@ def model_sentence(mixture: FittedMixture, columns: Sequence[str]) -> str:
 
 
 def rival_sentence(selection: Selection, trust: Trust) -> str:
-    counts, criterion = sorted({own.k for own in selection.candidates}), CRITERIA[selection.criterion]
+    counts, criterion = sorted({own.k for own in selection.candidates}), CRITERION_NAMES[selection.criterion]
     tried = f"{counts[0]} to {counts[-1]} clusters" if len(counts) > 1 else count_of(len(selection.candidates), "form")
     if (rival := trust.runner_up) is None:
         text = f"Chosen among {tried}; no other gives groups that stand apart."
@@ -129,6 +129,6 @@ def search_table(selection: Selection) -> Iterator[str | TextTable]:
         score = scores.get((form, k), "")
         return "-" if score is None else score and f"{score - min(usable):.1f}"
 
-    criterion = CRITERIA[selection.criterion]
+    criterion = CRITERION_NAMES[selection.criterion]
     yield f"\nEach candidate's {criterion} above the best, {min(usable):.2f} (lower is better; - could not be chosen):"
     yield TextTable(["k", *map(str, counts)], [[form or "", *(cell(form, k) for k in counts)] for form in forms])

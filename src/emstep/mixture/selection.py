@@ -21,7 +21,6 @@ from emstep.latent.fitted import Candidate
 from emstep.latent.fitting import DEFAULT_SETTINGS
 from emstep.latent.model import N_MOVES
 from emstep.latent.roles import NO_ROLES, Roles
-from emstep.latent.search import CRITERIA as CRITERIA
 from emstep.latent.search import Key, Search, Variant
 from emstep.latent.starts import Starter
 from emstep.mixture.fitted import FittedMixture
@@ -76,7 +75,7 @@ def select(
         else:
             search = MixtureSearch(families, data, largest, criterion, tol, settings, workers)
         best = search.run(counts, len(data.response), bar.show)
-    return Selection(best, criterion, list(best.candidates))
+    return Selection(best, search.criterion, list(best.candidates))
 
 
 class SeededModel(MixtureModel):

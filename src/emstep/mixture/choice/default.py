@@ -34,7 +34,7 @@ COUNT_ALLOWANCE = 0.04  # per cell, in -2 log-likelihood: what a density can ove
 RARE_SEPARATION = 4.0  # sd; a rare group must stand well apart, or it is a tail or a scatter of slips
 
 
-class Choice(NamedTuple):
+class DefaultFit(NamedTuple):
     mixture: FittedMixture
     selection: Selection | None
     origin: str = ""
@@ -43,7 +43,7 @@ class Choice(NamedTuple):
 
 def choose_model(
     family: Family, whole: Dataset, placed: Dataset, counts: Sequence[int] | None, tol: float | None, settings: Settings
-) -> Choice:
+) -> DefaultFit:
     """The groups in `whole`, described by one model that is fitted to all its rows, which lie as `placed` has them.
 
     `family` says how each column is modelled, and has a normal part for the measurements.
@@ -67,7 +67,7 @@ def choose_model(
         return _fit_counts(start.family, placed, counts, tol, settings)
     mixture = _fit_all(start, placed, whole, wild, tol, settings)
     selection = Selection(mixture, "score", candidates) if len(candidates) > 1 else None
-    return Choice(mixture, selection, "started from the consensus of several models" * (mixture.k > 1))
+    return DefaultFit(mixture, selection, "started from the consensus of several models" * (mixture.k > 1))
 
 
 def _showing_every_column(sample: Array, whole: Dataset, wild: Array) -> Array:
@@ -97,12 +97,12 @@ def _simplest(ensemble: Ensemble, robust: Trial, whole: Dataset) -> Grouping:
 
 def _fit_counts(
     family: Family, placed: Dataset, counts: Sequence[int] | None, tol: float | None, settings: Settings
-) -> Choice:
+) -> DefaultFit:
     """Counts have no ties to fear and no scale to choose, so the plain likelihood serves."""
     if counts and len(counts) == 1:
-        return Choice(fit_mixture(family, counts[0], placed, tol=tol, settings=settings), None)
+        return DefaultFit(fit_mixture(family, counts[0], placed, tol=tol, settings=settings), None)
     selection = select(family, placed, None, counts, None, "bic", tol, settings)
-    return Choice(selection.best, selection)
+    return DefaultFit(selection.best, selection)
 
 
 def _with_rare_groups(

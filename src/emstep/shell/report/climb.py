@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from emstep.data.names import count_of
 from emstep.engine import Fit
 from emstep.families.forms import Form
+from emstep.latent.search import CRITERION_NAMES
 from emstep.shell.report.marks import legend_above, whole_ticks
 from emstep.shell.report.style import BLUE, GREY, INK, PALE, colour
 from emstep.shell.report.text import listed, number
@@ -17,7 +18,6 @@ from emstep.shell.report.view import Panel, Section
 
 TITLE = "How the fit was found"
 MOST_CURVES = 10  # more cannot be told apart by colour
-CRITERIA = {"bic": "BIC", "icl": "ICL", "score": "Score"}
 NAMED_FORMS = 4  # one for each of the dashes
 DASHES: list[Any] = ["-", "--", "-.", (0, (1, 1))]
 
@@ -96,7 +96,8 @@ def choice_panel(candidates: Sequence[Any], criterion: str, noun: str) -> Panel 
     barred = [(own.k, own.score) for own in candidates if not own.usable and own.score is not None]
     if not curves or sum(map(len, curves.values())) + len(barred) < 2:
         return None
-    name = CRITERIA[criterion]
+    name = CRITERION_NAMES[criterion]
+    name = name[0].upper() + name[1:]
     ranked = sorted(curves, key=lambda form: min(curves[form].values()))
     leading = [Form.named(form).name for form in ranked[:NAMED_FORMS] if form]
 
