@@ -21,7 +21,7 @@ def known_classes():
     emstep.cluster(np.random.default_rng(0).lognormal(size=(99, 3)))
     for mode, job in (("known_k", "k given"), ("unknown_k", "k chosen")):
         rows = []
-        for case in (case for case in cases if case[mode]["mclust"]):
+        for case in (case for case in cases if case["cpu_seconds"][mode]["mclust"]):
             table, theirs = pd.read_csv(FOLDER / case["file"]), case[mode]["mclust"]
             labels, k = table.pop("label"), case["k"] if mode == "known_k" else None
             seconds, found = best_time(lambda table=table, k=k: emstep.cluster(table, k, n_jobs=1).labels, 1)

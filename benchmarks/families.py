@@ -1,6 +1,7 @@
 """Families beside pomegranate, StepMix and flexmix; imputation beside Amelia and scikit-learn; mclust's forms."""
 
 import warnings
+from importlib.util import find_spec
 
 import numpy as np
 from sklearn import datasets
@@ -91,7 +92,7 @@ def iterations():
                 )
 
             peers, answer, agrees = {}, "not compared", True
-            if name in ("bernoulli", "categorical", "poisson", "t"):
+            if name in ("bernoulli", "categorical", "poisson", "t") and find_spec("pomegranate"):
                 peers["pomegranate"], reached = pomegranate(name, rows, start)
                 if name != "t":  # pomegranate's t has fixed degrees of freedom and a normal's M-step
                     answer, agrees = "same", abs(fit(6).log_likelihood_ / reached - 1) < 1e-5

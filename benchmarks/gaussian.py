@@ -7,6 +7,7 @@ import sys
 import tempfile
 import tracemalloc
 import warnings
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,8 @@ def from_start(kind, rows, means, form, **options):
 
 
 def pomegranate_iteration(rows, means, form, steps):
+    if not find_spec("pomegranate"):
+        return None
     import torch
     from pomegranate.distributions import Normal
     from pomegranate.gmm import GeneralMixtureModel
