@@ -9,7 +9,7 @@ import pytest
 
 ONE_OF_EACH = [
     "cluster points.csv -k 2",
-    "impute holes.csv",
+    "impute holes.csv --draws 2",
     "hmm fit points.csv -k 2",
     "motifs peaks.fa -n 1",
     "alleles A=16 B=2 AB=1 O=11",
@@ -30,6 +30,9 @@ def survey(run):
 def wide(run):
     rng = np.random.default_rng(2)
     table = pd.DataFrame(rng.normal(size=(120, 14)) + 3 * (np.arange(120) // 30 % 2)[:, None]).add_prefix("size")
+    pd.DataFrame(rng.normal(size=(40, 20))).mask(np.eye(40, 20, dtype=bool)).add_prefix("x").to_csv(
+        "gappy.csv", index=False
+    )
     table.assign(**{f"same{j}": 1 for j in range(8)}).to_csv("wide.csv", index=False)
 
 
@@ -60,6 +63,7 @@ def test_a_report_names_its_files_and_says_what_each_figure_shows(report, line):
     [
         ("cluster wide.csv -k 1-3", "size13 "),
         ("hmm fit wide.csv -k 2 --covariance diag", "move to 2"),
+        ("impute gappy.csv", "x19"),
         ("alleles A=16 B=2 AB=1 O=11", "A/O"),
         ("alleles typed.csv --loci R", "phenotype"),
         ("alleles typed.csv --loci R --by town", "town19"),
@@ -147,6 +151,15 @@ def test_a_series_is_shown_in_its_years_with_its_segments(report):
     page = report("hmm fit river.csv -k 2")
     assert {"year", "1920", "1940"} <= set(page.labels())
     assert [row for row in page.rows if row[0] in "12"] == [["1", "1901", "1925"], ["2", "1926", "1960"]]
+
+
+def test_groups_with_and_without_heavy_tails_share_their_columns(run):
+    rng = np.random.default_rng(0)
+    values = np.vstack([rng.normal(5, size=(400, 2)), rng.standard_t(4, (400, 2))])
+    pd.DataFrame(values, columns=["x", "y"]).assign(site=np.repeat(["a", "b"], 400)).to_csv("sites.csv", index=False)
+    run("cluster sites.csv -k 1 --by site -o out")
+    assert pd.read_csv("out/groups.csv")["centre_x_1"].tolist() == pytest.approx([5, 0], abs=0.2)
+    assert "gaussian" in Path("out/model.json").read_text()
 
 
 def test_filled_cells_can_be_found(report):

@@ -37,7 +37,7 @@ from emstep.shell.runner import runs_job
 @fitting_options
 @checkpoint_option
 @reading_options
-@runs_job(MODEL_FILE, IMPUTED_FILE, GAPS_FILE)
+@runs_job(MODEL_FILE, IMPUTED_FILE, GAPS_FILE, details=True)
 def command(file: str, **options: Any) -> Result:
     """Fill a table's missing cells: numbers, ratings, yes/no and text.
 

@@ -32,7 +32,8 @@ from emstep.shell.result import Listing, TextTable
 if TYPE_CHECKING:
     from emstep.shell.report.view import View
 
-MOST_LISTED = 15  # columns in a summary, which should fit a screen
+MOST_SUMS = 5  # in the summary, which should fit a small window
+MOST_LISTED = 12  # columns in a summary, which should fit a screen
 FEWEST_CELLS = 10  # observed in a column; with fewer, not even its error can be told
 WIDEST_COVARIANCE = 1000  # columns; a larger one would make tens of megabytes of JSON
 VERDICTS = {0.5: "good", 0.75: "fair", 0.93: "weak"}
@@ -127,24 +128,31 @@ class CopulaImputation(Imputation):
 
     def summary(self) -> Iterator[str | TextTable | Listing]:
         yield f"{self.cells.table.source}: {self.headline()}"
-        n_unknown = self.cells.n_missing + self.cells.n_censored
-        incomplete = np.argsort(-n_unknown, stable=True)[: np.count_nonzero(n_unknown)].tolist()
-        if incomplete:
+        errors, sums = self._error_table(), self._sum_lines()
+        if errors.rows:
             yield "\nHow well each column can be filled, on cells that were hidden to test it:\n"
-            header = ["column", "to fill", "typical error", "of the mean or mode", "verdict"]
-            yield TextTable(
-                header,
-                [[self.columns[j], int(n_unknown[j]), *error_texts(self.model, j)] for j in incomplete[:MOST_LISTED]],
-            )
-            yield (
-                f"... and {len(incomplete) - MOST_LISTED} more; --json has them all\n"
-                if incomplete[MOST_LISTED:]
-                else ""
-            )
-        for own in self.model.copulas.sums[:5]:
-            yield f"Kept exact: {own.text(self.columns)}"
+            yield errors._replace(rows=errors.rows[:MOST_LISTED])
+            n_more = len(errors.rows) - MOST_LISTED
+            yield f"... and {n_more} more; --details has them all\n" * (n_more > 0)
+        yield from sums[:MOST_SUMS]
+        if sums[MOST_SUMS:]:
+            yield f"... and {len(sums) - MOST_SUMS} more; --details has them all"
         yield from left_out_lines(self.left_out)
         yield WRITING_HINT
+
+    def details(self) -> Iterator[str | TextTable]:
+        if len((errors := self._error_table()).rows) > MOST_LISTED:
+            yield from ("", errors)
+        yield from self._sum_lines()[MOST_SUMS:]
+
+    def _error_table(self) -> TextTable:
+        n_unknown = self.cells.n_missing + self.cells.n_censored
+        incomplete = np.argsort(-n_unknown, stable=True)[: np.count_nonzero(n_unknown)].tolist()
+        rows = [[self.columns[j], int(n_unknown[j]), *error_texts(self.model, j)] for j in incomplete]
+        return TextTable(["column", "to fill", "typical error", "of the mean or mode", "verdict"], rows)
+
+    def _sum_lines(self) -> list[str]:
+        return [f"Kept exact: {own.text(self.columns)}" for own in self.model.copulas.sums]
 
     def estimates(self) -> dict[str, Any]:
         """The fit as one row of a table."""

@@ -173,12 +173,13 @@ class ClusterView(View):
             if len(names) <= 10:
                 ax.bar_label(bars, list(map(percent, weights)), size=9, padding=2)
             name_ticks(ax.xaxis, names, room=60)
-            ax.set(xlabel="Cluster", ylabel="Share of the rows (%)", ymargin=0.1)
+            ax.set(xlabel="Cluster", ylabel="Weight (%)", ymargin=0.1)
 
         solid = f" The solid part comes from rows that belong to it with probability {CONFIDENT} or more."
         return Panel(
             "sizes",
-            f"The size of each cluster.{self.components.cut_at(MOST_BARS)}" + solid * (self.sample is not None),
+            f"Each cluster's weight, which shares rows out by their probabilities.{self.components.cut_at(MOST_BARS)}"
+            + solid * (self.sample is not None),
             draw,
         )
 

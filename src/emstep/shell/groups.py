@@ -29,6 +29,7 @@ GROUPS_FILE = "groups.csv"
 THREADED_ROWS = 2000  # in the average group; smaller fits are mostly Python, which threads only slow down
 MOST_LISTED = 12  # groups in a summary; more get the quartiles of their estimates
 MOST_ESTIMATES = 10  # in a summary, which should fit a screen
+HEAVY_TAILED_NAMES = {"mean": "centre", "variance": "scale"}
 NOT_BY_GROUP = ("checkpoint", "trace", "workers", "scheduler", "lengths")
 
 Fitter = TypeVar("Fitter", bound=Callable[..., Any])
@@ -167,7 +168,16 @@ class GroupedFits(GroupedRows, SavedResult):
 
     @cached_property
     def estimates_by_group(self) -> dict[str, dict[str, Any]]:
-        return {name: result.estimates() for name, result in self.groups.items()}
+        estimates = {name: result.estimates() for name, result in self.groups.items()}
+        # Where only some groups are heavy-tailed, the normal ones use the same names, so that their estimates line up.
+        known = {column for own in estimates.values() for column in own}
+
+        def aligned(column: str) -> str:
+            kind, _, rest = column.partition("_")
+            other = f"{HEAVY_TAILED_NAMES.get(kind, kind)}_{rest}"
+            return other if other in known else column
+
+        return {name: {aligned(column): value for column, value in own.items()} for name, own in estimates.items()}
 
     @cached_property
     def table(self) -> dict[str, list[Any]]:

@@ -37,8 +37,9 @@ class MatchView(View):
         return page_table(self.result.table(), f"A match has a q-value of {self.result.threshold:g} or less.")
 
     def sections(self) -> Iterator[Section]:
-        yield Section("Summary", tables=[self.summary().cut(MOST_LISTED)])
         named = [pair for pair in zip(self.result.queries, self.result.matches, strict=True) if pair[1]]
+        cut = f"The first {MOST_DRAWN} with a match are drawn below." * (len(named) > MOST_DRAWN)
+        yield Section("Summary", tables=[self.summary().cut(MOST_LISTED)], text=cut)
         for query, matches in named[:MOST_DRAWN]:
             yield Section(shortened(query.name, 60), [match_panel(query, matches[0])], [match_table(matches)])
 
@@ -62,14 +63,16 @@ class RankingView(View):
             "The shares have a site. An E-value is the number of motifs that chance would make as enriched, or as "
             "central. In peaks, the factor that was pulled down is usually both."
         )
-        return page_table(self.result.table(30), caption)
+        caption += f" The first {MOST_LISTED} motifs are listed." * (len(self.result.motifs) > MOST_LISTED)
+        return page_table(self.result.table(MOST_LISTED), caption)
 
     def sections(self) -> Iterator[Section]:
-        yield Section("Summary", tables=[self.summary()])
+        cut = f"The first {MOST_RANKED} are drawn below." * (len(self.result.motifs) > MOST_RANKED)
+        yield Section("Summary", tables=[self.summary()], text=cut)
         for each in self.result.motifs[:MOST_RANKED]:
             logo = partial(draw_logo, matrix=each.motif.matrix, alphabet=each.motif.alphabet)
             panels = [
-                Panel("logo", f"The motif {shortened(each.id, 40)}.", logo, (HALF, 1.8), (0.62, 0.5)),
+                Panel("logo", f"The motif's logo ({shortened(each.id, 40)}).", logo, (HALF, 1.8), (0.62, 0.5)),
                 Panel(
                     "positions",
                     "Where each sequence's best site lies.",

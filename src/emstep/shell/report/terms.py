@@ -98,7 +98,7 @@ FILES = {
     "clusters.csv": "Each row, with its cluster and its probability of each.",
     "groups.csv": "A line of estimates for each group.",
     "imputed.csv": "The table with its gaps filled.",
-    "imputed[-_]*.csv": "The table with its gaps filled by one random draw.",
+    "draw_*.csv": "The table with its gaps filled by one random draw.",
     "was_filled.csv": "A 1 for each cell that was filled.",
     "states.csv": "Each row, with its state and its probability of each.",
     "segments.*": "Where each segment starts and ends, and its state.",
