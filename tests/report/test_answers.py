@@ -172,6 +172,7 @@ def test_filled_cells_can_be_found(report):
 def test_motifs_have_one_measure_of_significance(report):
     page = report("motifs peaks.fa -n 1")
     assert "A p-value is" in page.text
+    assert "Significant means that it is 0.01 or less" in page.text
     assert "E-value" not in page.text
 
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from emstep.data.names import count_of
 from emstep.data.sequences import Sequences
 from emstep.motifs.discovery.results import FoundMotif, motif_table, naming_line
+from emstep.motifs.discovery.significance import LEVEL
 from emstep.motifs.known.database import Match
 from emstep.motifs.logos import draw_alignment, draw_logo
 from emstep.motifs.motif import Motif
@@ -60,7 +61,9 @@ class MotifView(View):
         tests = list(dict.fromkeys(motif.test for motif in self.motifs if motif.test))
         caption = f"P-values: {listed(tests)}." * bool(tests)
         caption += f" The search stopped because {self.stopped}." * bool(self.stopped)
-        caption += " A p-value is the chance of such enrichment where there is no motif." * bool(tests)
+        if tests:
+            caption += " A p-value is the chance of such enrichment where there is no motif. Significant means that it"
+            caption += f" is {LEVEL} or less, with a stricter limit for a repeat or a motif as faint as noise."
         return page_table(motif_table(self.motifs), f"{caption} {naming_line(self.motifs)}".strip())
 
     def sections(self) -> Iterator[Section]:

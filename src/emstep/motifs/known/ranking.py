@@ -119,6 +119,8 @@ class MotifRanking(Result):
 
     def summary(self) -> Iterator[str | TextTable]:
         yield from (self.answer(), "", self.table(MOST_SHOWN))
+        if (n_more := len(self.motifs) - MOST_SHOWN) > 0:
+            yield f"and {n_more:,} more; -o DIR writes them all"
 
     def to_dict(self) -> dict[str, Any]:
         columns = self.columns()

@@ -16,6 +16,7 @@ from emstep.shell.report.style import BLUE
 from emstep.shell.report.text import shortened, titled
 from emstep.shell.report.view import HALF, PageTable, Panel, Section, View
 
+MOST_TABLED = 30  # of a ranking: about a screen
 MOST_RANKED = 6  # drawn; those further down are mostly of the same families
 
 
@@ -63,8 +64,8 @@ class RankingView(View):
             "The shares have a site. An E-value is the number of motifs that chance would make as enriched, or as "
             "central. In peaks, the factor that was pulled down is usually both."
         )
-        caption += f" The first {MOST_LISTED} motifs are listed." * (len(self.result.motifs) > MOST_LISTED)
-        return page_table(self.result.table(MOST_LISTED), caption)
+        caption += f" The first {MOST_TABLED} motifs are listed." * (len(self.result.motifs) > MOST_TABLED)
+        return page_table(self.result.table(MOST_TABLED), caption)
 
     def sections(self) -> Iterator[Section]:
         cut = f"The first {MOST_RANKED} are drawn below." * (len(self.result.motifs) > MOST_RANKED)

@@ -110,7 +110,8 @@ def choice_panel(candidates: Sequence[Any], criterion: str, noun: str) -> Panel 
             lines += ax.plot(*zip(*sorted(curves[form].items()), strict=True), marker="o", **look)
         k, best = min(curves[ranked[0]].items(), key=lambda item: item[1])
         ax.plot(k, best, "o", ms=11, mfc="none", mec=INK, mew=1.2)
-        ax.plot(*np.reshape(barred, (-1, 2)).T, "x", color=GREY, ms=5)
+        if barred:
+            ax.plot(*np.transpose(barred), "x", color=GREY, ms=5)
         if len(ranked) > 1:
             names = [*leading, "others"][: len(ranked)]
             legend_above(ax, lines[: len(names)], names)
