@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 from example_inputs import write_example_inputs
 
+import emstep
 from emstep.program import main
 
 ROOT = Path(__file__).parents[1]
@@ -51,3 +52,20 @@ def test_links_lead_somewhere(page):
         if anchor and linked.suffix == ".md":
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_api_page_lists_every_public_name():
+    listed = set(re.findall(r"`(?:\w+\.)?(\w+)(?:\(\))?`", (ROOT / "docs" / "api.md").read_text()))
+    names = {name for job in emstep.JOBS for name in (*job.names, *job.own_names)} | set(dir(emstep.families))
+    assert not names - listed
+
+
+def test_the_formats_page_lists_every_kind_of_model_file():
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "formats.md").read_text()))
+    assert not {kind for job in emstep.JOBS for kind in job.loaders} - listed
+
+
+def test_the_changelog_opens_with_this_version():
+    versions = re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.M)
+    assert versions[0] == emstep.__version__
+    assert len(versions) == len(set(versions))
