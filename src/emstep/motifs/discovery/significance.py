@@ -21,7 +21,7 @@ from emstep.motifs.search.race import ScoredMotif
 from emstep.motifs.tails import centrality
 
 LEVEL = 0.01
-# A motif that was no better than noise in the search needs more. Every run ends by testing two of those, so at the usual
+# A motif that was no better than noise in the search needs more. Every run ends by testing two such, so at the usual
 # level about one run in fifty would report one.
 NOISE_LEVEL, NOISE_SCORE, NOISE_MERIT = 1e-4, -12.0, 12.0
 REPEAT_LEVEL = 1e-6  # stricter, because the copies of a repeat are not independent of those that it was fitted to
