@@ -62,7 +62,7 @@ def one_motif():
 
 def three_motifs():
     for case in cases():
-        if 500 <= case["sequences"] <= 20_000:
+        if case["task"] == "peaks" and case["sequences"] >= 500:
             yield peak_row(case, 3, {"STREME": case["streme"]["cpu_s"]})
 
 
