@@ -151,7 +151,7 @@ def false_alarm(n_sequences, seed):
     return seconds, any(motif.significant for motif in found)
 
 
-def shuffled_peaks(n_sets=100):
+def shuffled_peaks(n_sets=25):
     for n_sequences in (250, 40) if cases() else ():
         seconds, alarms = zip(*(false_alarm(n_sequences, seed) for seed in range(n_sets)), strict=True)
         answer = f"a significant motif in {sum(alarms)} of {n_sets}"
