@@ -104,7 +104,7 @@ FILES = {
     "segments.*": "Where each segment starts and ends, and its state.",
     "dense.bed": "The segments in colour, for a genome browser.",
     "forecast.csv": "The forecast, with its intervals.",
-    "frequencies.csv": "Every frequency, with its standard error.",
+    "frequencies.csv": "Every estimated frequency.",
     "genotypes.csv": "The expected number of people with each genotype.",
     "pairs.csv": "Each person's likeliest pair of haplotypes.",
     "linkage.csv": "D' and r² for each two loci.",
