@@ -1,0 +1,177 @@
+"""Runs of sites, in the forms that the E-step reads."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from emstep.ancestry import kernels
+from emstep.ancestry.vectors import WIDTH
+from emstep.kernels import Array
+
+CODES = (np.arange(256)[:, None] >> [0, 2, 4, 6] & 3).astype(np.uint8)
+"""The four genotypes in a byte of a .bed file."""
+MISSING_CODE = 1
+COPIES = np.array([2, np.nan, 1, 0], np.float32)[CODES]
+CACHE_LINE = 64  # bytes; a vector that straddles two takes twice as long to load
+
+
+class Prepared(NamedTuple):
+    """What every chunk's E-step needs."""
+
+    ancestry: Array
+    """(people, K)"""
+    tiles: Array
+    """The same as (words, K, 16), in the working precision."""
+    roots: Array
+    hidden: Array
+    """uint32 (patterns, words), with both bits set for each genotype to pass over."""
+
+
+class Sums(NamedTuple):
+    """A chunk's E-step."""
+
+    log_likelihood: float
+    by_ancestry: Array
+    """(people, K): the slopes of the log-likelihood."""
+    following: Array
+    """(K, rows): the frequencies' roots after an EM step,"""
+    gradient: Array
+    """and the gradient in them."""
+
+
+@dataclass(frozen=True)
+class TwoAlleles:
+    """Sites with two alleles. Each has one row of frequencies, that of its second allele."""
+
+    sites: Array
+    """Their numbers in the file."""
+    packed: Array
+    """uint8 (sites, bytes), as in a .bed file. Beside `likelihoods`, it says only who is missing."""
+    likelihoods: Array
+    """float32 (sites, 3, people padded to 16) for 0, 1 and 2 copies, or with no sites."""
+    first: int = 0
+    """Its first row among those of all chunks."""
+
+    @property
+    def n_alleles(self) -> Array:
+        return np.full(len(self.sites), 2)
+
+    def thinned(self, step: int, n_people: int) -> Self:
+        parts = (np.ascontiguousarray(part[::step]) for part in (self.sites, self.packed, self.likelihoods))
+        return type(self)(*parts)
+
+    def n_called(self, n_people: int) -> Array:
+        """The sites at which each person has data."""
+        missing = self.packed & ~(self.packed >> 1)
+        counts = [(missing >> shift & 1).sum(0, np.int32) for shift in (0, 2, 4, 6)]
+        return len(self.sites) - np.stack(counts, 1).ravel()[:n_people]
+
+    def copies(self, n_people: int) -> Array:
+        """float32 (rows, people): the copies of each row's allele, or their expectation. NaN is missing."""
+        copies = COPIES.take(self.packed, 0).reshape(len(self.sites), -1)[:, :n_people]
+        if len(self.likelihoods):
+            none, single, double = self.likelihoods[:, :, :n_people].transpose(1, 0, 2)
+            f = np.full((len(copies), 1), 0.5, np.float32)
+            for _ in range(4):  # EM steps for the site's frequency, which a start needs only roughly
+                one, two = single * 2 * f * (1 - f), double * f**2
+                expected = (one + 2 * two) / (none * (1 - f) ** 2 + one + two)
+                f = (expected.mean(1, keepdims=True) / 2).clip(0.01, 0.99)
+            copies = np.where(np.isnan(copies), copies, expected)
+        return copies
+
+    def expect(self, prepared: Prepared) -> Sums:
+        ancestry, tiles, roots, hidden = prepared
+        (n_people, k), n_sites, precision = ancestry.shape, len(self.sites), tiles.dtype
+        f = np.full((2, k, n_sites + -n_sites % 4), 0.5, precision)
+        kernels.two_allele_frequencies(roots, self.first, n_sites, f)
+        by_q, by_f = aligned_zeros(tiles.shape, precision), np.zeros(f.shape)
+        out = by_q, by_f, aligned_zeros((kernels.TILE, 8, WIDTH), precision)
+        least = 1e-9 if precision == np.float32 else 0.0  # so that the product of four chances cannot underflow
+        packed, likelihoods = self.packed.view(), self.likelihoods.astype(precision, copy=False).view()
+        packed.flags.writeable = likelihoods.flags.writeable = False  # as a mapped file is: one kernel serves both
+        total = kernels.two_allele_slopes(packed, likelihoods, hidden, aligned(tiles), f, least, out)
+        following, gradient = np.empty((k, n_sites)), np.empty((k, n_sites))
+        total += kernels.two_allele_steps(roots, self.first, f, by_f, following, gradient)
+        # What rounding the parameters did to the log-likelihood is known to first order, and is most of the error.
+        by_ancestry = _by_person(by_q, n_people)
+        total += np.vdot(by_ancestry, ancestry - _by_person(tiles, n_people)) - least * by_f.sum()
+        return Sums(float(total), by_ancestry, following, gradient)
+
+
+@dataclass(frozen=True)
+class ManyAlleles:
+    """Loci with any number of alleles. Each has a row of frequencies for every allele but its first."""
+
+    sites: Array
+    n_alleles: Array
+    ends: Array
+    """The genotypes that person i may have at locus j are `ends[j * people + i]` up to the next entry."""
+    pairs: Array
+    """int16 (genotypes, 2): their alleles. The second is negative if only one was seen."""
+    weights: Array
+    """Their likelihoods, doubled for heterozygotes; 1 for a call."""
+    first: int = 0
+
+    def thinned(self, step: int, n_people: int) -> Self:
+        counts = np.diff(self.ends).reshape(-1, n_people)
+        kept = np.repeat(np.arange(len(counts)) % step == 0, counts.sum(1))
+        own = {"ends": np.append(0, counts[::step].cumsum()), "pairs": self.pairs[kept], "weights": self.weights[kept]}
+        return replace(self, sites=self.sites[::step], n_alleles=self.n_alleles[::step].copy(), **own)  # type: ignore[arg-type]
+
+    def n_called(self, n_people: int) -> Array:
+        return (np.diff(self.ends).reshape(-1, n_people) > 0).sum(0)
+
+    def copies(self, n_people: int) -> Array:
+        """With a row for the first alleles too."""
+        counts = np.diff(self.ends)
+        cells = np.repeat(np.arange(len(counts)), counts)
+        shares = self.weights / np.bincount(cells, self.weights, len(counts))[cells]
+        alleles = np.where(self.pairs < 0, self.pairs[:, :1], self.pairs)
+        rows = (self.n_alleles.cumsum() - self.n_alleles)[cells // n_people, None] + alleles
+        places = rows * n_people + cells[:, None] % n_people
+        copies = np.bincount(places.ravel(), shares.repeat(2), self.n_alleles.sum() * n_people).reshape(-1, n_people)
+        return np.where(counts.reshape(-1, n_people).repeat(self.n_alleles, 0), copies, np.nan).astype(np.float32)
+
+    def expect(self, prepared: Prepared) -> Sums:
+        roots = prepared.roots[:, self.first : self.first + n_rows(self)].copy()
+        out = np.zeros_like(prepared.ancestry), np.empty_like(roots), np.empty_like(roots)
+        genotypes = self.n_alleles, self.ends, self.pairs, self.weights
+        return Sums(kernels.many_allele_steps(genotypes, prepared.hidden, prepared.ancestry, roots, out), *out)
+
+
+Chunk = TwoAlleles | ManyAlleles
+
+
+def n_rows(chunk: Chunk) -> int:
+    return int(chunk.n_alleles.sum()) - len(chunk.sites)
+
+
+def pack(codes: Array, padding: int = MISSING_CODE) -> Array:
+    """(rows, people) 2-bit codes as (rows, bytes), padded to whole words."""
+    fours = np.full((len(codes), codes.shape[1] + -codes.shape[1] % WIDTH), padding, np.uint8)
+    fours[:, : codes.shape[1]] = codes
+    return fours[:, ::4] | fours[:, 1::4] << 2 | fours[:, 2::4] << 4 | fours[:, 3::4] << 6
+
+
+def to_tiles(ancestry: Array, precision: type) -> Array:
+    n_people, k = ancestry.shape
+    padded = np.full((n_people + -n_people % WIDTH, k), 1 / k)
+    padded[:n_people] = ancestry
+    return padded.reshape(-1, WIDTH, k).transpose(0, 2, 1).astype(precision, order="C")
+
+
+def _by_person(tiles: Array, n_people: int) -> Array:
+    return tiles.transpose(0, 2, 1).astype(float, order="C").reshape(-1, tiles.shape[1])[:n_people]
+
+
+def aligned_zeros(shape: tuple[int, ...], precision: np.dtype) -> Array:
+    size = shape[0] * shape[1] * shape[2] * precision.itemsize
+    room = np.zeros(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, precision, room, -room.ctypes.data % CACHE_LINE)
+
+
+def aligned(tiles: Array) -> Array:
+    copy = aligned_zeros(tiles.shape, tiles.dtype)
+    copy[:] = tiles
+    return copy

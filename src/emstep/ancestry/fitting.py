@@ -1,0 +1,106 @@
+"""Fitting one number of populations, and telling how well the fit predicts genotypes that it has not seen."""
+
+from dataclasses import replace
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from emstep.ancestry.model import AdmixtureModel, Roots, frequencies_of, roots_of, shares
+from emstep.ancestry.panel import Panel
+from emstep.ancestry.starts import softened
+from emstep.engine import Fit, Settings
+from emstep.engine.fitting import solve
+from emstep.kernels import Array
+
+RACE_GENOTYPES = 20_000_000  # starts race on about this many; more tell weak structure better, and take longer
+RACE_SITES = 5_000, 30_000  # but on enough sites to place each person, and few enough to keep many climbs in memory
+RACE_TOL = 5e-8  # for each genotype; a looser one is quicker, but takes optima that are close for the same
+LEAST_RACE_TOL = 0.02
+ROUGH_TOL = 1e-9  # for each genotype: the least gain that shows clearly in float32
+N_PATTERNS = 1021  # of hidden people, which repeat along the sites; a prime, so as not to keep step with the data
+FOLD_TOL = 2e-6  # for each genotype; the error of prediction has settled to three decimals by then
+NUDGE = 1e-3  # a frequency that is 0 in a start is raised to this, from where it can grow
+
+
+class Validation(NamedTuple):
+    """The mean of minus the log-likelihood of a hidden genotype, and its standard error over the folds."""
+
+    error: float
+    standard_error: float
+
+
+def default_tol(panel: Panel) -> float:
+    return max(1e-4, 2e-10 * panel.n_called.sum())
+
+
+def race_sample(panel: Panel) -> Panel:
+    most_sites = np.clip(RACE_GENOTYPES / panel.n_people, *RACE_SITES)
+    return panel.thinned(ceil(len(panel.n_alleles) / most_sites))
+
+
+def model_for(panel: Panel, k: int, labels: Array | None = None) -> AdmixtureModel:
+    return AdmixtureModel(k, panel.n_people, len(panel.n_alleles), labels)
+
+
+def fit_populations(model: AdmixtureModel, panel: Panel, sample: Panel, settings: Settings) -> Fit:
+    """Starts race on the `sample` of sites, and a last climb on all of them begins from the winner's ancestry.
+
+    Its frequencies are fresh. That frees people who were held in place by their own rare alleles.
+    """
+    rough, is_whole = replace(model, precision=np.float32), len(sample.n_alleles) == len(panel.n_alleles)
+    tol = max(settings.tol, RACE_TOL * sample.n_called.sum(), LEAST_RACE_TOL)
+    racing = replace(settings, tol=tol, race_tol=tol, callback=None)
+    winner = solve(replace(rough, n_sites=len(sample.n_alleles)), panel if is_whole else sample, racing)
+    start = model.start_at(softened(shares(winner.params.ancestry), model.labels), panel)
+    fit = climb_from(model, panel, start, settings)
+    if is_whole and fit.converged and fit.log_likelihood < winner.log_likelihood - tol:
+        fit = climb_from(model, panel, winner.params, settings)
+    return replace(fit, starts=winner.starts)
+
+
+def climb_from(model: AdmixtureModel, panel: Panel, start: Roots, settings: Settings) -> Fit:
+    tol = max(settings.tol, ROUGH_TOL * panel.n_called.sum(), LEAST_RACE_TOL / 10)
+    rough = solve(replace(model, precision=np.float32), panel, replace(settings, tol=tol), start)
+    return _polished(model, panel, rough, settings)
+
+
+def _polished(model: AdmixtureModel, panel: Panel, rough: Fit, settings: Settings) -> Fit:
+    """The last of a climb is in float64, where a pass takes twice as long but the smallest gains can be seen."""
+    callback = settings.callback
+    onwards = callback and (lambda step: step.iteration and callback(step._replace(iteration=step.iteration + rough.n_iter)))
+    left = settings.max_iter - rough.n_iter if rough.converged else 0
+    fit = solve(model, panel, replace(settings, max_iter=left, callback=onwards), rough.params)
+    trace = np.concatenate([rough.trace[:-1], fit.trace])
+    return replace(fit, trace=trace, n_expect=rough.n_expect + fit.n_expect)
+
+
+def cross_validate(model: AdmixtureModel, panel: Panel, fit: Fit, n_folds: int, settings: Settings) -> Validation:
+    """Hide each fold of the genotypes in turn, climb again from `fit`, and predict it (Alexander & Lange 2011).
+
+    A seed hides the same genotypes whatever the number of populations.
+    """
+    folds = np.random.default_rng(settings.seed).integers(n_folds, size=(N_PATTERNS, panel.n_people), dtype=np.uint8)
+    n_alleles, n_called = panel.n_alleles, panel.n_called.sum()
+    climbing = replace(settings, tol=max(LEAST_RACE_TOL, FOLD_TOL * n_called), callback=None)
+    scoring = replace(settings, max_iter=0, callback=None, checkpoint=None)
+    frequencies = roots_of(frequencies_of(fit.params.frequencies, n_alleles), n_alleles, NUDGE)
+    start, errors = Roots(np.sqrt(softened(shares(fit.params.ancestry), model.labels)), frequencies), []
+    for fold in range(n_folds):
+        params = solve(replace(model, precision=np.float32, hidden=folds == fold), panel, climbing, start).params
+        # An allele that a population's sample happens to lack is rare there, not impossible.
+        frequencies = roots_of(frequencies_of(params.frequencies, n_alleles), n_alleles, unseen_frequency(panel.n_people))
+        tested = replace(model, precision=np.float32, hidden=folds != fold)
+        total = solve(tested, panel, scoring, params._replace(frequencies=frequencies)).log_likelihood
+        errors.append(-total / (n_called * max(_share_hidden(folds == fold, panel), 1 / n_called)))
+    return Validation(float(np.mean(errors)), float(np.std(errors, ddof=1) / np.sqrt(n_folds)))
+
+
+def unseen_frequency(n_people: int) -> float:
+    """Half a copy among all the alleles at a site."""
+    return 0.5 / (2 * n_people + 1)
+
+
+def _share_hidden(hidden: Array, panel: Panel) -> float:
+    uses = sum(np.bincount(np.arange(len(own.sites)) % N_PATTERNS, minlength=N_PATTERNS) for own in panel.chunks)
+    return float(np.average(hidden.mean(1), weights=uses))
