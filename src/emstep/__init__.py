@@ -7,7 +7,7 @@ from emstep.registry import Job
 
 __version__ = "0.3.0"
 
-_FOLDERS = ["mixture", "imputation", "hmm", "motifs", "genetics", "demo"]
+_FOLDERS = ["mixture", "imputation", "hmm", "motifs", "genetics", "ancestry", "demo"]
 _SHARED = Job(
     __name__,
     names={
@@ -27,6 +27,7 @@ _HOMES = {name: job for job in JOBS for name in job.names}
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
+    from emstep.ancestry import *  # noqa: F403
     from emstep.engine import Fit as Fit
     from emstep.engine import fit as fit
     from emstep.engine import standard_errors as standard_errors

@@ -19,6 +19,7 @@ from emstep.shell.runner import runs_job
 def command(**options: Any) -> Result:
     """Apply a saved model to a table, whose columns are matched by name.
 
-    Prints the table as CSV: with each row's cluster and probabilities, or with its holes filled.
+    Prints the table as CSV: with each row's cluster and probabilities, or with its holes filled. With a model of
+    `emstep admixture`, FILE holds genotypes, and each person's ancestry is printed.
     """
     return predict(**options)

@@ -109,7 +109,9 @@ def _counts(k: Any, n_people: int, known: Labels | None) -> list[int]:
     if min(counts) < least:
         raise InputError(f"--labels names {least} populations, so -k must be {least} or more")
     if max(counts) > min(n_people, MOST_POPULATIONS):
-        limit = f"there are only {n_people} people" if n_people < MOST_POPULATIONS else f"the limit is {MOST_POPULATIONS}"
+        limit = (
+            f"there are only {n_people} people" if n_people < MOST_POPULATIONS else f"the limit is {MOST_POPULATIONS}"
+        )
         raise InputError(f"cannot fit {max(counts)} populations: {limit}")
     return sorted(set(map(int, counts)))
 

@@ -7,6 +7,7 @@ import click
 from emstep.ancestry.api import admixture
 from emstep.ancestry.result import FILES
 from emstep.shell import command_options as shared
+from emstep.shell.family_options import Counts
 from emstep.shell.genotype_options import genotype_options
 from emstep.shell.result import Result
 from emstep.shell.runner import runs_job
@@ -14,10 +15,12 @@ from emstep.shell.runner import runs_job
 
 @click.command("admixture", short_help="Each person's ancestry in K populations.")
 @click.argument("data", metavar="FILE", type=shared.INPUT)
-@click.option("-k", type=shared.Counts(), metavar="N|A-B", help="Populations, or a range to choose from.")
+@click.option("-k", type=Counts(), metavar="N|A-B", help="Populations, or a range to choose from.")
 @click.option("--labels", metavar="COL|FILE", help="People of known origin, whose ancestry is fixed.")
 @click.option("--groups", metavar="COL|FILE", help="Where people were sampled, to arrange the output by.")
-@click.option("--folds", type=click.IntRange(2, 100), metavar="N", help="Cross-validate [default: 5 for a range of -k].")
+@click.option(
+    "--folds", type=click.IntRange(2, 100), metavar="N", help="Cross-validate [default: 5 for a range of -k]."
+)
 @genotype_options
 @shared.effort_options
 @shared.checkpoint_option

@@ -1,5 +1,6 @@
 """Fitting one number of populations, and telling how well the fit predicts genotypes that it has not seen."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil
 from typing import NamedTuple
@@ -20,6 +21,7 @@ LEAST_RACE_TOL = 0.02
 ROUGH_TOL = 1e-9  # for each genotype: the least gain that shows clearly in float32
 N_PATTERNS = 1021  # of hidden people, which repeat along the sites; a prime, so as not to keep step with the data
 FOLD_TOL = 2e-6  # for each genotype; the error of prediction has settled to three decimals by then
+PSEUDOCOUNTS = 1, 4, 16  # alleles; these suit populations whose Fst is about 1/2, 1/5 and 1/17
 NUDGE = 1e-3  # a frequency that is 0 in a start is raised to this, from where it can grow
 
 
@@ -68,7 +70,9 @@ def climb_from(model: AdmixtureModel, panel: Panel, start: Roots, settings: Sett
 def _polished(model: AdmixtureModel, panel: Panel, rough: Fit, settings: Settings) -> Fit:
     """The last of a climb is in float64, where a pass takes twice as long but the smallest gains can be seen."""
     callback = settings.callback
-    onwards = callback and (lambda step: step.iteration and callback(step._replace(iteration=step.iteration + rough.n_iter)))
+    onwards = callback and (
+        lambda step: step.iteration and callback(step._replace(iteration=step.iteration + rough.n_iter))
+    )
     left = settings.max_iter - rough.n_iter if rough.converged else 0
     fit = solve(model, panel, replace(settings, max_iter=left, callback=onwards), rough.params)
     trace = np.concatenate([rough.trace[:-1], fit.trace])
@@ -88,17 +92,22 @@ def cross_validate(model: AdmixtureModel, panel: Panel, fit: Fit, n_folds: int, 
     start, errors = Roots(np.sqrt(softened(shares(fit.params.ancestry), model.labels)), frequencies), []
     for fold in range(n_folds):
         params = solve(replace(model, precision=np.float32, hidden=folds == fold), panel, climbing, start).params
-        # An allele that a population's sample happens to lack is rare there, not impossible.
-        frequencies = roots_of(frequencies_of(params.frequencies, n_alleles), n_alleles, unseen_frequency(panel.n_people))
         tested = replace(model, precision=np.float32, hidden=folds != fold)
-        total = solve(tested, panel, scoring, params._replace(frequencies=frequencies)).log_likelihood
+        total = max(solve(tested, panel, scoring, own).log_likelihood for own in _shrunken(params, n_alleles))
         errors.append(-total / (n_called * max(_share_hidden(folds == fold, panel), 1 / n_called)))
     return Validation(float(np.mean(errors)), float(np.std(errors, ddof=1) / np.sqrt(n_folds)))
 
 
-def unseen_frequency(n_people: int) -> float:
-    """Half a copy among all the alleles at a site."""
-    return 0.5 / (2 * n_people + 1)
+def _shrunken(params: Roots, n_alleles: Array) -> Iterator[Roots]:
+    """With each population's frequencies drawn towards everybody's, by each of `PSEUDOCOUNTS`.
+
+    Those of greatest likelihood predict so badly in a small population that it would seem better left out.
+    """
+    frequencies, copies = frequencies_of(params.frequencies, n_alleles), 2 * shares(params.ancestry).sum(0)
+    pooled = (frequencies @ copies / copies.sum())[:, None]
+    for pseudocount in PSEUDOCOUNTS:
+        shrunken = (copies * frequencies + pseudocount * pooled) / (copies + pseudocount)
+        yield params._replace(frequencies=roots_of(shrunken, n_alleles, 0.5 / (copies.sum() + 1)))
 
 
 def _share_hidden(hidden: Array, panel: Panel) -> float:

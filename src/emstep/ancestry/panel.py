@@ -138,7 +138,10 @@ def _note_sex_chromosomes(file: GenotypeFile, loci: Loci) -> None:
     is_human = "1" in file.people.columns["SEX"] and "27" not in present.values()
     names = {name for name, own in present.items() if own in ("x", "y", "m", "mt", *("23", "24", "26") * is_human)}
     if count := sum(name in names for name in loci.chromosomes or ()):
-        file.note(f"{count_of(count, 'site')} on chromosome {', '.join(sorted(names))} count as diploid in everybody", TakenAsDiploid)
+        file.note(
+            f"{count_of(count, 'site')} on chromosome {', '.join(sorted(names))} count as diploid in everybody",
+            TakenAsDiploid,
+        )
 
 
 def _pieces(block: Genotypes, first_site: int) -> Iterator[Chunk]:

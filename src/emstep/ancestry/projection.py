@@ -128,7 +128,9 @@ class Matcher:
                 f"{n_unused:,} only in the file."
             )
         if self.with_new:
-            yield NewAlleles(f"{self.source}: alleles that the model lacks were passed over at {listing(self.with_new, 5)}.")
+            yield NewAlleles(
+                f"{self.source}: alleles that the model lacks were passed over at {listing(self.with_new, 5)}."
+            )
 
 
 def _numbered(names: Sequence[str], seen: Counter[str]) -> Iterator[tuple[str, int]]:

@@ -123,7 +123,9 @@ class Ancestry(Result):
             + [""] * (self.k - 1 - c)
             for c in range(self.k)
         ]
-        return TextTable(["population", "share", f"people at {MAINLY:.0%}", *(f"Fst {own}" for own in names[:-1])], rows)
+        return TextTable(
+            ["population", "share", f"people at {MAINLY:.0%}", *(f"Fst {own}" for own in names[:-1])], rows
+        )
 
     def group_table(self) -> TextTable:
         rows = [
@@ -178,10 +180,8 @@ class Ancestry(Result):
             files[f"ancestry.{k}.Q"] = partial(_write_matrix, np.nan_to_num(ancestry, nan=1 / k))
         if not self.trials:
             return files
-        # ADMIXTURE's .P file follows the second allele of a .bim file, and so does this one where all sites are SNPs.
-        are_snps = len(model.frequencies) == len(model.sites)
         for trial in self.trials:
-            files[f"ancestry.{trial.k}.P"] = partial(_write_matrix, trial.frequencies, complement=are_snps)
+            files[f"ancestry.{trial.k}.P"] = partial(_write_matrix, trial.frequencies)
         rows = {
             "site": np.array(model.sites, object).repeat(model.n_alleles - 1).tolist(),
             "allele": list(chain.from_iterable(own[1:] for own in model.alleles)),
@@ -198,9 +198,9 @@ class Ancestry(Result):
         return AncestryView(self)
 
 
-def _write_matrix(matrix: Array, path: Path, complement: bool = False) -> None:
+def _write_matrix(matrix: Array, path: Path) -> None:
     line = " ".join(["%.6f"] * matrix.shape[1]) + "\n"
     with path.open("w", newline="\n") as file:
         for first in range(0, len(matrix), WRITTEN_ROWS):
             part = matrix[first : first + WRITTEN_ROWS]
-            file.write(line * len(part) % tuple((1 - part if complement else part).clip(0).ravel().tolist()))
+            file.write(line * len(part) % tuple(part.ravel().tolist()))

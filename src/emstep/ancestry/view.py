@@ -65,7 +65,9 @@ class AncestryView(View):
         panels = [Panel("cross_validation", caption, self._errors)]
         for trial in [own for own in self.result.trials if own.k > 1][:MOST_OTHER_FITS]:
             draw = partial(self._bars, trial.ancestry, None)
-            panels.append(Panel(f"ancestry_{trial.k}", f"K = {trial.k}, with people in the same order.", draw, (FULL, 2.0)))
+            panels.append(
+                Panel(f"ancestry_{trial.k}", f"K = {trial.k}, with people in the same order.", draw, (FULL, 2.0))
+            )
         table = PageTable(*self.result.trial_table(), "The standard error is that of the mean over the folds.")
         return Section("The number of populations", panels, [table], self.result.choice())
 

@@ -50,11 +50,7 @@ seed_option = click.option("--seed", type=click.IntRange(0), default=Settings.se
 threads_option = click.option(
     "--threads", "n_jobs", type=click.IntRange(1), metavar="N", help="Threads [default: every core]."
 )
-fitting_options = together(
-    click.option("--start", multiple=True, metavar="NAME=VALUES|FILE", help="Starting values, or a model file."),
-    click.option("--fix", "fixed", multiple=True, metavar="NAME[=VALUES]", help="Hold a parameter at its start."),
-    _expanding_fix,
-    click.option("--trace", is_flag=True, help="Take plain EM steps and print each one."),
+effort_options = together(
     click.option(
         "--starts", "n_init", type=click.IntRange(1, 100_000), metavar="N", help="Starts to race; 1 for no race."
     ),
@@ -62,6 +58,13 @@ fitting_options = together(
     click.option("--tol", type=click.FloatRange(0), metavar="GAIN", help="Stop when less than this is left."),
     seed_option,
     threads_option,
+)
+fitting_options = together(
+    click.option("--start", multiple=True, metavar="NAME=VALUES|FILE", help="Starting values, or a model file."),
+    click.option("--fix", "fixed", multiple=True, metavar="NAME[=VALUES]", help="Hold a parameter at its start."),
+    _expanding_fix,
+    click.option("--trace", is_flag=True, help="Take plain EM steps and print each one."),
+    effort_options,
 )
 checkpoint_option = click.option(
     "--checkpoint",

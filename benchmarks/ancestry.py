@@ -1,0 +1,112 @@
+"""The admixture model beside fastmixture, which is found on the PATH or named by the variable FASTMIXTURE."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from statistics import geometric_mean
+from time import perf_counter
+
+import numpy as np
+
+from benchmarks.harness import SHARED_DATA, Row, best_time
+from emstep import admixture
+from emstep.ancestry.chunks import pack
+from emstep.ancestry.fitting import model_for
+from emstep.ancestry.panel import BY_COPIES, read_panel
+from emstep.data.genotypes import open_genotypes
+from emstep.engine.problem import Problem
+from emstep.engine.workers import Workers
+
+PEER = os.environ.get("FASTMIXTURE") or shutil.which("fastmixture")
+N_PEOPLE, N_SITES, K = 2500, 100_000, 5
+
+
+def write_cohort(path, n_sites=N_SITES, fst=0.05):
+    """Balding-Nichols populations, and people who are mostly from one or two."""
+    rng = np.random.default_rng(0)
+    ancestry = rng.dirichlet(np.full(K, 0.2), N_PEOPLE).astype(np.float32)
+    with path.open("wb") as file:
+        file.write(b"\x6c\x1b\x01")
+        for _ in range(n_sites // 1000):
+            ancestral = rng.uniform(0.05, 0.5, (1000, 1))
+            frequencies = rng.beta(*(own * (1 - fst) / fst for own in (ancestral, 1 - ancestral)), (1000, K))
+            chances = frequencies.astype(np.float32) @ ancestry.T
+            copies = (rng.random((2, *chances.shape), np.float32) < chances).sum(0, np.uint8)
+            file.write(pack(BY_COPIES[copies], padding=0)[:, : -(-N_PEOPLE // 4)].tobytes())
+    path.with_suffix(".fam").write_text("".join(f"p{i} p{i} 0 0 0 -9\n" for i in range(N_PEOPLE)))
+    path.with_suffix(".bim").write_text("".join(f"1 rs{j} 0 {j + 1} G A\n" for j in range(n_sites)))
+    return ancestry
+
+
+def run(*words):
+    """Seconds, the peak of memory in MB, and the output."""
+    began = perf_counter()
+    with subprocess.Popen(
+        list(map(str, words)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as process:
+        output, usage = process.stdout.read(), os.wait4(process.pid, 0)[2]
+    return perf_counter() - began, usage.ru_maxrss / 1024, output
+
+
+def run_peer(path, k, *more):
+    with tempfile.TemporaryDirectory() as folder:
+        return run(PEER, "-b", path.with_suffix(""), "-k", k, "-t", 1, "-o", Path(folder, "fit"), *more)
+
+
+def run_command(path, k):
+    return run(sys.executable, "-m", "emstep", "admixture", path, "-k", k, "--threads", 1, "--json")
+
+
+def whole_fits():
+    """Whole commands, start-up included."""
+    ratios = []
+    for name, k in [(name, k) for name in ("hapmap3", "wolves") for k in (3, 6)]:
+        if not (path := SHARED_DATA / "admixture" / f"{name}.bed").exists():
+            return
+        inside = best_time(lambda: admixture(path, k, n_jobs=1), 2)[0]  # noqa: B023
+        seconds, _, output = run_command(path, k)
+        peer, lead = None, 0.0
+        if PEER:
+            peer, _, log = run_peer(path, k)
+            lead = json.loads(output)["log_likelihood"] - float(re.findall(r"Final log-likelihood: (\S+)", log)[0])
+            ratios.append(peer / seconds)
+        answer = f"log-likelihood {lead:+.1f}; {inside:.2f} s in Python"
+        yield Row(f"{name}, K {k}", seconds, {"fastmixture": peer}, answer, lead > -0.5)
+    if ratios:
+        print(f"| Geometric mean | | fastmixture {geometric_mean(ratios):.3g}x | |")
+
+
+def seconds_per_pass(path, n_jobs):
+    """An E-step and an M-step."""
+    panel = read_panel(open_genotypes(path))[1]
+    model = replace(model_for(panel, K), precision=np.float32)
+    start = model.start_at(np.random.default_rng(0).dirichlet(np.ones(K), N_PEOPLE), panel)
+    with Workers(n_jobs) as workers:
+        problem = Problem(model, panel, workers)
+        return best_time(lambda: model.maximize(start, problem.evaluate(start).stats), 10, least=5)[0]
+
+
+def peer_seconds_per_pass(path):
+    """From the time that it prints for an iteration over all the sites at once, which is three passes."""
+    log = run_peer(path, K, "--random-init", "--batches", 1, "--iter", 2, "--check", 2)[2]
+    return float(re.findall(r"\((\d+\.\d+)s\)", log)[-1]) / 2 / 3
+
+
+def large(path=None):
+    with tempfile.TemporaryDirectory() as folder:
+        if path is None:
+            write_cohort(path := Path(folder, "cohort.bed"))
+        one, two = (seconds_per_pass(path, n_jobs) for n_jobs in (1, 2))
+        peers = {"fastmixture": PEER and peer_seconds_per_pass(path)}
+        yield Row("One pass, 2,500 x 100,000, K 5", one, peers, f"two threads {one / two:.2f}x one")
+        seconds, megabytes, _ = run_command(path, K)
+        yield Row("A whole fit there", seconds, {}, f"{megabytes:.0f} MB")
+
+
+JOBS = {"fits": whole_fits, "large": large}
