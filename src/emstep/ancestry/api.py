@@ -104,7 +104,7 @@ def admixture(
 def _counts(k: Any, n_people: int, known: Labels | None) -> list[int]:
     least = len(known.names) if known else 1
     counts = [least] if k is None else list(k) if isinstance(k, Iterable) else [k]
-    if not counts or not all(isinstance(count, Integral) and count >= 1 for count in counts):
+    if not counts or not all(isinstance(count, Integral) and int(count) >= 1 for count in counts):
         raise InputError(f"k must be a whole number, 1 or more, or several such, not {k!r}")
     if min(counts) < least:
         raise InputError(f"--labels names {least} populations, so -k must be {least} or more")

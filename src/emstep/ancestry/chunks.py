@@ -58,8 +58,8 @@ class TwoAlleles:
         return np.full(len(self.sites), 2)
 
     def thinned(self, step: int, n_people: int) -> Self:
-        parts = (np.ascontiguousarray(part[::step]) for part in (self.sites, self.packed, self.likelihoods))
-        return type(self)(*parts)
+        sites, packed, likelihoods = (part[::step].copy() for part in (self.sites, self.packed, self.likelihoods))
+        return type(self)(sites, packed, likelihoods)
 
     def n_called(self, n_people: int) -> Array:
         """The sites at which each person has data."""
@@ -117,7 +117,7 @@ class ManyAlleles:
         counts = np.diff(self.ends).reshape(-1, n_people)
         kept = np.repeat(np.arange(len(counts)) % step == 0, counts.sum(1))
         own = {"ends": np.append(0, counts[::step].cumsum()), "pairs": self.pairs[kept], "weights": self.weights[kept]}
-        return replace(self, sites=self.sites[::step], n_alleles=self.n_alleles[::step].copy(), **own)  # type: ignore[arg-type]
+        return replace(self, sites=self.sites[::step], n_alleles=self.n_alleles[::step].copy(), **own)
 
     def n_called(self, n_people: int) -> Array:
         return (np.diff(self.ends).reshape(-1, n_people) > 0).sum(0)

@@ -105,7 +105,7 @@ def read_panel(file: GenotypeFile, choose: Choose | None = None) -> tuple[Loci, 
             _note_sex_chromosomes(file, loci)
             runs = _runs(len(loci), length)
             return loci, Panel.of(n_people, (TwoAlleles(np.r_[run], packed[run], NO_LIKELIHOODS) for run in runs))
-    parts, pieces, n_sites, n_ambiguous = [], [], 0, 0
+    parts, pieces, n_sites, n_ambiguous = list[Loci](), list[Chunk](), 0, 0
     for block in file.blocks():
         kept, loci = _chosen(block.loci, choose(block.loci, not parts) if choose else _at_least_two(block.loci))
         block = replace(block if len(kept) == len(block.loci) else block.take(kept), loci=loci)

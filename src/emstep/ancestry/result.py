@@ -172,7 +172,7 @@ class Ancestry(Result):
         from emstep.data.tables import columns_writer
 
         model = self.populations
-        people = {"person": self.people} | ({"group": list(self.groups)} if self.groups else {})
+        people: dict[str, Any] = {"person": self.people} | ({"group": list(self.groups)} if self.groups else {})
         people |= {"sites": self.n_called} | self._by_population("ancestry", self.ancestry)
         files: dict[str, Content] = {"ancestry.csv": columns_writer(people)}
         for ancestry in [trial.ancestry for trial in self.trials] or [self.ancestry]:

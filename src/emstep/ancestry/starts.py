@@ -93,10 +93,10 @@ def principal_components(panel: Panel, n_components: int) -> Array:
             yield copies
 
     kept = list(blocks()) if panel.n_people * len(panel.n_alleles) <= KEPT_CELLS else None
-    product = np.random.default_rng(0).normal(size=(panel.n_people, min(n_components + 8, panel.n_people)))
+    product: Array = np.random.default_rng(0).normal(size=(panel.n_people, min(n_components + 8, panel.n_people)))
     for _ in range(POWER_STEPS + 1):
         basis = np.linalg.qr(product)[0].astype(np.float32)
-        product = sum(block.T @ (block @ basis) for block in kept or blocks())
+        product = sum((block.T @ (block @ basis) for block in kept or blocks()), np.zeros(basis.shape))
     variances, turns = np.linalg.eigh((basis.T @ product).astype(float))
     return (basis @ turns * np.sqrt(variances.clip(0)))[:, ::-1][:, :n_components]
 
@@ -125,7 +125,7 @@ def _corners(points: Array, k: int) -> Array:
 
 def _seeds(points: Array, k: int, rng: np.random.Generator) -> Array:
     """k-means++ (Arthur & Vassilvitskii 2007)."""
-    chosen = [rng.integers(len(points))]
+    chosen = [int(rng.integers(len(points)))]
     for _ in range(k - 1):
         distances = _distances(points, points[chosen]).min(1) + 1e-12
         chosen.append(rng.choice(len(points), p=distances / distances.sum()))
