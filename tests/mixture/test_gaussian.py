@@ -78,6 +78,14 @@ def test_a_start_narrower_than_the_rounding_is_widened():
     np.testing.assert_allclose(fitted.covariances_.ravel(), [0.4**2, values[50:].var()], rtol=1e-3)
 
 
+def test_a_race_on_a_sample_backs_no_sliver_through_a_few_of_its_rows():
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        values = 3 * rng.normal(size=(8, 2))[rng.integers(8, size=100_000)] + rng.normal(size=(100_000, 2))
+        with warnings.catch_warnings(action="error"):
+            assert fit(values, 8, tol=1e-5).weights_.min() > 5e-4
+
+
 def test_the_users_floor_is_the_only_one():
     fitted = fit(np.array([[9999.0], [0]]), 2, covariance_type="spherical", reg_covar=0.1)
     np.testing.assert_allclose(fitted.covariances_, 0.1)

@@ -91,7 +91,7 @@ def _choose_climb(problem: Problem, settings: Settings, bar: ProgressBar) -> tup
     if sample is problem.data:
         winner = race.first_sound(race.run(problem, starts, rng))
         return winner, race.summary(winner.objective)
-    leaders = race.run(Problem(problem.model, sample, problem.workers), starts, rng)
+    leaders = race.run(Problem(hooks.on_subsample(sample), sample, problem.workers), starts, rng)
     return race.play_off(problem, leaders), race.summary(leaders[0].objective)
 
 

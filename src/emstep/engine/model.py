@@ -121,6 +121,10 @@ class Hooks:
         """A part of large data to race the starts on, or `data` itself."""
         return data
 
+    def on_subsample(self, sample: Any) -> Any:
+        """The model that races on what `subsample` gave."""
+        return self.model
+
     def generalize(self, params: Any) -> Any:
         """Parameters from a subsample, changed so that nothing in the rest of the data is impossible."""
         return params

@@ -34,6 +34,8 @@ class LatentModel:
     noun: ClassVar[str] = "component"
     simpler: ClassVar[str] = "family"
     """What to simplify if a fit degenerates."""
+    rows_per_weight = 1.0
+    """Below 1 on a weighted sample, where a sliver through three rows would pass for one through a hundred."""
     drops_failed_climbs = True
 
     def __init__(
@@ -108,7 +110,8 @@ class LatentModel:
         return self.Params(*values, self.family.units(params[-1]))
 
     def collapsed(self, params: Any, stats: Any) -> list[str | None]:
-        counts, found = stats.counts.reshape(-1, self.k), self.family.collapses(params[-1], stats.counts)
+        counts = stats.counts.reshape(-1, self.k)
+        found = self.family.collapses(params[-1], stats.counts * self.rows_per_weight)
         if counts.min() < EMPTY * self.n_rows and not any(prior.held for prior in self.priors):
             for climb in np.flatnonzero(counts.min(1) < EMPTY * self.n_rows):
                 found[climb] = counts[climb].argmin(), "is empty"

@@ -1,7 +1,7 @@
 """A finite mixture as a model for the engine."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -119,6 +119,11 @@ class MixtureModel(LatentModel):
         if size == len(data.response):
             return self.encode(data.replace(elsewhere=None))
         return self.encode(representative_rows(self.family, data, size, rng))
+
+    def on_subsample(self, sample: Encoded) -> Self:
+        racer = object.__new__(type(self))  # `copy` would drop the starter, as pickling does
+        vars(racer).update(vars(self), rows_per_weight=min(1.0, len(sample.data) / self.n_rows))
+        return racer
 
     def race_tol(self, rows: Encoded) -> float:
         """A subsample overfits by half a unit per parameter, so finer differences mean nothing."""
