@@ -54,9 +54,9 @@ def run(*words):
     return perf_counter() - began, usage.ru_maxrss / 1024, output
 
 
-def run_peer(path, k, *more):
+def run_peer(path, k):
     with tempfile.TemporaryDirectory() as folder:
-        return run(PEER, "-b", path.with_suffix(""), "-k", k, "-t", 1, "-o", Path(folder, "fit"), *more)
+        return run(PEER, "-b", path.with_suffix(""), "-k", k, "-t", 1, "-o", Path(folder, "fit"))
 
 
 def run_command(path, k):
@@ -92,19 +92,12 @@ def seconds_per_pass(path, n_jobs):
         return best_time(lambda: model.maximize(start, problem.evaluate(start).stats), 10, least=5)[0]
 
 
-def peer_seconds_per_pass(path):
-    """From the time that it prints for an iteration over all the sites at once, which is three passes."""
-    log = run_peer(path, K, "--random-init", "--batches", 1, "--iter", 2, "--check", 2)[2]
-    return float(re.findall(r"\((\d+\.\d+)s\)", log)[-1]) / 2 / 3
-
-
 def large(path=None):
     with tempfile.TemporaryDirectory() as folder:
         if path is None:
             write_cohort(path := Path(folder, "cohort.bed"))
         one, two = (seconds_per_pass(path, n_jobs) for n_jobs in (1, 2))
-        peers = {"fastmixture": PEER and peer_seconds_per_pass(path)}
-        yield Row("One pass, 2,500 x 100,000, K 5", one, peers, f"two threads {one / two:.2f}x one")
+        yield Row("One pass, 2,500 x 100,000, K 5", one, {}, f"two threads {one / two:.2f}x one")
         seconds, megabytes, _ = run_command(path, K)
         yield Row("A whole fit there", seconds, {}, f"{megabytes:.0f} MB")
 
