@@ -47,10 +47,13 @@ def expected_matrix(name):
 
 
 def peak_row(case, n_motifs, peers):
-    seconds, found = best_time(lambda: emstep.discover_motifs(DATA / case["file"], n_motifs, **PEAK_OPTIONS), 3)
+    """Timed as a whole process, as the peers were."""
+    found = emstep.discover_motifs(DATA / case["file"], n_motifs, **PEAK_OPTIONS)
+    words = "motifs", DATA / case["file"], "-n", n_motifs, "--min-width", 6, "--max-width", 20, "--threads", 1
+    seconds = min(whole_process(*words)[0] for _ in range(2))
     best = max(similarity(motif.matrix, expected_matrix(case["expected"][0])) for motif in found[: case["within_top"]])
     agrees = best >= RECOVERED or n_motifs < case["within_top"]  # there MEME's first motif is another one too
-    job = f"{n_motifs} in {case['file'].split('.')[0]} (recorded peers)"
+    job = f"{n_motifs} in {case['file'].split('.')[0]}, whole process"
     return Row(job, seconds, peers, f"{found[0].consensus}; cosine with JASPAR {best:.2f}", agrees)
 
 
@@ -72,14 +75,15 @@ def classic():
     for case in cases():
         if case["task"] == "classic":
             words = ["meme", str(DATA / case["file"]), *case["flags"].split(), "-text", "-p", "1"]
-            taken, result = best_time(lambda words=words: CliRunner().invoke(main, words, catch_exceptions=False), 3)
+            result = CliRunner().invoke(main, words, catch_exceptions=False)
+            taken = min(whole_process(*words)[0] for _ in range(2))
             evalue = result.stdout.split("E-value = ")[1].split()[0]
             seconds, meme_seconds = seconds + taken, meme_seconds + case["meme"]["cpu_s"]
             answers.append(f"{float(evalue):.1e} (MEME {float(case['meme']['evalue']):.1e})")
             agrees &= float(evalue) <= 10 * float(case["meme"]["evalue"])
     if answers:
         yield Row(
-            "crp0, lipocalin and INO, MEME's flags (recorded peer)",
+            "crp0, lipocalin and INO, MEME's flags, whole process",
             seconds,
             {"MEME": meme_seconds},
             "E " + ", ".join(answers),

@@ -12,7 +12,7 @@ from benchmarks.harness import Row
 N_ROWS, N_PEAKS = 1_000_000, 20_000
 MOST_SECONDS, MOST_BYTES = 2.0, 2_000_000
 
-# Runs a command in a fresh process, and prints how long its one call of `write_report` took.
+# Runs a command in a fresh process, and prints how long its one call of `_write_report` took.
 TIMED = """
 import sys
 from time import perf_counter
@@ -21,8 +21,9 @@ from emstep.shell.result import Result
 def timed(*arguments, write=Result._write_report, **options):
     assert "matplotlib" not in sys.modules
     began = perf_counter()
-    write(*arguments, **options)
+    names = write(*arguments, **options)
     print(perf_counter() - began)
+    return names
 
 Result._write_report = timed
 from emstep.program import main
@@ -36,7 +37,7 @@ def measure(job, write, *arguments):
         write(path)
         command = [sys.executable, "-c", TIMED, *arguments, path, "-o", folder]
         done = subprocess.run(command, capture_output=True, text=True, check=True)
-        seconds, size = float(done.stdout.split()[-1]), Path(folder, "report.html").stat().st_size
+        seconds, size = float(done.stdout.split()[0]), Path(folder, "report.html").stat().st_size
     return Row(job, seconds, {}, f"{size / 1e6:.2f} MB", seconds < MOST_SECONDS and size < MOST_BYTES)
 
 
