@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from emstep.ancestry import kernels
-from emstep.ancestry.vectors import WIDTH
 from emstep.kernels import Array
+from emstep.kernels.vectors import WIDTH
 
 CODES = (np.arange(256)[:, None] >> [0, 2, 4, 6] & 3).astype(np.uint8)
 """The four genotypes in a byte of a .bed file."""

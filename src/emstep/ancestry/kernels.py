@@ -5,18 +5,15 @@ log-likelihood: an allele's expected count in a population is its frequency time
 likewise for ancestry. Parameters arrive as roots; `model` says why.
 """
 
-from functools import partial
 from math import log, sqrt
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from emstep.ancestry import vectors
-from emstep.ancestry.vectors import add_totals, constant, if_bit, load, split_power, spread, store
 from emstep.kernels import Array
 from emstep.kernels.jit import helper, kernel
 from emstep.kernels.lanes import at, put
+from emstep.kernels.vectors import add_totals, constant, if_bit, load, split_power, spread, store
 
 LEAST_ROOT = 1e-6  # a share of 1e-12 costs nothing, can still grow, and keeps float32 clear of subnormal numbers
 LOW_BITS = 0x55555555  # of sixteen genotypes; alone, they say that all are missing
@@ -42,7 +39,7 @@ def _slopes(word: Any, likelihoods: Array, where: Any, h: Any, rest: Any, q: Arr
     return if_bit(missing, one, probability), by_h * scale, by_rest * scale
 
 
-@partial(kernel, sources=[Path(vectors.__file__)])
+@kernel
 def two_allele_slopes(
     packed: Array, likelihoods: Array, hidden: Array, q: Array, f: Array, least: float, out: Any
 ) -> float:

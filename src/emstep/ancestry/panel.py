@@ -10,13 +10,13 @@ from typing import Any, Self
 import numpy as np
 
 from emstep.ancestry.chunks import MISSING_CODE, Chunk, ManyAlleles, TwoAlleles, n_rows, pack
-from emstep.ancestry.vectors import WIDTH
 from emstep.data.genotypes import GenotypeFile, Genotypes, Loci
 from emstep.data.genotypes.genotypes import genotype_alleles
 from emstep.data.genotypes.selection import bare
 from emstep.data.names import count_of
 from emstep.diagnostics import Reading
 from emstep.kernels import Array
+from emstep.kernels.vectors import WIDTH
 
 CHUNK_GENOTYPES = 1 << 22  # over a millisecond of work, beside which a chunk's Python is slight
 CHUNK_SITES = 256, 8192  # fewer spend their time on the people's sums; more add up too many terms in float32

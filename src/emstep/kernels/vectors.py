@@ -1,6 +1,6 @@
 """Sixteen people's values that a kernel treats as one number, in float32 or float64.
 
-Sixteen 2-bit genotypes fill a 32-bit word. As with `kernels.lanes`, which is eight float64 values, LLVM turns these
+Sixteen 2-bit genotypes fill a 32-bit word. As with `lanes`, which is eight float64 values, LLVM turns these
 into whatever vector instructions the machine has, and nothing checks bounds.
 """
 
