@@ -94,6 +94,11 @@ class Climbs:
             self.state["failure"][row], self.errors[row] = INVALID, run.refusal or impossible()
         self.report(tick, self._batches[tick])
 
+    def forget_all_but(self, kept: Rows) -> None:
+        """Free the vectors of the other climbs, which must never go on."""
+        if self._run is SingleRun:  # batches are of small models, and share one array
+            self.vectors = [own if row in kept else None for row, own in enumerate(self.vectors)]
+
     def __len__(self) -> int:
         return len(self.state)
 

@@ -155,6 +155,8 @@ class Race:
         climbs = self._begin(problem, starts)
         self._first_heat = self._first_heat or climbs
         field, fallen = self._knock_out(climbs, lead + self.tol, problem.hooks.reach / (BRIEF if brief else 1))
+        if field and climbs is not self._first_heat:  # whose losers stay in line for `first_sound`
+            climbs.forget_all_but(field)
         self.n_collapsed += sum(number - first in fallen for number in numbers)
         objectives = climbs.objectives
         if not field:
