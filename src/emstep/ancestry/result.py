@@ -12,12 +12,12 @@ import numpy as np
 from emstep.ancestry.fitting import Validation
 from emstep.ancestry.populations import Populations
 from emstep.data.names import count_of
-from emstep.data.output import Content, PathLike
+from emstep.data.output import Content
 from emstep.diagnostics import Diagnostic
 from emstep.engine import Fit
 from emstep.kernels import Array
 from emstep.shell.effort import fit_fields, fit_line
-from emstep.shell.result import MODEL_FILE, Listing, Result, TextTable
+from emstep.shell.result import MODEL_FILE, Listing, SavedResult, TextTable
 
 if TYPE_CHECKING:
     from emstep.shell.report.view import View
@@ -40,7 +40,7 @@ class Trial(NamedTuple):
 
 
 @dataclass(repr=False)
-class Ancestry(Result):
+class Ancestry(SavedResult):
     """Each person's ancestry in K populations.
 
     `ancestry` is (people, K) and `frequencies` (sites, K); a site with more than two alleles has a row for each but its
@@ -91,9 +91,8 @@ class Ancestry(Result):
         has_data = self.n_called > 0
         return {name: np.flatnonzero((groups == name) & has_data) for name in dict.fromkeys(groups[has_data].tolist())}
 
-    def save(self, path: PathLike) -> None:
-        """Write the model file, which `emstep.load` and `emstep.predict` read."""
-        self.populations.save(path)
+    def model_text(self) -> str:
+        return self.populations.text()
 
     def __repr__(self) -> str:
         return f"Ancestry({self.answer()})"

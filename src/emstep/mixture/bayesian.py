@@ -97,7 +97,7 @@ class BayesianGaussianMixture(StandIn, Peer):
         verbose: int = 0,
         verbose_interval: int = 10,
     ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+        self._take(locals())
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to the (n, d) `X`, whose rows count `sample_weight` times each. `y` is ignored."""
@@ -134,7 +134,7 @@ class BayesianGaussianMixture(StandIn, Peer):
     def _set_priors(self, data: Dataset) -> None:
         d, form = data.response.shape[1], self.covariance_type
         mean, covariance = _moments(data, form)
-        defaults = 1 / self.n_components, 1.0, mean, float(d), covariance
+        defaults: tuple[Any, ...] = 1 / self.n_components, 1.0, mean, float(d), covariance
         for name, default in zip(PRIORS, defaults, strict=True):
             given = getattr(self, f"{name}_prior")
             shape = np.shape(default)

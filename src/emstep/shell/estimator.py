@@ -24,6 +24,10 @@ class FitWarning(UserWarning):
 class Estimator(BaseEstimator):
     UNCONVERGED = "No convergence in {n_iter} updates; allow more."
 
+    def _take(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()` unchanged, as scikit-learn asks."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name not in ("self", "__class__")})
+
     def _set_result(self, result: Any) -> None:
         """`result` is a fitted mixture or HMM."""
         self.result_, self.log_likelihood_, self.converged_ = result, result.log_likelihood, result.converged

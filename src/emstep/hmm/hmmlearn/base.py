@@ -80,9 +80,6 @@ class HmmlearnBase(HmmEstimator):
         super().__init_subclass__(**options)
         cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared arguments}", SHARED_ARGUMENTS)
 
-    def _take(self, arguments: dict[str, Any]) -> None:
-        self.__dict__.update({name: value for name, value in arguments.items() if name not in ("self", "__class__")})
-
     @abstractmethod
     def _family(self, series: Series | None) -> Family:
         """For fitting `series`; or for the attributes as they stand."""
